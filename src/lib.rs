@@ -1,0 +1,7 @@
+//! Go's goroutine runtime for bare-metal AArch64.
+#![cfg_attr(not(test), no_std)]
+
+extern crate alloc;
+
+#[doc(hidden)]
+pub mod machine;

@@ -1,0 +1,2 @@
+//! A host tool.
+fn main() {}
