@@ -1,0 +1,28 @@
+//! The host tool of gobare, as a library that the `gobare` binary, xtask and tests share.
+
+pub mod board;
+pub mod elf;
+pub mod run;
+pub mod size;
+pub mod symbols;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+/// Runs, packages and inspects gobare firmware.
+#[derive(Debug, clap::Parser)]
+#[command(name = "gobare", version)]
+pub enum Command {
+    /// Boot a program or its tests in QEMU (the Cargo runner)
+    Run(Box<run::Args>),
+}
+
+impl Command {
+    /// Carries the command out and gives the status for the process.
+    pub fn execute(self) -> Result<ExitCode> {
+        match self {
+            Self::Run(args) => run::execute(*args),
+        }
+    }
+}
