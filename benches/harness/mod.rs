@@ -1,0 +1,77 @@
+//! What the benchmark guests share: choosing workloads, timing them and reporting.
+//!
+//! Each result is one line, `BENCH <name> <value> <unit>`. The boot argument `only=a,b` chooses
+//! workloads by name.
+
+use alloc::{format, string::String, vec::Vec};
+use gobare::time::{Duration, Instant, sleep};
+use gobare::{println, runtime, scope};
+
+/// A name for `only=`, and the function that reports its rows.
+pub type Workload = (&'static str, fn());
+
+/// Runs the workloads that the boot arguments ask for, or all of them.
+pub fn run(workloads: &[Workload]) -> Result<(), String> {
+    let known: Vec<&str> = workloads.iter().map(|(name, _)| *name).collect();
+    let wanted = list_argument("only=");
+    if let Some(name) = wanted.iter().find(|name| !known.contains(name)) {
+        return Err(format!("only={name}: choose from {}", known.join(", ")));
+    }
+    for (name, workload) in workloads {
+        if wanted.is_empty() || wanted.contains(name) {
+            leaving_nothing_behind(workload);
+        }
+    }
+    Ok(())
+}
+
+/// The comma-separated words of the boot argument that starts with `prefix`.
+pub fn list_argument(prefix: &str) -> Vec<&'static str> {
+    runtime::boot_args()
+        .split_whitespace()
+        .filter_map(|word| word.strip_prefix(prefix))
+        .flat_map(|list| list.split(','))
+        .filter(|name| !name.is_empty())
+        .collect()
+}
+
+/// Reports the time of one of the `ops` operations of `work`, after a warm-up of the same size.
+pub fn measure(name: &str, ops: usize, work: impl Fn(usize)) {
+    leaving_nothing_behind(|| work(ops));
+    time_once(name, ops, &mut || work(ops));
+}
+
+/// Reports the time of one of the `ops` operations of `work`, with no warm-up.
+// Out of line, like `report`, so that a profiler can tell where the timed part starts and ends.
+#[inline(never)]
+pub fn time_once(name: &str, ops: usize, work: &mut dyn FnMut()) {
+    let start = Instant::now();
+    work();
+    let nanoseconds = start.elapsed().as_nanos() as usize;
+    report(name, (nanoseconds + ops / 2) / ops, "ns/op");
+}
+
+/// Prints one result.
+#[inline(never)]
+pub fn report(name: &str, value: usize, unit: &str) {
+    println!("BENCH {name} {value} {unit}");
+}
+
+/// Runs `work(0)` to `work(count - 1)`, each on its own goroutine, and waits for them all.
+pub fn fan_out(count: usize, work: impl Fn(usize) + Sync) {
+    let work = &work;
+    scope(|scope| {
+        for index in 0..count {
+            scope.go(move || work(index));
+        }
+    });
+}
+
+/// Waits out the goroutines that `work` leaves running, so that the next row is not charged for them.
+fn leaving_nothing_behind(work: impl FnOnce()) {
+    let before = runtime::num_goroutine();
+    work();
+    while runtime::num_goroutine() > before {
+        sleep(Duration::from_millis(1));
+    }
+}
