@@ -1,24 +1,29 @@
 //! What the benchmark guests share: choosing workloads, timing them and reporting.
 //!
 //! Each result is one line, `BENCH <name> <value> <unit>`. The boot argument `only=a,b` chooses
-//! workloads by name.
+//! rows by name, and `verbose=1` adds the totals behind each figure.
 
 use alloc::{format, string::String, vec::Vec};
+use core::fmt::Display;
 use gobare::time::{Duration, Instant, sleep};
 use gobare::{println, runtime, scope};
 
-/// A name for `only=`, and the function that reports its rows.
-pub type Workload = (&'static str, fn());
+/// The names that choose a workload in `only=`, and the function that reports its rows.
+pub type Workload = (&'static [&'static str], fn());
 
 /// Runs the workloads that the boot arguments ask for, or all of them.
 pub fn run(workloads: &[Workload]) -> Result<(), String> {
-    let known: Vec<&str> = workloads.iter().map(|(name, _)| *name).collect();
+    let known: Vec<&str> = workloads
+        .iter()
+        .flat_map(|(names, _)| *names)
+        .copied()
+        .collect();
     let wanted = list_argument("only=");
     if let Some(name) = wanted.iter().find(|name| !known.contains(name)) {
         return Err(format!("only={name}: choose from {}", known.join(", ")));
     }
-    for (name, workload) in workloads {
-        if wanted.is_empty() || wanted.contains(name) {
+    for (names, workload) in workloads {
+        if wanted.is_empty() || names.iter().any(|name| wanted.contains(name)) {
             leaving_nothing_behind(workload);
         }
     }
@@ -45,15 +50,23 @@ pub fn measure(name: &str, ops: usize, work: impl Fn(usize)) {
 // Out of line, like `report`, so that a profiler can tell where the timed part starts and ends.
 #[inline(never)]
 pub fn time_once(name: &str, ops: usize, work: &mut dyn FnMut()) {
+    let nanoseconds = duration(work).as_nanos() as usize;
+    report(name, (nanoseconds + ops / 2) / ops, "ns/op");
+    if list_argument("verbose=") == ["1"] {
+        println!("{name}: {ops} operations in {nanoseconds} ns");
+    }
+}
+
+/// How long `work` takes.
+pub fn duration(work: impl FnOnce()) -> Duration {
     let start = Instant::now();
     work();
-    let nanoseconds = start.elapsed().as_nanos() as usize;
-    report(name, (nanoseconds + ops / 2) / ops, "ns/op");
+    start.elapsed()
 }
 
 /// Prints one result.
 #[inline(never)]
-pub fn report(name: &str, value: usize, unit: &str) {
+pub fn report(name: &str, value: impl Display, unit: &str) {
     println!("BENCH {name} {value} {unit}");
 }
 

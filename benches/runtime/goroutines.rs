@@ -1,11 +1,11 @@
 //! Workloads that start, switch, lock and sleep.
 
-use crate::harness::fan_out;
+use crate::harness::{duration, fan_out, report};
 use core::hint::black_box;
 use core::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use gobare::sync::{Mutex, WaitGroup};
 use gobare::time::{self, Duration};
-use gobare::{go, yield_now};
+use gobare::{go, println, runtime, yield_now};
 
 pub fn take_turns(ops: usize) {
     fan_out(2, |_| {
@@ -59,10 +59,25 @@ pub fn sleep(ops: usize) {
     });
 }
 
-/// Equal goroutines that share nothing. Its time on one core over that on two is `parallel`.
-pub fn compute(ops: usize) {
+/// Reports how much faster `compute` is on two Ps than on one. It means something in wall time only.
+pub fn parallel() {
+    if runtime::num_cpu() < 2 {
+        return println!("parallel needs two cores");
+    }
+    let procs = runtime::set_gomaxprocs(2);
+    compute();
+    let on_two = duration(compute);
+    runtime::set_gomaxprocs(1);
+    let speed_up = duration(compute).div_duration_f64(on_two);
+    runtime::set_gomaxprocs(procs);
+    report("parallel", format_args!("{speed_up:.2}"), "times");
+}
+
+/// Runs equal goroutines that share nothing.
+fn compute() {
+    const WORKERS: usize = 1_000;
     let sum = AtomicUsize::new(0);
-    fan_out(ops, |_| {
+    fan_out(WORKERS, |_| {
         let mut state: usize = black_box(1);
         for _ in 0..200_000 {
             state ^= state << 13;
@@ -71,5 +86,5 @@ pub fn compute(ops: usize) {
         }
         sum.fetch_add(state & 0xffff, SeqCst);
     });
-    assert_eq!(sum.into_inner(), ops * 45_060);
+    assert_eq!(sum.into_inner(), WORKERS * 45_060);
 }

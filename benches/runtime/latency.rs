@@ -1,13 +1,13 @@
 //! How soon a goroutine runs when the cores are busy.
 
-use crate::harness::report;
+use crate::harness::{duration, report};
 use alloc::sync::Arc;
 use core::array;
 use core::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use gobare::time::{Duration, Instant, sleep};
+use gobare::time::{Duration, sleep};
 use gobare::{go, runtime};
 
-pub fn late() {
+pub fn late_median() {
     report("late_median", while_busy(median_overrun), "ns");
 }
 
@@ -26,11 +26,7 @@ fn while_busy<T>(work: impl FnOnce() -> T) -> T {
 /// The nanoseconds by which a sleep of 1 ms ends late.
 fn median_overrun() -> usize {
     const NAP: Duration = Duration::from_millis(1);
-    let mut overruns: [Duration; 21] = array::from_fn(|_| {
-        let start = Instant::now();
-        sleep(NAP);
-        start.elapsed() - NAP
-    });
+    let mut overruns: [Duration; 21] = array::from_fn(|_| duration(|| sleep(NAP)) - NAP);
     overruns.sort_unstable();
     overruns[overruns.len() / 2].as_nanos() as usize
 }

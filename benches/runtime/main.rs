@@ -1,6 +1,6 @@
 //! gobare's side of the comparison with other runtimes.
 //!
-//! `benches/peers/go/main.go` defines the workloads: each one here does the same work and makes the
+//! `benches/peers/go` defines the workloads: each one here does the same work and makes the
 //! same checks, through the public API with default settings.
 #![no_std]
 #![no_main]
@@ -20,13 +20,13 @@ use harness::{Workload, measure};
 /// A workload that reports the time of one of its `ops` operations, under its own name.
 macro_rules! timed {
     ($name:literal, $ops:literal, $work:path) => {
-        ($name, || measure($name, $ops, $work))
+        (&[$name], || measure($name, $ops, $work))
     };
 }
 
 const WORKLOADS: &[Workload] = &[
     // First, so that it cannot reuse what other workloads left in the caches.
-    ("park", memory::park),
+    (&["park", "parked_stack", "parked_total"], memory::park),
     timed!("yield", 200_000, goroutines::take_turns),
     timed!("spawn", 100_000, goroutines::spawn),
     timed!("spawn_join", 50_000, goroutines::spawn_join),
@@ -40,8 +40,8 @@ const WORKLOADS: &[Workload] = &[
     timed!("sieve", 1_000, channels::sieve),
     timed!("grow", 2_000, memory::grow),
     timed!("alloc", 400_000, memory::alloc),
-    timed!("compute", 1_000, goroutines::compute),
-    ("late", latency::late),
+    (&["late_median"], latency::late_median),
+    (&["parallel"], goroutines::parallel),
 ];
 
 #[gobare::main]
