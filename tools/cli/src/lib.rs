@@ -2,6 +2,8 @@
 
 pub mod board;
 pub mod elf;
+pub mod install;
+pub mod process;
 pub mod run;
 pub mod size;
 pub mod symbols;
@@ -25,4 +27,15 @@ impl Command {
             Self::Run(args) => run::execute(*args),
         }
     }
+}
+
+/// The status for the process, after printing the error if there is one.
+pub fn exit_code(outcome: Result<ExitCode>) -> ExitCode {
+    outcome.unwrap_or_else(|error| match error.downcast_ref::<process::Interrupted>() {
+        Some(interrupted) => interrupted.status().into(),
+        None => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    })
 }

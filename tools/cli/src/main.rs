@@ -6,8 +6,5 @@ use clap::Parser;
 use gobare_cli::Command;
 
 fn main() -> ExitCode {
-    Command::parse().execute().unwrap_or_else(|error| {
-        eprintln!("error: {error:#}");
-        ExitCode::FAILURE
-    })
+    gobare_cli::exit_code(Command::parse().execute())
 }
