@@ -1,0 +1,201 @@
+//! What the tests of several subjects share.
+
+use alloc::{sync::Arc, vec::Vec};
+use core::{
+    arch::asm,
+    hint::black_box,
+    sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst},
+};
+
+use gobare::{
+    JoinHandle, current, go,
+    runtime::{self, GoroutineInfo, State},
+    time::{Duration, Instant},
+    yield_now,
+};
+
+/// The scheduler's time slice.
+pub const SLICE: Duration = ms(10);
+
+/// Longer than any test runs.
+pub const HOUR: Duration = Duration::from_secs(3600);
+
+pub const fn ms(count: u64) -> Duration {
+    Duration::from_millis(count)
+}
+
+pub const fn us(count: u64) -> Duration {
+    Duration::from_micros(count)
+}
+
+/// SplitMix64: the same seed gives the same choices.
+pub struct Rng(u64);
+
+impl Rng {
+    pub fn new(seed: u64) -> Self {
+        Self(seed)
+    }
+
+    pub fn word(&mut self) -> u64 {
+        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let mixed = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+        mixed ^ (mixed >> 31)
+    }
+
+    pub fn below(&mut self, bound: usize) -> usize {
+        (self.word() % bound as u64) as usize
+    }
+
+    pub fn duration_below(&mut self, bound: Duration) -> Duration {
+        Duration::from_nanos(self.word() % bound.as_nanos() as u64)
+    }
+}
+
+/// A one-way signal that wakes nobody, so that it cannot hide a lost wake-up.
+#[derive(Default)]
+pub struct Flag(AtomicBool);
+
+impl Flag {
+    pub const fn new() -> Self {
+        Self(AtomicBool::new(false))
+    }
+
+    pub fn raise(&self) {
+        self.0.store(true, SeqCst);
+    }
+
+    pub fn is_raised(&self) -> bool {
+        self.0.load(SeqCst)
+    }
+
+    /// Waits in a loop without calls: only preemption or another core ends it.
+    pub fn spin(&self) {
+        while !self.is_raised() {}
+    }
+}
+
+/// The cores on which [`Cores::note`] has run.
+#[derive(Default)]
+pub struct Cores(AtomicUsize);
+
+impl Cores {
+    pub const fn new() -> Self {
+        Self(AtomicUsize::new(0))
+    }
+
+    pub fn note(&self) {
+        self.0.fetch_or(1 << runtime::core_id(), SeqCst);
+    }
+
+    pub fn count(&self) -> usize {
+        self.0.load(SeqCst).count_ones() as usize
+    }
+}
+
+/// Counts the drops of the tokens that it hands out.
+#[derive(Clone, Default)]
+pub struct Drops(Arc<AtomicUsize>);
+
+#[derive(Debug)]
+pub struct Token(Arc<AtomicUsize>);
+
+impl Drops {
+    pub fn token(&self) -> Token {
+        Token(self.0.clone())
+    }
+
+    pub fn count(&self) -> usize {
+        self.0.load(SeqCst)
+    }
+}
+
+impl Drop for Token {
+    fn drop(&mut self) {
+        self.0.fetch_add(1, SeqCst);
+    }
+}
+
+/// Runs about four instructions a step, none of them in the runtime.
+pub fn compute(steps: usize) {
+    for step in 0..steps {
+        black_box(step);
+    }
+}
+
+/// Keeps the core busy without parking.
+pub fn busy_for(duration: Duration) {
+    let start = Instant::now();
+    while start.elapsed() < duration {
+        // An emulator that counts instructions reads its clock slowly.
+        compute(250);
+    }
+}
+
+pub fn yield_until(mut condition: impl FnMut() -> bool) {
+    while !condition() {
+        yield_now();
+    }
+}
+
+/// Runs `work(0)` to `work(count - 1)`, each in a goroutine, and gathers the results.
+pub fn in_parallel<T: Send>(count: usize, work: impl Fn(usize) -> T + Sync) -> Vec<T> {
+    let work = &work;
+    gobare::scope(|scope| {
+        let workers: Vec<_> = (0..count).map(|id| scope.go(move || work(id))).collect();
+        workers.into_iter().map(|worker| worker.join()).collect()
+    })
+}
+
+/// What the runtime says of a goroutine, while it lives.
+pub fn info(id: u64) -> Option<GoroutineInfo> {
+    runtime::goroutines().into_iter().find(|info| info.id == id)
+}
+
+/// Starts `work`, and returns with its goroutine's id once that is parked.
+pub fn go_parked_with_id<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> (u64, JoinHandle<T>) {
+    const UNKNOWN: u64 = u64::MAX;
+    let id = Arc::new(AtomicU64::new(UNKNOWN));
+    let own_id = id.clone();
+    let handle = go(move || {
+        own_id.store(current().id(), SeqCst);
+        work()
+    });
+    yield_until(|| id.load(SeqCst) != UNKNOWN);
+    let id = id.load(SeqCst);
+    yield_until(|| {
+        let info = info(id).expect("the goroutine should park, but it finished");
+        matches!(info.state, State::Waiting(_))
+    });
+    (id, handle)
+}
+
+/// Starts `work` and returns once it is parked. Panics if it finishes instead.
+pub fn go_parked<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> JoinHandle<T> {
+    go_parked_with_id(work).1
+}
+
+/// Returns only if `count` goroutines can run at the same instant.
+///
+/// They meet with interrupts masked, so preemption cannot stand in for a sleeping core.
+pub fn meet_on_distinct_cores(count: usize) {
+    let (arrived, cores) = (AtomicUsize::new(0), Cores::new());
+    in_parallel(count, |_| {
+        runtime::without_interrupts(|| {
+            cores.note();
+            arrived.fetch_add(1, SeqCst);
+            while arrived.load(SeqCst) < count {}
+        });
+    });
+    assert_eq!(cores.count(), count);
+}
+
+pub fn interrupts_masked() -> bool {
+    const IRQ_MASK: u64 = 1 << 7;
+    let daif: u64;
+    // SAFETY: reading DAIF changes nothing.
+    unsafe { asm!("mrs {}, daif", out(reg) daif, options(nostack, preserves_flags)) };
+    daif & IRQ_MASK != 0
+}
