@@ -3,5 +3,7 @@
 
 extern crate alloc;
 
+#[cfg(target_os = "none")]
+mod arch;
 #[doc(hidden)]
 pub mod machine;

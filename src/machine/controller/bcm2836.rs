@@ -1,0 +1,233 @@
+//! The Raspberry Pi 3: a local controller for each core's timers and mailboxes, into which a second
+//! one feeds all the peripherals as a single line.
+//!
+//! Neither latches anything, so there is nothing to acknowledge or finish. That is also why the
+//! peripherals never move to another core: two could then serve one line at once.
+//!
+//! Mailbox 0 is the IPI. The hardware cannot raise a line on request, so such lines are kept in
+//! memory and mailbox 1 announces them.
+
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::{AtomicU8, AtomicU32};
+
+use super::{FIRST_SHARED_LINE, Line, Pending, Source};
+use crate::arch::barrier;
+use crate::machine::{Error, MAX_CORES, MapDevice, Registers};
+
+// The local controller. The first three have a word for each core, the mailboxes four.
+const TIMER_ENABLE: usize = 0x40;
+const MAILBOX_ENABLE: usize = 0x50;
+const SOURCES: usize = 0x60;
+const MAILBOX_SET: usize = 0x80;
+const MAILBOX_CLEAR: usize = 0xc0;
+const PERIPHERAL_ROUTE: usize = 0x0c;
+
+const TIMER_LINES: u32 = 4;
+const IPI_MAILBOX: usize = 0;
+const RAISED_MAILBOX: usize = 1;
+const FROM_MAILBOX_0: u32 = 1 << 4;
+const FROM_PERIPHERALS: u32 = 1 << 8;
+
+// The peripherals' controller, by bank.
+const BANKS: usize = 3;
+const PENDING: [usize; BANKS] = [0x00, 0x04, 0x08];
+const ENABLE: [usize; BANKS] = [0x18, 0x10, 0x14];
+const DISABLE: [usize; BANKS] = [0x24, 0x1c, 0x20];
+/// The upper bits of bank 0 only repeat parts of the other two.
+const WIRED: [u32; BANKS] = [0xff, u32::MAX, u32::MAX];
+const FAST_INTERRUPT: usize = 0x0c;
+
+const NOT_UP: u8 = u8::MAX;
+
+pub(super) struct Bcm2836 {
+    local: Registers<0x100>,
+    peripherals: Registers<0x28>,
+    timer: u32,
+    /// The hardware's number for the core that serves the peripherals.
+    server: usize,
+    /// The hardware's number for each core.
+    numbers: [AtomicU8; MAX_CORES],
+    enabled: [AtomicU32; BANKS],
+    raised: [AtomicU32; BANKS],
+}
+
+impl Bcm2836 {
+    /// # Safety
+    ///
+    /// As for `Controller::open`.
+    pub(super) unsafe fn open(
+        local: u64,
+        peripherals: u64,
+        timer: u32,
+        map: MapDevice<'_>,
+    ) -> Self {
+        // SAFETY: the caller's promise.
+        let (local, peripherals) =
+            unsafe { (Registers::map(local, map), Registers::map(peripherals, map)) };
+        for register in DISABLE {
+            peripherals.write(register, u32::MAX);
+        }
+        peripherals.write(FAST_INTERRUPT, 0);
+        let server = own_number();
+        local.write(PERIPHERAL_ROUTE, server as u32);
+        let numbers = [const { AtomicU8::new(NOT_UP) }; MAX_CORES];
+        let (enabled, raised) = Default::default();
+        Self {
+            local,
+            peripherals,
+            timer,
+            server,
+            numbers,
+            enabled,
+            raised,
+        }
+    }
+
+    pub(super) fn init_core(&self, index: usize) -> Result<(), Error<'static>> {
+        let core = own_number();
+        self.clear_mailbox(core, IPI_MAILBOX);
+        self.local.write(TIMER_ENABLE + 4 * core, 1 << self.timer);
+        self.local.write(
+            MAILBOX_ENABLE + 4 * core,
+            1 << IPI_MAILBOX | 1 << RAISED_MAILBOX,
+        );
+        self.numbers[index].store(core as u8, Relaxed);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn post(&self, core: usize, mailbox: usize) {
+        barrier::complete_all();
+        self.local
+            .write(MAILBOX_SET + 16 * (core % 4) + 4 * mailbox, 1);
+    }
+
+    /// Comes before reading what was announced, or a second announcement could be wiped unseen.
+    #[inline(always)]
+    fn clear_mailbox(&self, core: usize, mailbox: usize) {
+        self.local
+            .write(MAILBOX_CLEAR + 16 * core + 4 * mailbox, u32::MAX);
+        barrier::complete_all();
+    }
+
+    #[inline(always)]
+    pub(super) fn send_ipi(&self, core: usize) {
+        let number = self.numbers[core].load(Relaxed);
+        if number != NOT_UP {
+            self.post(number.into(), IPI_MAILBOX);
+        }
+    }
+
+    #[inline]
+    pub(super) fn acknowledge(&self) -> Option<Pending> {
+        let core = own_number();
+        let sources = self.local.read(SOURCES + 4 * core);
+        let source = if sources & 1 << self.timer != 0 {
+            Source::Timer
+        } else if sources & FROM_MAILBOX_0 << IPI_MAILBOX != 0 {
+            self.clear_mailbox(core, IPI_MAILBOX);
+            Source::Ipi
+        } else {
+            Source::Device(self.device_line(sources)?)
+        };
+        Some(Pending { source, token: 0 })
+    }
+
+    fn device_line(&self, sources: u32) -> Option<u32> {
+        if sources.trailing_zeros() < TIMER_LINES {
+            Some(sources.trailing_zeros())
+        } else if sources & FROM_MAILBOX_0 << RAISED_MAILBOX != 0 {
+            self.take_raised()
+        } else if sources & FROM_PERIPHERALS != 0 {
+            let line =
+                self.first_enabled(|bank| self.peripherals.read(PENDING[bank]) & WIRED[bank]);
+            // Reads from two of this chip's peripherals can come back out of order.
+            barrier::after_device_read();
+            line
+        } else {
+            None
+        }
+    }
+
+    fn take_raised(&self) -> Option<u32> {
+        self.clear_mailbox(self.server, RAISED_MAILBOX);
+        let first_raised = || self.first_enabled(|bank| self.raised[bank].load(SeqCst));
+        let line = first_raised()?;
+        let (bank, bit) = locate(line)?;
+        self.raised[bank].fetch_and(!bit, SeqCst);
+        if first_raised().is_some() {
+            self.post(self.server, RAISED_MAILBOX);
+        }
+        Some(line)
+    }
+
+    /// The lowest enabled line among the bits that `asserted` gives for each bank.
+    fn first_enabled(&self, asserted: impl Fn(usize) -> u32) -> Option<u32> {
+        (0..BANKS).find_map(|bank| {
+            let bits = asserted(bank) & self.enabled[bank].load(SeqCst);
+            (bits != 0).then(|| FIRST_SHARED_LINE + 32 * bank as u32 + bits.trailing_zeros())
+        })
+    }
+
+    #[inline(always)]
+    pub(super) fn finish(&self, _token: u32) {}
+
+    /// Every line is level-triggered.
+    pub(super) fn configure(&self, _line: Line) {}
+
+    pub(super) fn enable(&self, line: u32) {
+        let Some((bank, bit)) = locate(line) else {
+            return self.set_timer_line(line, true);
+        };
+        self.enabled[bank].fetch_or(bit, SeqCst);
+        barrier::before_device_write();
+        self.peripherals.write(ENABLE[bank], bit & WIRED[bank]);
+        if self.raised[bank].load(SeqCst) & bit != 0 {
+            self.post(self.server, RAISED_MAILBOX);
+        }
+    }
+
+    pub(super) fn disable(&self, line: u32) {
+        let Some((bank, bit)) = locate(line) else {
+            return self.set_timer_line(line, false);
+        };
+        self.peripherals.write(DISABLE[bank], bit);
+        self.enabled[bank].fetch_and(!bit, SeqCst);
+    }
+
+    fn set_timer_line(&self, line: u32, on: bool) {
+        if line < TIMER_LINES {
+            self.local
+                .set_bits(TIMER_ENABLE + 4 * own_number(), 1 << line, on);
+        }
+    }
+
+    pub(super) fn route(&self, _line: u32, core: usize) -> bool {
+        self.numbers
+            .get(core)
+            .is_some_and(|number| usize::from(number.load(Relaxed)) == self.server)
+    }
+
+    pub(super) fn set_pending(&self, line: u32) {
+        if let Some((bank, bit)) = locate(line) {
+            self.raised[bank].fetch_or(bit, SeqCst);
+            self.post(self.server, RAISED_MAILBOX);
+        }
+    }
+
+    #[inline]
+    pub(super) fn line_count(&self) -> u32 {
+        FIRST_SHARED_LINE + 32 * BANKS as u32
+    }
+}
+
+/// The bank and the bit of a peripheral's line.
+fn locate(line: u32) -> Option<(usize, u32)> {
+    let index = line.checked_sub(FIRST_SHARED_LINE)?;
+    Some((index as usize / 32, 1 << (index % 32)))
+}
+
+#[inline(always)]
+fn own_number() -> usize {
+    crate::arch::firmware::mpidr() as usize % 4
+}

@@ -1,0 +1,173 @@
+//! One interface to every kind of interrupt controller.
+
+use super::bcm2836::Bcm2836;
+use super::gicv2::GicV2;
+use super::gicv3::GicV3;
+use super::{ControllerDescription, Line};
+use crate::machine::{Description, Error, MapDevice};
+
+/// The machine's interrupt controller.
+///
+/// Cores go by the index that they gave to [`init_core`](Self::init_core). For a line below
+/// [`FIRST_SHARED_LINE`](super::FIRST_SHARED_LINE) a method acts on the calling core's own. A line
+/// that the controller lacks is ignored.
+pub struct Controller(Driver);
+
+// An explicit tag is quicker to test than one hidden in a field.
+#[repr(u8)]
+#[expect(clippy::large_enum_variant, reason = "there is one, and no heap yet")]
+enum Driver {
+    GicV3(GicV3),
+    GicV2(GicV2),
+    Bcm2836(Bcm2836),
+}
+
+macro_rules! dispatch {
+    ($controller:expr, $driver:ident => $call:expr) => {
+        match &$controller.0 {
+            Driver::GicV3($driver) => $call,
+            Driver::GicV2($driver) => $call,
+            Driver::Bcm2836($driver) => $call,
+        }
+    };
+}
+
+/// What raised an interrupt.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    /// The core's virtual timer.
+    Timer,
+    /// [`Controller::send_ipi`].
+    Ipi,
+    /// The line with this number.
+    Device(u32),
+}
+
+/// An interrupt that is being served.
+#[derive(Debug)]
+#[must_use = "a GIC delivers nothing more to this core until the interrupt is finished"]
+pub struct Pending {
+    pub(super) source: Source,
+    /// What the controller wants back at the end.
+    pub(super) token: u32,
+}
+
+impl Pending {
+    /// What raised it.
+    #[inline(always)]
+    pub fn source(&self) -> Source {
+        self.source
+    }
+}
+
+impl Controller {
+    /// Maps and resets the controller: every line is disabled and goes to the calling core.
+    ///
+    /// # Safety
+    ///
+    /// `machine` describes this machine, `map` keeps the promise of [`MapDevice`], and nothing else
+    /// drives the controller.
+    pub unsafe fn open(
+        machine: &Description<'_>,
+        map: MapDevice<'_>,
+    ) -> Result<Self, Error<'static>> {
+        let timer = machine.timer_interrupt.number;
+        // SAFETY: the caller's promise.
+        Ok(Self(unsafe {
+            match machine.controller {
+                ControllerDescription::GicV2 {
+                    distributor,
+                    cpu_interface,
+                } => Driver::GicV2(GicV2::open(distributor, cpu_interface, timer, map)),
+                ControllerDescription::GicV3 {
+                    distributor,
+                    ref redistributors,
+                    stride,
+                } => {
+                    let cores = &machine.cores;
+                    Driver::GicV3(GicV3::open(
+                        distributor,
+                        redistributors,
+                        stride,
+                        cores,
+                        timer,
+                        map,
+                    )?)
+                }
+                ControllerDescription::Bcm2836 { local, peripherals } => {
+                    Driver::Bcm2836(Bcm2836::open(local, peripherals, timer, map))
+                }
+            }
+        }))
+    }
+
+    /// Readies the calling core, known as `index` from now on, for its timer, IPIs and devices.
+    pub fn init_core(&self, index: usize) -> Result<(), Error<'static>> {
+        dispatch!(self, driver => driver.init_core(index))
+    }
+
+    /// Interrupts `core`, which then sees every store made before this call. Several may arrive as
+    /// one. A core that has not been through [`init_core`](Self::init_core) gets nothing.
+    #[inline(always)]
+    pub fn send_ipi(&self, core: usize) {
+        dispatch!(self, driver => driver.send_ipi(core));
+    }
+
+    /// Takes an interrupt that waits for the calling core. Keep interrupts masked until
+    /// [`finish`](Self::finish).
+    #[inline(always)]
+    pub fn acknowledge(&self) -> Option<Pending> {
+        dispatch!(self, driver => driver.acknowledge())
+    }
+
+    /// Ends an interrupt, on the core that took it. A level-triggered source, such as the timer,
+    /// interrupts again unless it has been quietened or disabled.
+    #[inline(always)]
+    pub fn finish(&self, pending: Pending) {
+        dispatch!(self, driver => driver.finish(pending.token));
+    }
+
+    /// Sets how a disabled line is triggered. Calls must not overlap: lines share a register.
+    pub fn configure(&self, line: Line) {
+        if line.number < self.line_count() {
+            dispatch!(self, driver => driver.configure(line));
+        }
+    }
+
+    /// Lets a line interrupt.
+    #[inline]
+    pub fn enable(&self, line: u32) {
+        if line < self.line_count() {
+            dispatch!(self, driver => driver.enable(line));
+        }
+    }
+
+    /// Stops a line from interrupting. One that is already on its way may still arrive.
+    #[inline]
+    pub fn disable(&self, line: u32) {
+        if line < self.line_count() {
+            dispatch!(self, driver => driver.disable(line));
+        }
+    }
+
+    /// Sends a shared line to `core`, and says whether it now goes there. On a Pi 3 all lines stay
+    /// with the core that booted.
+    pub fn route(&self, line: u32, core: usize) -> bool {
+        (super::FIRST_SHARED_LINE..self.line_count()).contains(&line)
+            && dispatch!(self, driver => driver.route(line, core))
+    }
+
+    /// Raises a shared line once, as its device would. It waits while the line is disabled.
+    #[inline]
+    pub fn set_pending(&self, line: u32) {
+        if (super::FIRST_SHARED_LINE..self.line_count()).contains(&line) {
+            dispatch!(self, driver => driver.set_pending(line));
+        }
+    }
+
+    /// One more than the highest line number.
+    #[inline]
+    pub fn line_count(&self) -> u32 {
+        dispatch!(self, driver => driver.line_count())
+    }
+}

@@ -1,0 +1,74 @@
+//! The cores in `/cpus`.
+
+use heapless::Vec;
+
+use super::{DeviceTree, Error, MAX_CORES, Node};
+
+/// One core.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Core {
+    /// Its `MPIDR_EL1` under [`Core::AFFINITY_MASK`]. Any level can number the cores: on a Pi 5
+    /// the lowest is always zero.
+    pub mpidr: u64,
+    /// How it is started.
+    pub start: Start,
+}
+
+/// A core's `enable-method`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Start {
+    /// By a call to firmware.
+    Psci,
+    /// It waits for an entry address in the word at this physical address.
+    SpinTable(u64),
+    /// By no method known here, so it is of use only if it is the one that boots.
+    Unsupported,
+}
+
+impl Core {
+    /// The four affinity fields of `MPIDR_EL1`.
+    pub const AFFINITY_MASK: u64 = 0xff_00ff_ffff;
+}
+
+/// The cores that fit, and the number of those that do not.
+pub(super) fn read(
+    tree: DeviceTree<'_>,
+    has_psci: bool,
+) -> Result<(Vec<Core, MAX_CORES>, usize), Error<'_>> {
+    let cpus = tree.find("/cpus").ok_or(Error::Missing("/cpus node"))?;
+    // For a core, "disabled" means only that it is not running yet.
+    let mut nodes = cpus.children().filter(|node| {
+        (node.string("device_type") == Some("cpu") || node.name().split('@').next() == Some("cpu"))
+            && !node
+                .string("status")
+                .is_some_and(|status| status.starts_with("fail"))
+    });
+    let mut cores = Vec::<Core, MAX_CORES>::new();
+    for node in nodes.by_ref().take(MAX_CORES) {
+        let mpidr = (node.property("reg").and_then(|reg| reg.as_u64()))
+            .map(|reg| reg & Core::AFFINITY_MASK)
+            .filter(|&mpidr| cores.iter().all(|core| core.mpidr != mpidr))
+            .ok_or(node.bad("reg"))?;
+        cores.extend([Core {
+            mpidr,
+            start: start(node, has_psci)?,
+        }]);
+    }
+    if cores.is_empty() {
+        return Err(Error::Missing("cores"));
+    }
+    Ok((cores, nodes.count()))
+}
+
+fn start(node: Node<'_>, has_psci: bool) -> Result<Start, Error<'_>> {
+    match node.string("enable-method") {
+        Some("psci") if has_psci => Ok(Start::Psci),
+        Some("spin-table") => (node
+            .property("cpu-release-addr")
+            .and_then(|word| word.as_u64()))
+        .filter(|address| address.is_multiple_of(8))
+        .map(Start::SpinTable)
+        .ok_or(node.bad("cpu-release-addr")),
+        _ => Ok(Start::Unsupported),
+    }
+}

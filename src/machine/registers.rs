@@ -1,0 +1,87 @@
+//! Memory-mapped registers.
+
+use core::ops::Range;
+use core::ptr::NonNull;
+
+use super::{Error, Node};
+
+/// Maps `size` bytes from a physical address as Device memory, for good, and gives the virtual
+/// address of the first. Neither argument need be a multiple of the page size.
+pub type MapDevice<'a> = &'a mut dyn FnMut(u64, usize) -> NonNull<u8>;
+
+/// The most address bits that translation tables with 4 KiB pages can hold.
+const ADDRESS_LIMIT: u64 = 1 << 48;
+
+/// A device's block of `SIZE` bytes of registers, reached by volatile accesses at byte offsets.
+///
+/// An offset that is misaligned or outside the block panics. For a constant one the check is free.
+#[derive(Clone, Copy, Debug)]
+pub struct Registers<const SIZE: usize>(NonNull<u8>);
+
+// SAFETY: the block is mapped on every core and is no Rust memory; the device orders the accesses.
+unsafe impl<const SIZE: usize> Send for Registers<SIZE> {}
+// SAFETY: as for `Send`.
+unsafe impl<const SIZE: usize> Sync for Registers<SIZE> {}
+
+impl<const SIZE: usize> Registers<SIZE> {
+    /// # Safety
+    ///
+    /// `address` is that of a device, aligned for its widest register, and `map` keeps the promise
+    /// of [`MapDevice`].
+    pub(super) unsafe fn map(address: u64, map: MapDevice<'_>) -> Self {
+        Self(map(address, SIZE))
+    }
+
+    #[inline(always)]
+    fn at<T>(self, offset: usize) -> NonNull<T> {
+        assert!(
+            offset < SIZE && offset.is_multiple_of(size_of::<T>()),
+            "no such register"
+        );
+        // SAFETY: the offset lies within the mapping.
+        unsafe { self.0.add(offset).cast() }
+    }
+
+    /// Reads a 32-bit register.
+    #[inline(always)]
+    pub fn read(self, offset: usize) -> u32 {
+        // SAFETY: `at` gives an aligned register of the device.
+        unsafe { self.at(offset).read_volatile() }
+    }
+
+    /// Writes a 32-bit register.
+    #[inline(always)]
+    pub fn write(self, offset: usize, value: u32) {
+        // SAFETY: `at` gives an aligned register of the device.
+        unsafe { self.at(offset).write_volatile(value) }
+    }
+
+    /// Sets or clears `bits` in a 32-bit register, by a read and a write.
+    pub fn set_bits(self, offset: usize, bits: u32, on: bool) {
+        self.write(
+            offset,
+            self.read(offset) & !bits | if on { bits } else { 0 },
+        );
+    }
+
+    /// Reads an 8-bit register.
+    pub fn read_u8(self, offset: usize) -> u8 {
+        // SAFETY: `at` gives a register of the device.
+        unsafe { self.at(offset).read_volatile() }
+    }
+
+    /// Writes an 8-bit register.
+    pub fn write_u8(self, offset: usize, value: u8) {
+        // SAFETY: `at` gives a register of the device.
+        unsafe { self.at(offset).write_volatile(value) }
+    }
+}
+
+impl<'a> Node<'a> {
+    /// Entry `index` of `reg`, if it can be a block of 32-bit registers.
+    pub(super) fn registers(self, index: usize) -> Result<Range<u64>, Error<'a>> {
+        let range = self.reg(index)?;
+        let usable = range.start.is_multiple_of(4) && range.end < ADDRESS_LIMIT;
+        usable.then_some(range).ok_or(self.bad("reg"))
+    }
+}
