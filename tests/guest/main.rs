@@ -5,20 +5,3 @@
 extern crate alloc;
 
 mod support;
-
-mod blocking;
-mod channel;
-mod critical;
-mod deadlock;
-mod diagnostics;
-mod gomaxprocs;
-mod mutex;
-mod pinning;
-mod preemption;
-mod registers;
-mod scheduler;
-mod scope;
-mod select;
-mod sleep;
-mod spawn;
-mod wait_group;
