@@ -2,10 +2,13 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use object::read::elf::ElfFile64;
 use object::{Architecture, LittleEndian, Object, ObjectSection, ObjectSegment, ObjectSymbol};
+
+use crate::symbols::Symbols;
 
 /// The magic number of the Linux arm64 boot header, and its offset.
 const IMAGE_MAGIC: &[u8] = b"ARM\x64";
@@ -17,6 +20,7 @@ const MAX_IMAGE_BYTES: u64 = 1 << 30;
 pub struct Elf {
     path: PathBuf,
     bytes: Vec<u8>,
+    symbols: OnceLock<Result<Symbols>>,
 }
 
 impl Elf {
@@ -31,8 +35,12 @@ impl Elf {
             "{shown} was built for {:?}, not for aarch64-unknown-none",
             file.architecture()
         );
-        let path = path.into();
-        Ok(Self { path, bytes })
+        let (path, symbols) = (path.into(), OnceLock::new());
+        Ok(Self {
+            path,
+            bytes,
+            symbols,
+        })
     }
 
     /// Where the file was read from.
@@ -68,6 +76,12 @@ impl Elf {
             "{shown} has no arm64 boot header: does it use `#[gobare::main]` or `#[gobare::test]`?"
         );
         Ok(image)
+    }
+
+    /// The debug information, which is indexed when first asked for.
+    pub fn symbols(&self) -> Result<&Symbols> {
+        let symbols = self.symbols.get_or_init(|| Symbols::new(self));
+        symbols.as_ref().map_err(|error| anyhow!("{error:#}"))
     }
 
     /// The contents of the section called `name`.

@@ -1,12 +1,14 @@
 //! The host tool of gobare, as a library that the `gobare` binary, xtask and tests share.
 
 pub mod board;
+pub mod console;
 pub mod elf;
 pub mod install;
 pub mod process;
 pub mod run;
 pub mod size;
 pub mod symbols;
+mod terminal;
 
 use std::process::ExitCode;
 

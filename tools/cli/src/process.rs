@@ -75,13 +75,18 @@ impl Supervised {
     /// Waits for the child; kills it and gives `None` once `limit` has passed.
     pub fn wait_for(&mut self, limit: Option<Duration>) -> Result<Option<ExitStatus>> {
         let started = Instant::now();
+        self.wait_unless(|| limit.is_some_and(|limit| started.elapsed() > limit))
+    }
+
+    /// Waits for the child; kills it and gives `None` once `give_up` says so.
+    pub fn wait_unless(&mut self, give_up: impl Fn() -> bool) -> Result<Option<ExitStatus>> {
         loop {
             let status = self.0.try_wait()?;
             if let Err(interrupted) = Interrupted::check() {
                 self.end();
                 return Err(interrupted.into());
             }
-            if status.is_some() || limit.is_some_and(|limit| started.elapsed() > limit) {
+            if status.is_some() || give_up() {
                 self.end();
                 return Ok(status);
             }

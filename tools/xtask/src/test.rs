@@ -24,7 +24,32 @@ enum Part {
     Host,
     /// Model checks of the lock-free protocols
     Loom,
+    /// The guest suite on QEMU's virt machine
+    Guest,
+    /// The guest suite on one and two cores, with every stack packed whenever it parks
+    Packed,
+    /// The examples in the API's documentation
+    Doc,
+    /// A short set of guest tests on each emulated board, with junk in RAM
+    Boards,
+    /// The host tool and whole programs, driven from outside
+    E2e,
 }
+
+const GUEST_SUITE: &str = "test --package gobare --all-features --test guest --";
+
+/// Every emulated board, entry level and kind of core, each at least once.
+const BOARDS: &[&str] = &[
+    "--board qemu-virt --entry el2 --cpu cortex-a76",
+    "--board qemu-virt-gicv2 --entry el1 --cpu cortex-a53",
+    "--board qemu-virt-gicv2 --entry el2 --cpu cortex-a72",
+    "--board rpi3",
+    "--board zcu102 --entry el1",
+    "--board zcu102 --entry el2",
+];
+
+/// The guest tests that lean most on a board: its cores, timer and interrupt controller.
+const SHORT_SET: &str = "smoke::";
 
 impl Part {
     /// Each command ends in the harness's arguments, so more can follow.
@@ -38,6 +63,24 @@ impl Part {
                 loom.env("RUSTFLAGS", "--cfg loom");
                 vec![loom]
             }
+            Self::Guest => vec![cargo(GUEST_SUITE)],
+            Self::Packed => {
+                let suite = format!("{GUEST_SUITE} --boot-args gobare.pack=always --cores");
+                Vec::from([1, 2].map(|cores| cargo(&format!("{suite} {cores}"))))
+            }
+            Self::Doc => {
+                let mut doc = cargo("test --package gobare --all-features --doc --");
+                // Rustdoc refuses the runner's options.
+                doc.env("GOBARE_TIMEOUT", "60");
+                vec![doc]
+            }
+            Self::Boards => {
+                let on = |board| cargo(&format!("{GUEST_SUITE} {board} --junk {SHORT_SET}"));
+                BOARDS.iter().map(on).collect()
+            }
+            Self::E2e => vec![cargo(
+                "test --package gobare-cli --test e2e --target host-tuple --",
+            )],
         }
     }
 }

@@ -1,0 +1,245 @@
+//! Runs a test binary as Cargo's own harness would, with one boot for each test.
+
+mod report;
+mod spec;
+
+use std::io::{self, Write};
+use std::num::{NonZeroU32, NonZeroUsize};
+use std::process::ExitCode;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::mpsc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+
+use super::guest::{Ending, Input, Launcher};
+use super::options::Options;
+use crate::process::Interrupted;
+use report::{Outcome, Report, Verdict};
+use spec::Test;
+pub use spec::read_tests;
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
+/// The status with which every fatal error ends a guest.
+const FATAL: Ending = Ending::Exited(2);
+
+/// The options of Cargo's own harness.
+#[derive(Debug, clap::Args)]
+#[group(id = "harness")]
+pub struct Args {
+    /// List the tests instead of running them
+    #[arg(long)]
+    pub list: bool,
+    /// Match whole names only
+    #[arg(long)]
+    exact: bool,
+    /// Leave out the tests whose names contain this
+    #[arg(long, value_name = "FILTER")]
+    skip: Vec<String>,
+    /// Run only the ignored tests
+    #[arg(long, conflicts_with = "include_ignored")]
+    ignored: bool,
+    /// Run the ignored tests too
+    #[arg(long)]
+    include_ignored: bool,
+    /// Show each test's console as it runs, one test at a time
+    #[arg(long, visible_alias = "nocapture")]
+    no_capture: bool,
+    /// Show the console of passing tests too
+    #[arg(long)]
+    show_output: bool,
+    /// How many guests run at once [default: the host's cores]
+    #[arg(long, env = "RUST_TEST_THREADS", value_name = "N")]
+    test_threads: Option<NonZeroUsize>,
+    /// Show how long each test took
+    #[arg(long)]
+    report_time: bool,
+    /// One character a test, as `--format terse`
+    #[arg(long, short)]
+    quiet: bool,
+    /// A line or a character for each test
+    #[arg(long, value_parser = ["pretty", "terse"], default_value = "pretty")]
+    format: String,
+    /// When to colour the verdicts
+    #[arg(long, value_name = "WHEN", default_value = "auto")]
+    color: clap::ColorChoice,
+    // Cargo passes this to every target of `cargo bench`, where tests are not run.
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+impl Args {
+    fn selects(&self, test: &Test, filters: &[String]) -> bool {
+        let matches = |filter: &String| match self.exact {
+            true => test.name == *filter,
+            false => test.name.contains(filter.as_str()),
+        };
+        (filters.is_empty() || filters.iter().any(matches))
+            && !self.skip.iter().any(matches)
+            && (!self.ignored || test.ignore.is_some())
+    }
+
+    fn terse(&self) -> bool {
+        self.quiet || self.format == "terse"
+    }
+}
+
+pub fn execute(
+    launcher: &Launcher,
+    mut tests: Vec<Test>,
+    filters: &[String],
+    options: &Options,
+    args: &Args,
+) -> Result<ExitCode> {
+    let total = tests.len();
+    tests.retain(|test| args.selects(test, filters));
+    if args.list {
+        report::list(&tests, args)?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    ensure!(
+        tests.len() <= 1 || (options.trace.is_none() && !options.gdb),
+        "--trace and --gdb take one test, but {} match: give its name and --exact",
+        tests.len()
+    );
+    // Guests cannot share a console or a forwarded port.
+    let threads = match args.no_capture || !options.forward.is_empty() {
+        true => 1,
+        false => {
+            (args.test_threads.or(thread::available_parallelism().ok())).map_or(1, usize::from)
+        }
+    };
+
+    let mut report = Report::begin(tests.len(), total - tests.len(), args)?;
+    let next = AtomicUsize::new(0);
+    let take = || tests.get(next.fetch_add(1, Ordering::Relaxed));
+    if threads == 1 {
+        while let Some(test) = take() {
+            report.add(test, run(launcher, test, options, args)?)?;
+        }
+        return report.end();
+    }
+    thread::scope(|scope| {
+        let (outcomes, finished) = mpsc::channel();
+        for outcomes in vec![outcomes; threads.min(tests.len())] {
+            scope.spawn(move || {
+                while let Some(test) = take()
+                    && (outcomes.send((test, run(launcher, test, options, args)))).is_ok()
+                {
+                }
+            });
+        }
+        (finished.into_iter()).try_for_each(|(test, outcome)| report.add(test, outcome?))
+    })?;
+    report.end()
+}
+
+fn run(launcher: &Launcher, test: &Test, options: &Options, args: &Args) -> Result<Outcome> {
+    Interrupted::check()?;
+    let started = Instant::now();
+    let mut console = Capture {
+        bytes: Vec::new(),
+        echo: args.no_capture,
+    };
+    let verdict = match reason_to_ignore(launcher, test, options, args) {
+        Some(reason) => Verdict::Ignored(reason),
+        None => {
+            let ending =
+                launcher.boot(&machine_for(test, options), Input::Nothing, &mut console)?;
+            judge(test, ending, &String::from_utf8_lossy(&console.bytes))
+        }
+    };
+    if args.no_capture {
+        console.bytes.clear();
+    }
+    Ok(Outcome {
+        verdict,
+        console: console.bytes,
+        took: started.elapsed(),
+    })
+}
+
+/// A test that names its cores or memory is not run on a machine that was given others.
+fn reason_to_ignore(
+    launcher: &Launcher,
+    test: &Test,
+    options: &Options,
+    args: &Args,
+) -> Option<String> {
+    let cores = options.cores.map(NonZeroU32::get).or(launcher.board.cores);
+    if let Some((needed, given)) = test.cores.zip(cores)
+        && needed.get() != given
+    {
+        return Some(format!("needs --cores {needed}"));
+    }
+    if let Some((needed, given)) = test.memory.zip(options.memory.or(launcher.board.memory))
+        && needed != given
+    {
+        return Some(format!("needs --memory {needed}"));
+    }
+    let wanted = args.ignored || args.include_ignored;
+    let marked = test.ignore.clone().filter(|_| !wanted);
+    marked.or(args.bench.then(String::new))
+}
+
+fn machine_for(test: &Test, options: &Options) -> Options {
+    let mut options = options.clone();
+    options.cores = test.cores.or(options.cores);
+    options.memory = test.memory.or(options.memory);
+    options.icount |= test.icount;
+    options.boot_args.extend(test.boot_args.clone());
+    (options.boot_args).push(format!("gobare.test={}", test.index));
+    if options.timeout.is_none() && !options.gdb {
+        options.timeout = Some(test.timeout.unwrap_or(DEFAULT_TIMEOUT));
+    }
+    options
+}
+
+fn judge(test: &Test, ending: Ending, console: &str) -> Verdict {
+    Verdict::Failed(match (&test.should_panic, ending) {
+        (None, Ending::Exited(0)) => return Verdict::Passed,
+        (Some(text), FATAL) if console.contains(text.as_str()) => return Verdict::Passed,
+        (Some(text), FATAL) => format!("the report did not contain the expected text {text:?}"),
+        (Some(_), Ending::Exited(0)) => "test did not panic as expected".into(),
+        (_, ending) => format!("the guest {ending}"),
+    })
+}
+
+/// Keeps a test's console, and with `echo` also shows it as it comes.
+struct Capture {
+    bytes: Vec<u8>,
+    echo: bool,
+}
+
+impl Write for Capture {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.echo {
+            io::stdout().write_all(bytes)?;
+        }
+        self.bytes.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        io::stdout().flush()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn should_panic_needs_the_fatal_status_and_the_text() {
+        let test = Test {
+            should_panic: Some("boom".into()),
+            ..Test::default()
+        };
+        assert_eq!(judge(&test, FATAL, "panic: boom"), Verdict::Passed);
+        assert_ne!(judge(&test, FATAL, "panic: other"), Verdict::Passed);
+        let hung = Ending::TimedOut(DEFAULT_TIMEOUT);
+        for ending in [Ending::Exited(0), Ending::Exited(1), hung] {
+            assert_ne!(judge(&test, ending, "panic: boom"), Verdict::Passed);
+        }
+    }
+}

@@ -1,0 +1,151 @@
+//! Test results in the words of Cargo's own harness, which people and tools already read.
+
+use std::io::{self, IsTerminal, Write};
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use clap::ColorChoice;
+
+use super::Args;
+use super::spec::Test;
+
+/// The status with which Cargo's harness reports a failure.
+const TESTS_FAILED: u8 = 101;
+const RED: u8 = 31;
+const GREEN: u8 = 32;
+const YELLOW: u8 = 33;
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Passed,
+    Failed(String),
+    /// With a reason, which may be empty.
+    Ignored(String),
+}
+
+pub struct Outcome {
+    pub verdict: Verdict,
+    pub console: Vec<u8>,
+    pub took: Duration,
+}
+
+pub struct Report<'a> {
+    args: &'a Args,
+    started: Instant,
+    passed: Vec<(&'a Test, Vec<u8>)>,
+    failed: Vec<(&'a Test, Vec<u8>)>,
+    ignored: usize,
+    filtered_out: usize,
+}
+
+pub fn list(tests: &[Test], args: &Args) -> Result<()> {
+    let mut out = io::stdout();
+    for test in tests {
+        writeln!(out, "{}: test", test.name)?;
+    }
+    if !args.terse() {
+        writeln!(out, "\n{}, 0 benchmarks", counted(tests.len()))?;
+    }
+    Ok(())
+}
+
+impl<'a> Report<'a> {
+    pub fn begin(tests: usize, filtered_out: usize, args: &'a Args) -> Result<Self> {
+        writeln!(io::stdout(), "\nrunning {}", counted(tests))?;
+        Ok(Self {
+            args,
+            started: Instant::now(),
+            passed: Vec::new(),
+            failed: Vec::new(),
+            ignored: 0,
+            filtered_out,
+        })
+    }
+
+    pub fn add(&mut self, test: &'a Test, mut outcome: Outcome) -> Result<()> {
+        let (letter, word, colour) = match outcome.verdict {
+            Verdict::Passed => {
+                self.passed.push((test, outcome.console));
+                (".", "ok".into(), GREEN)
+            }
+            Verdict::Failed(why) => {
+                if outcome.console.last().is_some_and(|&byte| byte != b'\n') {
+                    outcome.console.push(b'\n');
+                }
+                writeln!(outcome.console, "note: {why}")?;
+                self.failed.push((test, outcome.console));
+                ("F", "FAILED".into(), RED)
+            }
+            Verdict::Ignored(why) => {
+                self.ignored += 1;
+                let comma = if why.is_empty() { "" } else { ", " };
+                ("i", format!("ignored{comma}{why}"), YELLOW)
+            }
+        };
+        let mut out = io::stdout().lock();
+        if self.args.terse() {
+            write!(out, "{}", self.paint(letter, colour))?;
+            return Ok(out.flush()?);
+        }
+        let mode = test.should_panic.as_ref().map_or("", |_| " - should panic");
+        let word = self.paint(&word, colour);
+        write!(out, "test {}{mode} ... {word}", test.name)?;
+        if self.args.report_time {
+            write!(out, " <{:.3}s>", outcome.took.as_secs_f64())?;
+        }
+        Ok(writeln!(out)?)
+    }
+
+    pub fn end(mut self) -> Result<ExitCode> {
+        let mut out = io::stdout().lock();
+        if self.args.show_output {
+            details(&mut out, "successes", &mut self.passed)?;
+        }
+        let (word, colour, status) = if self.failed.is_empty() {
+            ("ok", GREEN, 0)
+        } else {
+            details(&mut out, "failures", &mut self.failed)?;
+            ("FAILED", RED, TESTS_FAILED)
+        };
+        writeln!(
+            out,
+            "\ntest result: {}. {} passed; {} failed; {} ignored; 0 measured; {} filtered out; \
+             finished in {:.2}s\n",
+            self.paint(word, colour),
+            self.passed.len(),
+            self.failed.len(),
+            self.ignored,
+            self.filtered_out,
+            self.started.elapsed().as_secs_f64()
+        )?;
+        Ok(status.into())
+    }
+
+    fn paint(&self, text: &str, colour: u8) -> String {
+        let coloured = match self.args.color {
+            ColorChoice::Auto => io::stdout().is_terminal(),
+            choice => choice == ColorChoice::Always,
+        };
+        match coloured {
+            true => format!("\x1b[{colour}m{text}\x1b[0m"),
+            false => text.into(),
+        }
+    }
+}
+
+fn details(out: &mut impl Write, heading: &str, tests: &mut [(&Test, Vec<u8>)]) -> io::Result<()> {
+    tests.sort_by_key(|(test, _)| &test.name);
+    writeln!(out, "\n{heading}:\n")?;
+    for (test, console) in tests.iter().filter(|(_, console)| !console.is_empty()) {
+        writeln!(out, "---- {} stdout ----", test.name)?;
+        out.write_all(console)?;
+        writeln!(out)?;
+    }
+    writeln!(out, "\n{heading}:")?;
+    (tests.iter()).try_for_each(|(test, _)| writeln!(out, "    {}", test.name))
+}
+
+fn counted(tests: usize) -> String {
+    format!("{tests} test{}", if tests == 1 { "" } else { "s" })
+}
