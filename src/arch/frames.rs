@@ -1,0 +1,47 @@
+//! The frame-pointer chain.
+
+use core::arch::asm;
+
+/// The frame record of the function that this is inlined into.
+#[inline(always)]
+pub fn current() -> usize {
+    let frame;
+    // SAFETY: reads a register.
+    unsafe { asm!("mov {}, x29", out(reg) frame, options(nomem, nostack, preserves_flags)) };
+    frame
+}
+
+/// The address of each call that leads to the record at `frame`, innermost first.
+///
+/// `read` gives the word at an address, or `None` where there is none to trust.
+pub fn calls<R: FnMut(usize) -> Option<usize>>(frame: usize, read: R) -> Calls<R> {
+    Calls { frame, read }
+}
+
+/// See [`calls`]. A damaged chain can be a cycle, so take a bounded number.
+pub struct Calls<R> {
+    frame: usize,
+    read: R,
+}
+
+impl<R> Calls<R> {
+    /// Whether the walk has reached the record that ends a whole chain.
+    pub fn is_complete(&self) -> bool {
+        self.frame == 0
+    }
+}
+
+impl<R: FnMut(usize) -> Option<usize>> Iterator for Calls<R> {
+    type Item = usize;
+
+    fn next(&mut self) -> Option<usize> {
+        if self.frame == 0 || !self.frame.is_multiple_of(8) {
+            return None;
+        }
+        let caller = (self.read)(self.frame)?;
+        let return_address = (self.read)(self.frame.checked_add(8)?)?;
+        self.frame = caller;
+        // The outermost function was jumped to, not called.
+        (caller != 0).then(|| return_address.wrapping_sub(4))
+    }
+}

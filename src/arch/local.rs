@@ -1,0 +1,91 @@
+//! The two thread registers, and the part of what they point at that assembly reads.
+//!
+//! TPIDR_EL1 holds this core's [`CoreHead`] and TPIDR_EL0 the running [`TaskHead`]. The scheduler
+//! puts each head first in a larger record of its own, so one register read finds both.
+
+use core::arch::asm;
+use core::ops::Range;
+use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+
+/// What the ground floors know of a core.
+#[repr(C)]
+pub struct CoreHead {
+    /// An interrupt found the guard held and left interrupts masked. Only this core writes it.
+    pub interrupt_deferred: AtomicBool,
+    /// This core is running an interrupt handler. Only this core touches it.
+    pub in_handler: AtomicBool,
+    pub index: usize,
+    pub(super) system_stack_top: AtomicUsize,
+    /// Below this, the system stack has no room to take an exception.
+    pub(super) system_stack_floor: AtomicUsize,
+}
+
+impl CoreHead {
+    pub const fn new(index: usize) -> Self {
+        Self {
+            interrupt_deferred: AtomicBool::new(false),
+            in_handler: AtomicBool::new(false),
+            index,
+            system_stack_top: AtomicUsize::new(0),
+            system_stack_floor: AtomicUsize::new(0),
+        }
+    }
+}
+
+/// What the ground floors know of a goroutine.
+#[repr(C)]
+pub struct TaskHead {
+    /// The runtime guard is held. It is set in every goroutine that is not running.
+    pub guarded: AtomicBool,
+}
+
+impl TaskHead {
+    pub const fn guarded() -> Self {
+        Self {
+            guarded: AtomicBool::new(true),
+        }
+    }
+}
+
+/// Makes `core` this core's record and `task` the running one.
+///
+/// # Safety
+/// Called once on each core, before anything else here, with records that no other core uses and
+/// the stack that the core is on.
+pub unsafe fn install(core: &'static CoreHead, task: &'static TaskHead, stack: Range<usize>) {
+    core.system_stack_top.store(stack.end, Relaxed);
+    core.system_stack_floor.store(stack.start + 4096, Relaxed);
+    // SAFETY: the caller's promise.
+    unsafe {
+        asm!("msr tpidr_el1, {}", in(reg) core, options(nostack, preserves_flags));
+        set_task(task);
+    }
+}
+
+/// The record of the core that this instruction runs on.
+#[inline(always)]
+pub fn core() -> *const CoreHead {
+    let core;
+    // SAFETY: reads a register. It is not `pure`: the answer changes when a goroutine moves.
+    unsafe { asm!("mrs {}, tpidr_el1", out(reg) core, options(nomem, nostack, preserves_flags)) };
+    core
+}
+
+/// The running goroutine, or the core's own stand-in while there is none.
+#[inline(always)]
+pub fn task() -> *const TaskHead {
+    let task;
+    // SAFETY: reads a register.
+    unsafe { asm!("mrs {}, tpidr_el0", out(reg) task, options(nomem, nostack, preserves_flags)) };
+    task
+}
+
+/// Names the running goroutine.
+///
+/// # Safety
+/// `task` is guarded, and lives until it is replaced.
+#[inline(always)]
+pub unsafe fn set_task(task: *const TaskHead) {
+    // SAFETY: the caller's promise.
+    unsafe { asm!("msr tpidr_el0, {}", in(reg) task, options(nostack, preserves_flags)) };
+}

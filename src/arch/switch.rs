@@ -1,0 +1,123 @@
+//! The context switch.
+//!
+//! A suspended goroutine keeps a [`Context`] on top of its own stack, and its stack pointer in the
+//! stack's state word. The word is 0 while the stack is in use, so one release store says both
+//! "the context is saved" and "here it is", and one swap both claims the stack and reads it. A
+//! goroutine can therefore be put on a queue before it has switched away: whoever takes it finds 0
+//! and waits, on the system stack, for the few instructions that remain.
+//!
+//! Every other register is declared clobbered, so the compiler saves only those that are live.
+
+use core::arch::{asm, naked_asm};
+use core::mem::offset_of;
+use core::sync::atomic::AtomicUsize;
+
+use super::local::{CoreHead, TaskHead};
+
+/// What a switch saves. It starts with a frame record, so a backtrace can start from it.
+#[repr(C, align(16))]
+pub struct Context {
+    frame: usize,
+    resume_at: usize,
+    /// LLVM reserves x19 and x29, so they cannot be declared clobbered.
+    x19: usize,
+}
+
+impl Context {
+    /// The context of a stack that has yet to run `entry`.
+    pub fn starting(entry: extern "C" fn() -> !) -> Self {
+        Self {
+            frame: 0,
+            resume_at: entry as usize,
+            x19: 0,
+        }
+    }
+}
+
+unsafe extern "C" {
+    /// Runs `task`, or finds something to run, on the system stack with interrupts masked.
+    fn gobare_schedule(task: *const TaskHead) -> !;
+}
+
+/// Saves this context under `from` and resumes the one under `to`, as `task`. If `to` is not a
+/// plain stack pointer, the scheduler gets `task` on the system stack instead.
+///
+/// # Safety
+/// The guard is held and interrupts are not masked for any other reason. `from` is the state word
+/// of the stack in use. The caller alone may resume `task`, and `to` is the word of its stack.
+#[inline(always)]
+pub unsafe fn switch(from: &AtomicUsize, task: *const TaskHead, to: &AtomicUsize) {
+    // SAFETY: the caller's promise. Nothing touches this stack once its word is published, and an
+    // interrupt uses the system stack.
+    unsafe {
+        asm!(
+            "adr x30, 4f",
+            "stp x29, x30, [sp, #-{size}]!",
+            "str x19, [sp, #{x19}]",
+            "mov x9, sp",
+            // First, because another core may resume this goroutine and drop its guard at once.
+            "msr tpidr_el0, x0",
+            "stlr x9, [x1]",
+            "2: ldaxr x9, [x2]",
+            "tbz x9, #63, 3f",
+            "stxr w10, xzr, [x2]",
+            "cbnz w10, 2b",
+            "and sp, x9, #~15",
+            "ldr x19, [sp, #{x19}]",
+            "ldp x29, x30, [sp], #{size}",
+            "br x30",
+            "3: b {leave}",
+            "4:",
+            size = const size_of::<Context>(),
+            x19 = const offset_of!(Context, x19),
+            leave = sym leave_for_scheduler,
+            in("x0") task,
+            in("x1") from,
+            in("x2") to,
+            lateout("x20") _, lateout("x21") _, lateout("x22") _, lateout("x23") _,
+            lateout("x24") _, lateout("x25") _, lateout("x26") _, lateout("x27") _,
+            lateout("x28") _,
+            clobber_abi("C"),
+        );
+    }
+}
+
+/// Abandons the current stack, and gives `task` to the scheduler on the system stack.
+///
+/// # Safety
+/// The guard is held, on a goroutine's stack. The caller alone may resume `task`.
+#[unsafe(naked)]
+pub unsafe extern "C" fn leave_for_scheduler(task: *const TaskHead) -> ! {
+    naked_asm!(
+        "msr daifset, #2",
+        "msr spsel, #1",
+        "mov x29, xzr",
+        "b {schedule}",
+        schedule = sym gobare_schedule,
+    )
+}
+
+/// Abandons the system stack, and resumes the context at `stack_pointer` as `task`.
+///
+/// # Safety
+/// The caller is on the system stack and has claimed the stack of `task`, which is guarded.
+#[unsafe(naked)]
+pub unsafe extern "C" fn resume(task: *const TaskHead, stack_pointer: usize) -> ! {
+    naked_asm!(
+        "msr tpidr_el0, x0",
+        "msr sp_el0, x1",
+        "mrs x2, tpidr_el1",
+        "strb wzr, [x2, #{deferred}]",
+        "ldr x2, [x2, #{top}]",
+        "mov sp, x2",
+        "msr spsel, #0",
+        "msr daifclr, #2",
+        "ldr x19, [sp, #{x19}]",
+        "ldp x29, x30, [sp], #{size}",
+        "br x30",
+        deferred = const offset_of!(CoreHead, interrupt_deferred),
+        top = const offset_of!(CoreHead, system_stack_top),
+        size = const size_of::<Context>(),
+        x19 = const offset_of!(Context, x19),
+    )
+}

@@ -1,0 +1,140 @@
+//! The runtime guard: while it is held, no handler runs on this core and the goroutine stays on it.
+//!
+//! It is a flag in the running goroutine, because a store to per-core data could land on a core
+//! that the goroutine has just left. An interrupt that finds the flag set marks the core and
+//! returns masked; the outermost release sees the mark and unmasks. Masking for real would cost
+//! two system-register writes on every channel operation.
+
+use core::fmt;
+use core::ptr::NonNull;
+use core::sync::atomic::{Ordering::*, compiler_fence};
+
+use crate::arch::interrupts;
+use crate::arch::local::{self, CoreHead, TaskHead};
+
+pub use crate::arch::interrupts::give_way as relax;
+
+/// Proof that the guard is held. Guards nest, and must be dropped innermost first.
+pub struct Guard {
+    task: NonNull<TaskHead>,
+    nested: bool,
+}
+
+impl Guard {
+    #[inline(always)]
+    pub fn enter() -> Self {
+        // SAFETY: the register always names a live task.
+        let task = unsafe { NonNull::new_unchecked(local::task().cast_mut()) };
+        // SAFETY: as above; a goroutine outlives the code that it runs.
+        let flag = unsafe { &task.as_ref().guarded };
+        let nested = flag.load(Relaxed);
+        flag.store(true, Relaxed);
+        compiler_fence(SeqCst);
+        Self { task, nested }
+    }
+
+    /// Takes over the guard that the running task was resumed or called with.
+    ///
+    /// # Safety
+    /// The task is guarded, and no other `Guard` will release it.
+    #[inline(always)]
+    pub unsafe fn adopt() -> Self {
+        // SAFETY: the register always names a live task.
+        Self {
+            task: unsafe { NonNull::new_unchecked(local::task().cast_mut()) },
+            nested: false,
+        }
+    }
+
+    /// Releases the guard without letting a deferred interrupt in.
+    ///
+    /// # Safety
+    /// Interrupts are masked, and stay so until an exception return. If that return unmasks them,
+    /// the core is not marked.
+    #[inline(always)]
+    pub unsafe fn release_masked(self) {
+        compiler_fence(SeqCst);
+        // SAFETY: the task is still running.
+        unsafe { self.task.as_ref() }
+            .guarded
+            .store(self.nested, Relaxed);
+        core::mem::forget(self);
+    }
+
+    /// Whether the guard was held already: in a handler, in a critical section or by the runtime.
+    /// Such code must not park.
+    #[inline(always)]
+    pub fn is_nested(&self) -> bool {
+        self.nested
+    }
+
+    /// The running task.
+    #[inline(always)]
+    pub fn task(&self) -> NonNull<TaskHead> {
+        self.task
+    }
+
+    #[inline(always)]
+    pub fn core(&self) -> &CoreHead {
+        this_core()
+    }
+
+    #[inline(always)]
+    pub fn core_index(&self) -> usize {
+        core_index()
+    }
+}
+
+impl Drop for Guard {
+    #[inline(always)]
+    fn drop(&mut self) {
+        compiler_fence(SeqCst);
+        // SAFETY: the task is still running.
+        unsafe { self.task.as_ref() }
+            .guarded
+            .store(self.nested, Relaxed);
+        compiler_fence(SeqCst);
+        if this_core().interrupt_deferred.load(Relaxed) {
+            admit_deferred_interrupt();
+        }
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn admit_deferred_interrupt() {
+    // The caller may have moved and read another core's mark, so look again, held still.
+    let was_masked = interrupts::mask();
+    let deferred = &this_core().interrupt_deferred;
+    // SAFETY: the register always names a live task.
+    let outermost = !unsafe { &*local::task() }.guarded.load(Relaxed);
+    let admit = outermost && deferred.load(Relaxed);
+    if admit {
+        deferred.store(false, Relaxed);
+    }
+    // SAFETY: all code that masks for its own sake also holds the guard, so when the guard is free
+    // a marked core is masked only on the deferred interrupt's account.
+    unsafe { interrupts::restore(was_masked && !admit) };
+}
+
+#[inline(always)]
+fn this_core() -> &'static CoreHead {
+    // SAFETY: each core installs a static record before it runs any other Rust.
+    unsafe { &*local::core() }
+}
+
+/// The core that this instruction runs on. It holds good only while guarded or masked.
+#[inline(always)]
+pub fn core_index() -> usize {
+    this_core().index
+}
+
+/// See [`fatal`](super::fatal).
+#[cold]
+#[inline(always)]
+pub fn stop(message: fmt::Arguments) -> ! {
+    unsafe extern "Rust" {
+        safe fn gobare_fatal(message: fmt::Arguments) -> !;
+    }
+    gobare_fatal(message)
+}
