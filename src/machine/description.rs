@@ -6,7 +6,7 @@ use heapless::Vec;
 
 use super::memory::{self, MAX_RANGES, MAX_RESERVATIONS};
 use super::{
-    ConsoleDescription, ControllerDescription, Core, DeviceTree, Error, Line, MAX_CORES,
+    ConsoleDescription, ControllerDescription, Core, DeviceTree, Error, Line, MAX_CORES, Node,
     PowerDescription, Reservation, cores,
 };
 
@@ -31,8 +31,10 @@ pub struct Description<'a> {
     pub timer_interrupt: Line,
     /// The controller that the timer is wired to.
     pub controller: ControllerDescription,
-    /// The console.
-    pub console: ConsoleDescription,
+    /// That controller's node.
+    pub controller_node: Node<'a>,
+    /// The console, or why there is none.
+    pub console: Result<ConsoleDescription, Error<'a>>,
     /// The means of starting cores and switching off.
     pub power: PowerDescription,
 }
@@ -52,9 +54,9 @@ impl<'a> Description<'a> {
         // Unless named, the order is secure, non-secure, virtual, hypervisor.
         let index = timer.interrupt_index("virt").unwrap_or(2);
         // A Pi 4's tree also holds a Pi 3's controller, so follow the wiring instead of searching.
-        let (controller, _) = timer.interrupt_specifier(index)?;
+        let (controller_node, _) = timer.interrupt_specifier(index)?;
         let timer_interrupt = timer.interrupt(index)?;
-        let controller = ControllerDescription::read(controller)?;
+        let controller = ControllerDescription::read(controller_node)?;
         if !controller.is_timer_line(timer_interrupt.number) {
             return Err(timer.bad("interrupts"));
         }
@@ -68,7 +70,8 @@ impl<'a> Description<'a> {
             boot_args: tree.boot_args(),
             timer_interrupt,
             controller,
-            console: ConsoleDescription::find(tree)?,
+            controller_node,
+            console: ConsoleDescription::find(tree),
             power,
         })
     }

@@ -132,29 +132,27 @@ pub struct ConsoleDescription {
 }
 
 impl ConsoleDescription {
-    /// Finds the console and nothing else, so that it can report any other fault in the tree.
-    ///
-    /// It is the node that `stdout-path` names, else `serial0`, else the first UART with a driver.
-    pub fn find(tree: DeviceTree<'_>) -> Result<Self, Error<'_>> {
-        let chosen = tree.find("/chosen").and_then(|chosen| {
-            Some((
-                chosen,
-                chosen
-                    .string("stdout-path")
-                    .or(chosen.string("linux,stdout-path"))?,
-            ))
-        });
-        let node = match chosen {
+    /// The console's node: the one that `stdout-path` names, else `serial0`, else the first UART
+    /// that has a driver.
+    pub fn node(tree: DeviceTree<'_>) -> Result<Node<'_>, Error<'_>> {
+        if let Some(chosen) = tree.find("/chosen")
+            && let Some(path) = chosen
+                .string("stdout-path")
+                .or(chosen.string("linux,stdout-path"))
+        {
             // Options may follow the path, as in `serial0:115200n8`.
-            Some((chosen, path)) => (path.split(':').next().and_then(|path| tree.find(path)))
-                .ok_or(chosen.bad("stdout-path"))?,
-            None => (tree.find("serial0").filter(|node| node.is_enabled()))
-                .or_else(|| {
-                    tree.nodes()
-                        .find(|&node| node.is_enabled() && driver_for(node).is_some())
-                })
-                .ok_or(Error::Missing("console: /chosen lacks a stdout-path"))?,
-        };
+            let node = path.split(':').next().and_then(|path| tree.find(path));
+            return node.ok_or(chosen.bad("stdout-path"));
+        }
+        let has_driver = |node: &Node<'_>| node.is_enabled() && driver_for(*node).is_some();
+        let serial0 = tree.find("serial0").filter(|node| node.is_enabled());
+        let node = serial0.or_else(|| tree.nodes().find(has_driver));
+        node.ok_or(Error::Missing("console: /chosen lacks a stdout-path"))
+    }
+
+    /// Finds the console and nothing else, so that it can report any other fault in the tree.
+    pub fn find(tree: DeviceTree<'_>) -> Result<Self, Error<'_>> {
+        let node = Self::node(tree)?;
         let driver = driver_for(node).ok_or(node.no_driver("console"))?;
         let (reg_shift, reg_io_width) = match (
             node.u32_or("reg-shift", 0)?,

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use serde::Deserialize;
 
+use crate::image::Medium;
 use crate::size::MemorySize;
 
 const MANIFEST: &str = "board.toml";
@@ -20,6 +21,11 @@ macro_rules! built_in {
 const BUILT_IN: &[(&str, &str, &[u8])] = built_in! {
     "qemu-virt": ["board.toml"],
     "qemu-virt-gicv2": ["board.toml"],
+    "rpi3": ["board.toml", "config.txt", "qemu.dtb"],
+    "rpi4": ["board.toml", "config.txt"],
+    "rpi5": ["board.toml", "config.txt"],
+    "zcu102": ["board.toml", "boot.cmd", "qemu.dtb"],
+    "u-boot": ["board.toml", "boot.cmd"],
 };
 
 /// What a `board.toml` says.
@@ -28,6 +34,8 @@ const BUILT_IN: &[(&str, &str, &[u8])] = built_in! {
 pub struct Board {
     /// One line for people.
     pub description: String,
+    /// What its boot partition must hold, if it has one.
+    pub boot: Option<Medium>,
     /// How QEMU emulates the board, if it can.
     pub qemu: Option<Qemu>,
     #[serde(skip)]

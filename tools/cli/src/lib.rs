@@ -3,7 +3,9 @@
 pub mod board;
 pub mod console;
 pub mod elf;
+pub mod image;
 pub mod install;
+pub mod probe;
 pub mod process;
 pub mod run;
 pub mod size;
@@ -20,6 +22,10 @@ use anyhow::Result;
 pub enum Command {
     /// Boot a program or its tests in QEMU (the Cargo runner)
     Run(Box<run::Args>),
+    /// Write a program as a raw Image, a board's boot files or an SD-card image
+    Image(image::Args),
+    /// Show what the kernel would find in a device tree
+    Probe(probe::Args),
 }
 
 impl Command {
@@ -27,6 +33,8 @@ impl Command {
     pub fn execute(self) -> Result<ExitCode> {
         match self {
             Self::Run(args) => run::execute(*args),
+            Self::Image(args) => image::execute(args),
+            Self::Probe(args) => probe::execute(args),
         }
     }
 }

@@ -1,0 +1,1 @@
+../u-boot/boot.cmd

@@ -1,0 +1,56 @@
+//! Writing output without harm: only regular files, and each either whole or not at all.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+
+/// Up to `limit` bytes of the file at `path`, if there is one. Anything else there is an error.
+pub(super) fn start_of_existing(path: &Path, limit: u64) -> Result<Option<Vec<u8>>> {
+    let shown = path.display();
+    let kind = match fs::symlink_metadata(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+        metadata => metadata
+            .with_context(|| format!("cannot write {shown}"))?
+            .file_type(),
+    };
+    if kind.is_dir() {
+        bail!("{shown} is a folder: give the path of a file");
+    } else if kind.is_symlink() {
+        bail!("{shown} is a symbolic link: give the path of a file");
+    } else if !kind.is_file() {
+        bail!("{shown} is not a regular file: write a card image to a file, then flash that");
+    }
+    let mut contents = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(limit).read_to_end(&mut contents))
+        .with_context(|| format!("cannot read {shown}"))?;
+    Ok(Some(contents))
+}
+
+/// Why `path` is left alone.
+pub(super) fn not_ours(path: &Path) -> String {
+    format!(
+        "{} exists, and gobare did not make it or it has changed since: move it or choose another --out",
+        path.display()
+    )
+}
+
+/// Puts `contents` at `path`, making folders as needed.
+pub(super) fn replace(path: &Path, contents: &[u8]) -> Result<()> {
+    let write = || -> io::Result<()> {
+        let path = std::path::absolute(path)?;
+        let folder = path.parent().ok_or(ErrorKind::InvalidFilename)?;
+        fs::create_dir_all(folder)?;
+        let mut file = (tempfile::Builder::new().permissions(Permissions::from_mode(0o666)))
+            .tempfile_in(folder)?;
+        file.write_all(contents)?;
+        // The folder may be on a card that is about to be pulled out.
+        file.as_file().sync_all()?;
+        file.persist(path)?;
+        Ok(())
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
+}
