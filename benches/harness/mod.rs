@@ -1,15 +1,19 @@
 //! What the benchmark guests share: choosing workloads, timing them and reporting.
 //!
 //! Each result is one line, `BENCH <name> <value> <unit>`. The boot argument `only=a,b` chooses
-//! rows by name, and `verbose=1` adds the totals behind each figure.
+//! rows by name, where `a` stands for every row `a/...` too. `verbose=1` adds the totals behind each
+//! figure.
 
 use alloc::{format, string::String, vec::Vec};
 use core::fmt::Display;
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use gobare::time::{Duration, Instant, sleep};
 use gobare::{println, runtime, scope};
 
 /// The names that choose a workload in `only=`, and the function that reports its rows.
 pub type Workload = (&'static [&'static str], fn());
+
+static ROWS_REPORTED: AtomicUsize = AtomicUsize::new(0);
 
 /// Runs the workloads that the boot arguments ask for, or all of them.
 pub fn run(workloads: &[Workload]) -> Result<(), String> {
@@ -19,19 +23,33 @@ pub fn run(workloads: &[Workload]) -> Result<(), String> {
         .copied()
         .collect();
     let wanted = list_argument("only=");
-    if let Some(name) = wanted.iter().find(|name| !known.contains(name)) {
-        return Err(format!("only={name}: choose from {}", known.join(", ")));
+    let is_known = |word: &str| known.iter().any(|name| is_within(word, name));
+    if let Some(word) = wanted.iter().find(|word| !is_known(word)) {
+        return Err(format!("only={word}: choose from {}", known.join(", ")));
     }
     for (names, workload) in workloads {
-        if wanted.is_empty() || names.iter().any(|name| wanted.contains(name)) {
+        let word = wanted
+            .iter()
+            .find(|word| names.iter().any(|name| is_within(word, name)));
+        if wanted.is_empty() || word.is_some() {
+            let before = ROWS_REPORTED.load(Relaxed);
             leaving_nothing_behind(workload);
+            if let Some(word) = word.filter(|_| ROWS_REPORTED.load(Relaxed) == before) {
+                return Err(format!("only={word}: no such row was reported"));
+            }
         }
     }
     Ok(())
 }
 
+/// Whether `row` is `group` itself or one of the rows `group/...`.
+fn is_within(row: &str, group: &str) -> bool {
+    let rest = row.strip_prefix(group);
+    rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
 /// The comma-separated words of the boot argument that starts with `prefix`.
-pub fn list_argument(prefix: &str) -> Vec<&'static str> {
+fn list_argument(prefix: &str) -> Vec<&'static str> {
     runtime::boot_args()
         .split_whitespace()
         .filter_map(|word| word.strip_prefix(prefix))
@@ -42,8 +60,11 @@ pub fn list_argument(prefix: &str) -> Vec<&'static str> {
 
 /// Reports the time of one of the `ops` operations of `work`, after a warm-up of the same size.
 pub fn measure(name: &str, ops: usize, work: impl Fn(usize)) {
-    leaving_nothing_behind(|| work(ops));
-    time_once(name, ops, &mut || work(ops));
+    let wanted = list_argument("only=");
+    if wanted.is_empty() || wanted.iter().any(|word| is_within(name, word)) {
+        leaving_nothing_behind(|| work(ops));
+        leaving_nothing_behind(|| time_once(name, ops, &mut || work(ops)));
+    }
 }
 
 /// Reports the time of one of the `ops` operations of `work`, with no warm-up.
@@ -68,6 +89,7 @@ pub fn duration(work: impl FnOnce()) -> Duration {
 #[inline(never)]
 pub fn report(name: &str, value: impl Display, unit: &str) {
     println!("BENCH {name} {value} {unit}");
+    ROWS_REPORTED.fetch_add(1, Relaxed);
 }
 
 /// Runs `work(0)` to `work(count - 1)`, each on its own goroutine, and waits for them all.
