@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use gobare_cli::process::CommandExt;
 
-use crate::cargo;
+use crate::{bench, cargo};
 
 const CHECKS: &[&str] = &[
     "fmt --all --check",
@@ -23,6 +23,8 @@ pub fn execute() -> Result<()> {
             failed.push(error.to_string());
         }
     }
+    eprintln!("== benches/peers");
+    failed.extend(bench::lint_peers().err().map(|error| format!("{error:#}")));
     ensure!(failed.is_empty(), failed.join("\n"));
     Ok(())
 }

@@ -1,5 +1,6 @@
 //! `cargo xtask`: this repository's chores. Each first installs what it lacks.
 
+mod bench;
 mod lint;
 mod test;
 
@@ -25,6 +26,8 @@ enum Chore {
     },
     /// Run the tests
     Test(test::Args),
+    /// Compare speed and memory with Go, Tokio, may and Embassy
+    Bench(bench::Args),
     /// Check formatting, clippy and rustdoc, with warnings denied
     Lint,
 }
@@ -41,6 +44,7 @@ fn execute(chore: Chore) -> Result<()> {
             Err(run.arg(example).arg("--").args(options).exec().into())
         }
         Chore::Test(args) => test::execute(args),
+        Chore::Bench(args) => bench::execute(args),
         Chore::Lint => lint::execute(),
     }
 }
