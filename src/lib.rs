@@ -13,3 +13,4 @@ mod arch;
 mod cpu;
 #[doc(hidden)]
 pub mod machine;
+pub mod trace;

@@ -3,6 +3,7 @@
 pub mod atomic;
 #[cfg(target_os = "none")]
 pub mod critical;
+pub mod events;
 #[cfg(target_os = "none")]
 mod guard;
 #[cfg(not(target_os = "none"))]

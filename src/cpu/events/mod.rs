@@ -1,0 +1,16 @@
+//! Where the runtime records what it does while a trace is on.
+//!
+//! This sits on the `cpu` floor so that every floor above can record. `trace` supplies the rings
+//! and empties them.
+
+mod event;
+#[cfg(target_os = "none")]
+mod recorder;
+mod ring;
+#[cfg(test)]
+mod tests;
+
+pub use event::{Event, MAX_STACK_DEPTH, MAX_TEXT_BYTES, MAX_TEXTS, Record};
+#[cfg(target_os = "none")]
+pub use recorder::{LANES, Recorder, is_on, record, record_with, turn_off};
+pub use ring::{Ring, WhenFull};

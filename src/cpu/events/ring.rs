@@ -1,0 +1,271 @@
+//! A ring of variable-length records with one producer and one consumer.
+//!
+//! A record is a run of words: a header (kind, number of texts, length), the time, the event's
+//! numbers, each text behind its length, and then the stack. `head` and `tail` count words and
+//! never wrap.
+//!
+//! The producer alone moves `head`. Both sides move `tail`, by compare-and-swap: the consumer after
+//! it has copied a record out, and an overwriting producer before it reuses the words. A consumer
+//! that loses the race has perhaps copied torn words, and throws them away unread.
+
+use alloc::boxed::Box;
+use alloc::collections::TryReserveError;
+use alloc::vec::Vec;
+
+use super::event::{Event, MAX_ARGS, MAX_STACK_DEPTH, MAX_TEXT_BYTES, MAX_TEXTS, Record, clip};
+use crate::cpu::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use crate::cpu::atomic::{AtomicU64, AtomicUsize};
+
+const WORD: usize = size_of::<u64>();
+/// The header, the time and the event's numbers.
+const FIXED_WORDS: usize = 2 + MAX_ARGS;
+const MAX_RECORD_WORDS: usize =
+    FIXED_WORDS + MAX_TEXTS * text_words(MAX_TEXT_BYTES) + MAX_STACK_DEPTH;
+/// An overwriting producer frees this much more than it needs, to stay off its slow path.
+const SPARE_WORDS: usize = if cfg!(loom) { 0 } else { 64 };
+
+const fn text_words(bytes: usize) -> usize {
+    1 + bytes.div_ceil(WORD)
+}
+
+/// What a full ring does with a new event.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WhenFull {
+    /// Counts it, and every later one until a quarter of the ring is free: a few long gaps leave
+    /// more to read than many short ones.
+    Drop,
+    /// Discards the oldest events.
+    Overwrite,
+}
+
+/// The events of one core, on their way out.
+pub struct Ring {
+    /// The length is a power of two.
+    words: Box<[AtomicU64]>,
+    when_full: WhenFull,
+    head: AtomicUsize,
+    /// The producer may write below this without a look at `tail`.
+    limit: AtomicUsize,
+    tail: AtomicUsize,
+    /// How many events the open gap has swallowed, and when it began.
+    dropped: AtomicU64,
+    dropped_since: AtomicU64,
+}
+
+impl Ring {
+    /// The smallest ring, in bytes: a quarter of it holds the largest record.
+    pub const MIN_BYTES: usize = (4 * MAX_RECORD_WORDS * WORD).next_power_of_two();
+
+    /// A ring of `bytes`, rounded down to a power of two but at least [`Self::MIN_BYTES`].
+    pub fn new(bytes: usize, when_full: WhenFull) -> Result<Self, TryReserveError> {
+        Self::with_words((1 << bytes.max(Self::MIN_BYTES).ilog2()) / WORD, when_full)
+    }
+
+    pub(super) fn with_words(len: usize, when_full: WhenFull) -> Result<Self, TryReserveError> {
+        assert!(len.is_power_of_two());
+        let mut words = Vec::new();
+        words.try_reserve_exact(len)?;
+        words.resize_with(len, || AtomicU64::new(0));
+        Ok(Self {
+            words: words.into_boxed_slice(),
+            when_full,
+            head: AtomicUsize::new(0),
+            limit: AtomicUsize::new(len),
+            tail: AtomicUsize::new(0),
+            dropped: AtomicU64::new(0),
+            dropped_since: AtomicU64::new(0),
+        })
+    }
+
+    /// Appends an event that has neither texts nor a stack. Only the producer may call this.
+    #[inline(always)]
+    pub fn push(&self, event: Event, time: u64) {
+        if let Some(cursor) = self.reserve(FIXED_WORDS, time) {
+            self.commit(cursor.begin(event, time), event, 0);
+        }
+    }
+
+    /// Appends an event with its texts and stack. Only the producer may call this.
+    #[inline(always)]
+    pub fn push_with<const TEXTS: usize>(
+        &self,
+        event: Event,
+        time: u64,
+        texts: [&str; TEXTS],
+        stack: impl Iterator<Item = usize>,
+    ) {
+        const { assert!(TEXTS <= MAX_TEXTS) };
+        let texts = texts.map(clip);
+        let text_words: usize = texts.iter().map(|text| text_words(text.len())).sum();
+        if let Some(cursor) = self.reserve(FIXED_WORDS + text_words + MAX_STACK_DEPTH, time) {
+            let mut cursor = cursor.begin(event, time);
+            texts.into_iter().for_each(|text| cursor.put_text(text));
+            stack
+                .take(MAX_STACK_DEPTH)
+                .for_each(|pc| cursor.put(pc as u64));
+            self.commit(cursor, event, TEXTS);
+        }
+    }
+
+    #[inline(always)]
+    fn reserve(&self, words: usize, time: u64) -> Option<Cursor<'_>> {
+        let fits = self.head.load(Relaxed) + words <= self.limit.load(Relaxed);
+        (fits || self.make_room(words, time)).then(|| self.cursor())
+    }
+
+    #[inline(always)]
+    fn cursor(&self) -> Cursor<'_> {
+        let start = self.head.load(Relaxed);
+        Cursor {
+            words: &self.words,
+            start,
+            end: start,
+        }
+    }
+
+    #[inline(always)]
+    fn commit(&self, cursor: Cursor<'_>, event: Event, texts: usize) {
+        let header = u64::from(event.kind())
+            | (texts as u64) << 8
+            | ((cursor.end - cursor.start) as u64) << 16;
+        word(cursor.words, cursor.start).store(header, Relaxed);
+        self.head.store(cursor.end, Release);
+    }
+
+    #[cold]
+    fn make_room(&self, words: usize, time: u64) -> bool {
+        let (head, capacity) = (self.head.load(Relaxed), self.words.len());
+        let mut tail = self.tail.load(Acquire);
+        if self.when_full == WhenFull::Overwrite {
+            while tail + capacity - head < words + SPARE_WORDS {
+                let next = tail + self.len_at(tail);
+                let evicted = self.tail.compare_exchange(tail, next, AcqRel, Acquire);
+                tail = evicted.map_or_else(|consumed| consumed, |_| next);
+            }
+        }
+
+        let dropped = self.dropped.load(Relaxed);
+        let needed = if dropped == 0 {
+            words
+        } else {
+            (FIXED_WORDS + words).max(capacity / 4)
+        };
+        if tail + capacity - head < needed {
+            if dropped == 0 {
+                self.dropped_since.store(time, Relaxed);
+            }
+            self.dropped.store(dropped + 1, Relaxed);
+            self.limit.store(head, Relaxed);
+            return false;
+        }
+        self.limit.store(tail + capacity, Relaxed);
+        if let Some((lost, since)) = self.close_gap() {
+            self.commit(self.cursor().begin(lost, since), lost, 0);
+        }
+        true
+    }
+
+    /// The event for the gap that is still open, and its time. Only the producer may call this, or
+    /// the consumer once the producer has stopped.
+    pub fn close_gap(&self) -> Option<(Event, u64)> {
+        let count = self.dropped.swap(0, Relaxed);
+        (count > 0).then(|| (Event::Lost { count }, self.dropped_since.load(Relaxed)))
+    }
+
+    /// Whether the producer has reused the words of its first events.
+    pub fn has_overwritten(&self) -> bool {
+        self.when_full == WhenFull::Overwrite && self.limit.load(Relaxed) > self.words.len()
+    }
+
+    /// A mark behind the newest record, for [`pop`](Self::pop).
+    pub fn end(&self) -> usize {
+        self.head.load(Acquire)
+    }
+
+    /// Moves the oldest record before the mark `end` into `record`; false if there is none.
+    pub fn pop(&self, end: usize, record: &mut Record) -> bool {
+        let mut copy = heapless::Vec::<u64, MAX_RECORD_WORDS>::new();
+        loop {
+            let tail = self.tail.load(Acquire);
+            if tail >= end {
+                return false;
+            }
+            let next = tail + self.len_at(tail).min(MAX_RECORD_WORDS);
+            copy.clear();
+            copy.extend((tail..next).map(|index| word(&self.words, index).load(Relaxed)));
+            if self
+                .tail
+                .compare_exchange(tail, next, AcqRel, Relaxed)
+                .is_ok()
+            {
+                return unpack(&copy, record).is_some();
+            }
+        }
+    }
+
+    fn len_at(&self, index: usize) -> usize {
+        usize::from((word(&self.words, index).load(Relaxed) >> 16) as u16)
+    }
+}
+
+#[inline(always)]
+fn word(words: &[AtomicU64], index: usize) -> &AtomicU64 {
+    // SAFETY: `words` is a ring's, so its length is a power of two and the index is below it.
+    unsafe { words.get_unchecked(index & (words.len() - 1)) }
+}
+
+/// A record that is being written.
+struct Cursor<'a> {
+    words: &'a [AtomicU64],
+    start: usize,
+    end: usize,
+}
+
+impl Cursor<'_> {
+    /// Leaves room for the header, which needs the final length.
+    #[inline(always)]
+    fn begin(mut self, event: Event, time: u64) -> Self {
+        self.end += 1;
+        self.put(time);
+        event.for_each_arg(|arg| self.put(arg));
+        self
+    }
+
+    #[inline(always)]
+    fn put(&mut self, value: u64) {
+        word(self.words, self.end).store(value, Relaxed);
+        self.end += 1;
+    }
+
+    #[inline]
+    fn put_text(&mut self, text: &[u8]) {
+        self.put(text.len() as u64);
+        let (whole, rest) = text.as_chunks();
+        whole
+            .iter()
+            .for_each(|&bytes| self.put(u64::from_le_bytes(bytes)));
+        if !rest.is_empty() {
+            self.put(
+                rest.iter()
+                    .rfold(0, |word, &byte| word << 8 | u64::from(byte)),
+            );
+        }
+    }
+}
+
+fn unpack(words: &[u64], record: &mut Record) -> Option<()> {
+    let mut words = words.iter().copied();
+    let [kind, texts, ..] = words.next()?.to_le_bytes();
+    let time = words.next()?;
+    record.reset(Event::read(kind, || words.next())?, time);
+    record.texts.resize_default(texts.into()).ok()?;
+    for text in &mut record.texts {
+        let len = words.next()? as usize;
+        for word in words.by_ref().take(len.div_ceil(WORD)) {
+            text.extend_from_slice(&word.to_le_bytes()).ok()?;
+        }
+        text.truncate(len);
+    }
+    record.stack.extend(words);
+    Some(())
+}

@@ -1,0 +1,4 @@
+//! Execution traces.
+
+#[doc(hidden)]
+pub mod wire;
