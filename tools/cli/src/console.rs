@@ -11,6 +11,7 @@ use anyhow::Result;
 
 use crate::elf::Elf;
 use crate::symbols::Frame;
+use crate::trace::Collector;
 
 /// Enough of a line's end to hold an address and the blanks that a terminal's log pads it with.
 const TAIL_BYTES: usize = 256;
@@ -20,6 +21,7 @@ pub struct Console<'a> {
     elf: &'a Elf,
     out: &'a mut (dyn Write + Send),
     lines: Lines,
+    traces: Option<Collector<'a>>,
 }
 
 impl<'a> Console<'a> {
@@ -29,21 +31,40 @@ impl<'a> Console<'a> {
         trace: Option<&Path>,
         out: &'a mut (dyn Write + Send),
     ) -> Result<Self> {
-        anyhow::ensure!(trace.is_none(), "traces cannot be saved yet");
+        let traces = trace.map(|path| Collector::new(elf, path)).transpose()?;
         let lines = Lines::default();
-        Ok(Self { elf, out, lines })
+        Ok(Self {
+            elf,
+            out,
+            lines,
+            traces,
+        })
     }
 
     /// Takes the next bytes of the stream.
     pub fn feed(&mut self, bytes: &[u8]) -> Result<()> {
-        self.show(bytes)
+        let Some(traces) = &mut self.traces else {
+            return self.show(bytes);
+        };
+        let mut text = Vec::new();
+        traces.filter(bytes, &mut text);
+        self.show(&text)
     }
 
     /// Ends the stream.
     pub fn finish(mut self) -> Result<()> {
+        let mut held_back = Vec::new();
+        let saved = self
+            .traces
+            .take()
+            .map(|traces| traces.finish(&mut held_back));
+        self.show(&held_back)?;
         // The last line of a log may lack its newline.
         if self.lines.address().is_some() {
             self.show(b"\n")?;
+        }
+        if saved.transpose()?.is_some_and(|reports| reports.is_empty()) {
+            eprintln!("trace: none was saved, since the console's output held none");
         }
         Ok(())
     }

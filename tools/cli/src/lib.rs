@@ -11,6 +11,7 @@ pub mod run;
 pub mod size;
 pub mod symbols;
 mod terminal;
+pub mod trace;
 
 use std::process::ExitCode;
 
@@ -26,6 +27,8 @@ pub enum Command {
     Image(image::Args),
     /// Show what the kernel would find in a device tree
     Probe(probe::Args),
+    /// Convert a saved trace for Perfetto or pprof
+    Trace(trace::Args),
 }
 
 impl Command {
@@ -33,6 +36,7 @@ impl Command {
     pub fn execute(self) -> Result<ExitCode> {
         match self {
             Self::Run(args) => run::execute(*args),
+            Self::Trace(args) => trace::execute(args),
             Self::Image(args) => image::execute(args),
             Self::Probe(args) => probe::execute(args),
         }

@@ -5,3 +5,4 @@
 
 mod harness;
 mod runner;
+mod trace;

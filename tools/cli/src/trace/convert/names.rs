@@ -1,0 +1,123 @@
+//! Texts, stacks and goroutines' names, as Go's tools should show them.
+
+use std::collections::HashMap;
+
+use gobare::trace::wire::WireEvent;
+
+use crate::symbols::Frame;
+use crate::trace::go::Writer;
+use crate::trace::recording::Recording;
+
+/// Gives the calls at a code address, innermost first.
+pub type Resolve<'a> = dyn Fn(u64) -> Vec<Frame> + Send + 'a;
+
+/// Turns the recording's ids into the file's, and does the work for each only once.
+pub struct Names<'a> {
+    recording: &'a Recording,
+    resolve: &'a Resolve<'a>,
+    calls: HashMap<u64, Vec<Frame>>,
+    texts: HashMap<u64, u64>,
+    stacks: HashMap<(u64, bool), u64>,
+    entries: HashMap<([u64; 3], u64, u64), u64>,
+}
+
+impl<'a> Names<'a> {
+    pub fn new(recording: &'a Recording, resolve: &'a Resolve<'a>) -> Self {
+        let (calls, texts, stacks, entries) = Default::default();
+        Self {
+            recording,
+            resolve,
+            calls,
+            texts,
+            stacks,
+            entries,
+        }
+    }
+
+    pub fn text(&mut self, out: &mut Writer, id: u64) -> u64 {
+        *self
+            .texts
+            .entry(id)
+            .or_insert_with(|| out.string(self.recording.text(id)))
+    }
+
+    /// A stack that ends in the runtime, cut back to the call that the program made.
+    pub fn calling_stack(&mut self, out: &mut Writer, id: u64) -> u64 {
+        self.stack(out, id, true)
+    }
+
+    /// A stack that ends wherever an interrupt found it.
+    pub fn interrupted_stack(&mut self, out: &mut Writer, id: u64) -> u64 {
+        self.stack(out, id, false)
+    }
+
+    fn stack(&mut self, out: &mut Writer, id: u64, cut_back: bool) -> u64 {
+        if id == 0 {
+            return 0;
+        }
+        if let Some(&known) = self.stacks.get(&(id, cut_back)) {
+            return known;
+        }
+        let frames = self.frames(id);
+        // The outermost frame may come to name the goroutine, so the runtime's trampoline goes.
+        let end = frames
+            .iter()
+            .rposition(is_programs)
+            .map_or(frames.len(), |last| last + 1);
+        let start = frames.iter().position(is_programs).filter(|_| cut_back);
+        let stack = out.stack(&frames[start.unwrap_or(0).saturating_sub(1)..end]);
+        self.stacks.insert((id, cut_back), stack);
+        stack
+    }
+
+    /// The one-frame stack that names the goroutine of a `Create` or `Exists` event. Go groups
+    /// goroutines by name, so one without a name of its own is named after where it was started.
+    pub fn entry(&mut self, out: &mut Writer, wire: WireEvent, line: u64) -> u64 {
+        let key = (wire.texts, wire.stack, line);
+        if let Some(&known) = self.entries.get(&key) {
+            return known;
+        }
+        let [name, file, _] = wire.texts.map(|id| self.recording.text(id));
+        let place = format!("{}:{line}", file.rsplit(['/', '\\']).next().unwrap_or(file));
+        let function = match (name, self.frames(wire.stack).into_iter().find(is_programs)) {
+            ("", Some(creator)) => format!("{} ({place})", creator.function),
+            ("", None) => place,
+            (name, _) => name.into(),
+        };
+        let entry = out.stack(&[Frame {
+            function,
+            file: Some(file.into()),
+            line: Some(line as u32),
+        }]);
+        self.entries.insert(key, entry);
+        entry
+    }
+
+    fn frames(&mut self, id: u64) -> Vec<Frame> {
+        let mut frames = Vec::new();
+        for &pc in self.recording.stack(id) {
+            let calls = self.calls.entry(pc).or_insert_with(|| (self.resolve)(pc));
+            frames.extend_from_slice(calls);
+            if calls.is_empty() {
+                frames.push(Frame {
+                    function: format!("{pc:#x}"),
+                    file: None,
+                    line: None,
+                });
+            }
+        }
+        frames
+    }
+}
+
+/// Whether a frame is the program's own, not the runtime's or the standard library's.
+fn is_programs(frame: &Frame) -> bool {
+    const LIBRARIES: [&str; 5] = ["gobare::", "core::", "alloc::", "lock_api::", "__rust"];
+    let name = frame.function.trim_start_matches(['<', '&']);
+    // In `<T as Trait>::method` with a bare `T`, only the trait tells where the code is from.
+    let path = match name.split_once(" as ") {
+        Some((implementor, of_trait)) if !implementor.contains("::") => of_trait,
+        _ => name,
+    };
+    frame.file.is_some() && !LIBRARIES.iter().any(|library| path.starts_with(library))
+}

@@ -1,0 +1,158 @@
+//! The state of things when a trace begins.
+//!
+//! The guest does not stop the world to describe it. But the first event that mentions a goroutine
+//! or a core's P shows the state that it was in, and the list of goroutines covers the rest.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use gobare::trace::wire::{Event, WireEvent};
+
+use super::model::Model;
+use super::names::Names;
+use crate::trace::go::GoEvent;
+use crate::trace::recording::Recording;
+
+/// What an event shows about a goroutine's state before it. On a tie the first listed came first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Before {
+    Unborn,
+    Blocking(u8),
+    Running(u8),
+    Waiting,
+    Runnable,
+}
+
+fn shown_by(event: Event, core: u8) -> impl Iterator<Item = (u64, Before)> {
+    let running = |g| (g, Before::Running(core));
+    let (first, second) = match event {
+        Event::Create { g, parent, .. } => ((g, Before::Unborn), Some(running(parent))),
+        Event::Start { g } => ((g, Before::Runnable), None),
+        Event::Unblock { g } => ((g, Before::Waiting), None),
+        Event::BlockingExit { g } => ((g, Before::Blocking(core)), None),
+        Event::Block { g }
+        | Event::Preempt { g }
+        | Event::Yield { g }
+        | Event::End { g }
+        | Event::BlockingEnter { g }
+        | Event::Sample { g }
+        | Event::TaskBegin { g, .. }
+        | Event::TaskEnd { g, .. }
+        | Event::RegionBegin { g, .. }
+        | Event::RegionEnd { g, .. }
+        | Event::Log { g, .. } => (running(g), None),
+        _ => (running(0), None),
+    };
+    [first].into_iter().chain(second).filter(|&(g, _)| g != 0)
+}
+
+#[derive(Default)]
+struct Survey {
+    /// Each goroutine's first mention, with its time.
+    first: HashMap<u64, (u64, Before)>,
+    /// The `Exists` event of each older goroutine, or else its `Create`, with the line.
+    listed: BTreeMap<u64, (WireEvent, u64)>,
+    /// The P that each core had, for the cores that took or gave up any.
+    held: BTreeMap<u8, Option<u8>>,
+    moved_ps: BTreeSet<u8>,
+    /// The cores that ran goroutines, each with the time of its first switch.
+    busy: BTreeMap<u8, u64>,
+    first_loss: Option<u64>,
+}
+
+impl Survey {
+    fn add(&mut self, core: u8, wire: WireEvent, complete_from: u64) {
+        match wire.event {
+            Event::Exists { g, line } => drop(self.listed.insert(g, (wire, line))),
+            Event::Create { g, line, .. } if wire.time < complete_from => {
+                self.listed.entry(g).or_insert((wire, line));
+            }
+            _ if wire.time < complete_from => return,
+            Event::ProcStart { p } | Event::ProcStop { p } => {
+                let had_it = matches!(wire.event, Event::ProcStop { .. });
+                self.held.entry(core).or_insert(had_it.then_some(p as u8));
+                self.moved_ps.insert(p as u8);
+            }
+            Event::Lost { .. } => {
+                self.first_loss = Some(
+                    self.first_loss
+                        .map_or(wire.time, |first| first.min(wire.time)),
+                )
+            }
+            _ => {}
+        }
+        for (g, before) in shown_by(wire.event, core) {
+            let first = self.first.entry(g).or_insert((wire.time, before));
+            *first = (wire.time, before).min(*first);
+            let switched = match before {
+                Before::Runnable => wire.time,
+                Before::Running(_) => u64::MAX,
+                _ => continue,
+            };
+            let first_switch = self.busy.entry(core).or_insert(switched);
+            *first_switch = switched.min(*first_switch);
+        }
+    }
+}
+
+/// Tells `model` of the goroutines that are older than the trace, and of who holds which P.
+pub fn introduce(recording: &Recording, model: &mut Model, names: &mut Names<'_>) {
+    let mut survey = Survey::default();
+    for (core, events) in recording.streams() {
+        events.for_each(|wire| survey.add(core, wire, recording.complete_from));
+    }
+    let Survey {
+        first,
+        listed,
+        mut held,
+        moved_ps,
+        busy,
+        first_loss,
+    } = survey;
+
+    // Go names a goroutine when it is created, so an older one is created at the very start.
+    for (&g, &(wire, line)) in listed.range(1..) {
+        let is_listed = matches!(wire.event, Event::Exists { .. });
+        let reason = names.text(&mut model.out, wire.texts[2]);
+        let is_waiting = match first.get(&g) {
+            Some((_, Before::Unborn)) => continue,
+            Some(&(_, before)) => before == Before::Waiting,
+            None if is_listed => reason != 0,
+            None => continue,
+        };
+        let entry = names.entry(&mut model.out, wire, line);
+        model.create_older(
+            g,
+            entry,
+            is_waiting.then_some(GoEvent::GoBlock { reason, stack: 0 }),
+        );
+    }
+
+    // A busy core that never took or gave up a P had one all along, and no other core used it.
+    let mut unmoved = (0..=u8::MAX).filter(|p| !moved_ps.contains(p));
+    for &core in busy.keys() {
+        held.entry(core).or_insert_with(|| unmoved.next());
+    }
+    for (&core, &p) in &held {
+        p.into_iter().for_each(|p| model.take_p(core, p));
+    }
+
+    // After a loss, a goroutine that is not on the list may be one whose creation was lost.
+    let is_older = |g, time| listed.contains_key(&g) || first_loss.is_none_or(|loss| time < loss);
+    let mut older: Vec<_> = first
+        .iter()
+        .filter(|&(&g, &(time, _))| is_older(g, time))
+        .collect();
+    older.retain(|(_, (_, before))| *before != Before::Unborn);
+    older.sort_by_key(|&(&g, &(time, _))| (time, g));
+    for (&g, &(time, before)) in older {
+        model.assume(g, before == Before::Waiting);
+        if let Before::Running(core) | Before::Blocking(core) = before
+            && busy
+                .get(&core)
+                .is_none_or(|&first_switch| time <= first_switch)
+            && model.is_vacant(core)
+        {
+            model.resume_older(core, g, matches!(before, Before::Blocking(_)));
+        }
+    }
+}
