@@ -11,6 +11,8 @@ mod error;
 mod memory;
 mod power;
 mod registers;
+#[cfg(all(test, not(loom)))]
+mod tests;
 mod tree;
 mod uart;
 

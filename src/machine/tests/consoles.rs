@@ -1,0 +1,129 @@
+//! Choosing the console, and the UARTs that no emulated board has, over plain memory.
+
+use core::cell::Cell;
+use core::ptr::NonNull;
+
+use super::builder::Tree;
+use crate::machine::{ConsoleDescription, DeviceTree, Uart};
+
+const UART: &str = "/soc/serial@7e201000";
+
+fn find(tree: &Tree) -> Result<ConsoleDescription, String> {
+    let blob = tree.blob();
+    ConsoleDescription::find(DeviceTree::new(&blob).unwrap()).map_err(|error| error.to_string())
+}
+
+fn with_model(compatible: &str) -> Tree {
+    Tree::machine().text(&format!("{UART}/compatible"), compatible)
+}
+
+/// Opens the tree's console over memory in which every word is `fill`.
+fn open(tree: &Tree, registers: &[Cell<u32>; 0x100], fill: u32) -> Uart {
+    registers.iter().for_each(|register| register.set(fill));
+    // SAFETY: the cells are as large as a port and outlive the tests' use of the UART.
+    unsafe {
+        Uart::open(&find(tree).unwrap(), &mut |_, _| {
+            NonNull::from(registers).cast()
+        })
+    }
+}
+
+#[test]
+fn without_a_stdout_path_the_alias_or_any_uart_serves() {
+    let tree = (Tree::machine()
+        .without("/chosen")
+        .text("/soc/second/compatible", "ns16550a"))
+    .cells("/soc/second/reg", &[0x7e00_0000, 8])
+    .text("/aliases/serial0", "/soc/second");
+    assert_eq!(find(&tree).unwrap().driver.name(), "16550");
+    assert_eq!(
+        find(&tree.without("/aliases")).unwrap().driver.name(),
+        "PL011"
+    );
+}
+
+#[test]
+fn a_console_that_cannot_be_used_says_why() {
+    for (tree, message) in [
+        (
+            with_model("acme,uart\0acme,old"),
+            "no driver for the console `acme,uart`",
+        ),
+        (
+            Tree::machine().text("/chosen/stdout-path", "serial9"),
+            "`stdout-path`",
+        ),
+        (
+            Tree::machine().cells(&format!("{UART}/reg-shift"), &[40]),
+            "`reg-shift`",
+        ),
+        (
+            Tree::machine().cells(&format!("{UART}/reg"), &[0x7e20_1001, 8]),
+            "`reg`",
+        ),
+    ] {
+        let error = find(&tree).unwrap_err();
+        assert!(error.contains(message), "{error}");
+    }
+}
+
+#[test]
+fn a_console_behind_an_unknown_controller_is_polled() {
+    let tree = (Tree::machine()
+        .cells("/soc/interrupt-parent", &[2])
+        .cells("/gpc/phandle", &[2]))
+    .text("/gpc/compatible", "acme,wakeup")
+    .cells("/gpc/interrupt-controller", &[])
+    .cells("/gpc/#interrupt-cells", &[3]);
+    assert_eq!(find(&tree).unwrap().interrupt, None);
+}
+
+#[test]
+fn a_designware_uart_follows_reg_shift_and_reg_io_width() {
+    let registers = [const { Cell::new(0) }; 0x100];
+    for (shift, width, untouched) in [(2, 4, 0), (2, 1, 0x7700), (3, 4, 0)] {
+        let tree = (with_model("rockchip,rk3399-uart\0snps,dw-apb-uart"))
+            .cells(&format!("{UART}/reg-shift"), &[shift])
+            .cells(&format!("{UART}/reg-io-width"), &[width]);
+        let uart = open(&tree, &registers, 0x7700);
+        let register = |number: usize| &registers[(number << shift) / 4];
+        assert!(!uart.try_write(b'x') && uart.try_read().is_none() && !uart.is_drained());
+
+        register(5).set(0x61);
+        assert!(uart.try_write(b'x') && uart.is_drained());
+        assert_eq!(register(0).get(), untouched | u32::from(b'x'));
+        assert_eq!(uart.try_read(), Some(b'x'));
+        uart.listen(false, true);
+        assert_eq!(register(1).get(), untouched | 2);
+    }
+}
+
+#[test]
+fn an_imx_uart_is_driven_without_disturbing_its_set_up() {
+    let registers = [const { Cell::new(0) }; 0x100];
+    let register = |offset: usize| &registers[offset / 4];
+    let uart = open(
+        &with_model("fsl,imx8mm-uart\0fsl,imx6q-uart"),
+        &registers,
+        0x4010,
+    );
+    assert_eq!(
+        [register(0x80).get(), register(0x84).get()],
+        [0x4011, 0x4017]
+    );
+    assert!(!uart.try_write(b'x') && uart.try_read().is_none() && !uart.is_drained());
+
+    register(0xb4).set(0);
+    register(0x98).set(0b1001);
+    register(0).set(0x8000 | u32::from(b'y'));
+    assert!(uart.try_write(b'x') && uart.is_drained());
+    assert_eq!(
+        (register(0x40).get(), uart.try_read()),
+        (b'x'.into(), Some(b'y'))
+    );
+    uart.listen(true, true);
+    assert_eq!(
+        [register(0x80).get(), register(0x8c).get()],
+        [0x4051, 0x4011]
+    );
+}

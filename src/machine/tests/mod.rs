@@ -1,0 +1,7 @@
+//! Host tests, on trees built here.
+
+mod builder;
+mod consoles;
+mod damage;
+mod description;
+mod nodes;
