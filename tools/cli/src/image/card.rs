@@ -80,18 +80,46 @@ fn fill_partition(partition: &mut [u8], files: &[BootFile]) -> io::Result<()> {
         .bytes_per_cluster(SECTOR as u32)
         .volume_label(*b"GOBARE     ");
     fatfs::format_volume(Cursor::new(&mut *partition), format)?;
-    let volume = FileSystem::new(
-        Cursor::new(partition),
-        FsOptions::new().time_provider(&Epoch),
-    )?;
-    for BootFile { name, contents } in files {
-        let name = name.as_str();
+
+    let options = FsOptions::new().time_provider(&Epoch);
+    let volume = FileSystem::new(Cursor::new(&mut *partition), options)?;
+    for name in files.iter().map(|file| file.name.as_str()) {
         for (end, _) in name.match_indices('/') {
             volume.root_dir().create_dir(&name[..end])?;
         }
-        volume.root_dir().create_file(name)?.write_all(contents)?;
     }
+    volume.unmount()?;
+    mend_folders(partition);
+
+    let volume = FileSystem::new(Cursor::new(partition), options)?;
+    for BootFile { name, contents } in files {
+        let mut file = volume.root_dir().create_file(name.as_str())?;
+        file.write_all(contents)?;
+    }
+    // Counting the free clusters has the count stored.
+    volume.stats()?;
     volume.unmount()
+}
+
+/// Mends every folder of a volume that holds no files yet.
+///
+/// A folder must start with its `.` and `..` entries, and `..` must call the root cluster 0. fatfs
+/// 0.3 puts a long name before each and gives the root's real cluster, which fsck takes for damage.
+fn mend_folders(partition: &mut [u8]) {
+    const DELETED: u8 = 0xe5;
+    const ROOT_CLUSTER: [u8; 2] = 2u16.to_le_bytes();
+    for sector in partition.chunks_exact_mut(SECTOR) {
+        if let [first, second, third, fourth, ..] = sector.as_chunks_mut::<32>().0
+            && second.starts_with(b".          ")
+            && fourth.starts_with(b"..         ")
+        {
+            (*first, *second) = (*second, *fourth);
+            (third[0], fourth[0]) = (DELETED, DELETED);
+            if second[20..22] == [0, 0] && second[26..28] == ROOT_CLUSTER {
+                second[26..28].fill(0);
+            }
+        }
+    }
 }
 
 /// Dates every file at FAT's first day, so that the same input gives the same card.

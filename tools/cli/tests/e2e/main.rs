@@ -4,5 +4,6 @@
 //! `gobare_cli::install` for it.
 
 mod harness;
+mod probe;
 mod runner;
 mod trace;

@@ -1,6 +1,7 @@
 //! Builds guests and starts the host tool.
 
 mod session;
+mod trees;
 
 use std::collections::BTreeSet;
 use std::env;
@@ -13,6 +14,7 @@ use gobare_cli::install::{self, TARGET};
 use gobare_cli::process::{self, CommandExt};
 
 pub use session::{Finished, Session};
+pub use trees::{compile_tree, linux_tree};
 
 const GOBARE: &str = env!("CARGO_BIN_EXE_gobare");
 

@@ -1,0 +1,45 @@
+//! Device trees for tests.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use gobare_cli::install;
+use gobare_cli::process::CommandExt;
+use tempfile::{NamedTempFile, TempPath};
+
+/// Linux's tree for a board, from the folder in `LINUX_DTBS`. Without that, says that the test is
+/// skipped.
+pub fn linux_tree(name: &str) -> Option<PathBuf> {
+    let Some(folder) = env::var_os("LINUX_DTBS") else {
+        // Written directly, because the harness hides what a passing test prints.
+        writeln!(
+            io::stderr(),
+            "skipped: set LINUX_DTBS to a folder with Linux's {name}.dtb"
+        )
+        .unwrap();
+        return None;
+    };
+    Some(
+        super::root()
+            .join(Path::new(&folder))
+            .join(format!("{name}.dtb")),
+    )
+}
+
+/// Compiles device tree source.
+pub fn compile_tree(source: &str) -> TempPath {
+    let [input, output] = [(); 2].map(|()| NamedTempFile::new().unwrap().into_temp_path());
+    fs::write(&input, source).unwrap();
+    dtc()
+        .args(["-I", "dts", "-O", "dtb", "-o"])
+        .args([&output, &input])
+        .text()
+        .unwrap();
+    output
+}
+
+fn dtc() -> Command {
+    Command::new(install::system("dtc", "device-tree-compiler").unwrap())
+}
