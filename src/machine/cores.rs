@@ -2,7 +2,7 @@
 
 use heapless::Vec;
 
-use super::{DeviceTree, Error, MAX_CORES, Node};
+use super::{DeviceTree, Error, MAX_CORES, Node, Property};
 
 /// One core.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,7 +21,7 @@ pub enum Start {
     Psci,
     /// It waits for an entry address in the word at this physical address.
     SpinTable(u64),
-    /// By no method known here, so it is of use only if it is the one that boots.
+    /// By a method that is unknown or not set up, so it is of use only if it is the one that boots.
     Unsupported,
 }
 
@@ -51,7 +51,7 @@ pub(super) fn read(
             .ok_or(node.bad("reg"))?;
         cores.extend([Core {
             mpidr,
-            start: start(node, has_psci)?,
+            start: start(node, has_psci),
         }]);
     }
     if cores.is_empty() {
@@ -60,15 +60,13 @@ pub(super) fn read(
     Ok((cores, nodes.count()))
 }
 
-fn start(node: Node<'_>, has_psci: bool) -> Result<Start, Error<'_>> {
+fn start(node: Node<'_>, has_psci: bool) -> Start {
     match node.string("enable-method") {
-        Some("psci") if has_psci => Ok(Start::Psci),
-        Some("spin-table") => (node
-            .property("cpu-release-addr")
-            .and_then(|word| word.as_u64()))
-        .filter(|address| address.is_multiple_of(8))
-        .map(Start::SpinTable)
-        .ok_or(node.bad("cpu-release-addr")),
-        _ => Ok(Start::Unsupported),
+        Some("psci") if has_psci => Start::Psci,
+        // Some trees leave the address out, or zero, for boot firmware to fill in.
+        Some("spin-table") => (node.property("cpu-release-addr").and_then(Property::as_u64))
+            .filter(|&address| address != 0 && address.is_multiple_of(8))
+            .map_or(Start::Unsupported, Start::SpinTable),
+        _ => Start::Unsupported,
     }
 }

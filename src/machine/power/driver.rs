@@ -74,7 +74,7 @@ impl Power {
             }
             _ => {
                 return Err(Error::Hardware(
-                    "its enable-method is neither psci nor spin-table",
+                    "the device tree gives neither PSCI nor a spin table for it",
                 ));
             }
         };

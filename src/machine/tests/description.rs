@@ -69,6 +69,12 @@ fn each_core_has_its_own_start_method() {
             [Start::Psci, Start::SpinTable(0xe0), Start::Unsupported]
         );
     });
+    check(
+        tree.clone().cells("/cpus/cpu@1/cpu-release-addr", &[0, 0]),
+        |machine| {
+            assert_eq!(starts(machine)[1], Start::Unsupported);
+        },
+    );
     check(tree.without("/psci"), |machine| {
         assert_eq!(starts(machine)[0], Start::Unsupported)
     });
@@ -157,10 +163,6 @@ fn a_fault_is_named() {
         (
             machine().cells("/cpus/cpu@1/reg", &[0]),
             "`cpu@1` has no valid `reg`",
-        ),
-        (
-            machine().text("/cpus/cpu@0/enable-method", "spin-table"),
-            "`cpu-release-addr`",
         ),
         (
             machine().text("/psci/method", "svc"),
