@@ -5,6 +5,8 @@ pub mod console;
 pub mod elf;
 pub mod image;
 pub mod install;
+pub mod monitor;
+pub mod new;
 pub mod probe;
 pub mod process;
 pub mod run;
@@ -23,6 +25,10 @@ use anyhow::Result;
 pub enum Command {
     /// Boot a program or its tests in QEMU (the Cargo runner)
     Run(Box<run::Args>),
+    /// Create a firmware project
+    New(new::Args),
+    /// Show a real board's console, with backtraces resolved and traces saved
+    Monitor(monitor::Args),
     /// Write a program as a raw Image, a board's boot files or an SD-card image
     Image(image::Args),
     /// Show what the kernel would find in a device tree
@@ -37,6 +43,8 @@ impl Command {
         match self {
             Self::Run(args) => run::execute(*args),
             Self::Trace(args) => trace::execute(args),
+            Self::New(args) => new::execute(args),
+            Self::Monitor(args) => monitor::execute(args),
             Self::Image(args) => image::execute(args),
             Self::Probe(args) => probe::execute(args),
         }
