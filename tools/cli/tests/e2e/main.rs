@@ -3,7 +3,13 @@
 //! Guests come from `examples/` and `tests/programs/`. A test that needs a system package asks
 //! `gobare_cli::install` for it.
 
+mod compile_fail;
+mod debugger;
+mod guest_tests;
 mod harness;
+mod monitor;
 mod probe;
+mod reports;
 mod runner;
+mod starter;
 mod trace;

@@ -1,0 +1,65 @@
+//! `#[gobare::test]` through `cargo test`: verdicts, filters and output.
+
+use gobare_cli::install;
+
+use crate::harness::{Finished, cargo, finish};
+
+fn cargo_test(args: &[&str]) -> Finished {
+    install::essentials().unwrap();
+    let test = ["test", "--all-features", "--example", "verdicts", "--"];
+    finish(cargo().args(test).args(args))
+}
+
+#[test]
+fn each_kind_of_failure_fails_and_says_why() {
+    let run = cargo_test(&[]);
+    run.exits(101).prints(&[
+        "running 9 tests",
+        "test slow ... ignored, takes a while",
+        "---- fails::by_another_panic stdout ----",
+        "did not contain the expected text \"this\"",
+        "---- fails::by_error stdout ----",
+        "no luck",
+        "exited with status 1",
+        "---- fails::by_hanging stdout ----",
+        "timed out after 1s",
+        "---- fails::by_not_panicking stdout ----",
+        "did not panic as expected",
+        "---- fails::by_panicking stdout ----",
+        "panic: not as planned",
+        "verdicts::fails::by_panicking at tests/programs/verdicts.rs",
+        "test result: FAILED. 3 passed; 5 failed; 1 ignored; 0 measured; 0 filtered out;",
+    ]);
+    assert!(!run.stdout.contains("2 cores") && !run.stdout.contains("main ran"));
+}
+
+#[test]
+fn filters_choose_as_in_cargos_own_harness() {
+    let listed = |args: &[&str]| {
+        let run = cargo_test(&[&["--list", "--format", "terse"], args].concat());
+        run.exits(0).stdout.replace(": test\n", " ")
+    };
+    assert_eq!(listed(&["--ignored"]), "slow ");
+    assert_eq!(listed(&["--exact", "passes", "slow"]), "slow ");
+    assert_eq!(
+        listed(&["passes", "error", "--skip", "panicking"]),
+        "fails::by_error passes::cores_1 passes::cores_2 "
+    );
+}
+
+#[test]
+fn a_chosen_machine_runs_only_the_tests_that_fit_it() {
+    let args = [
+        "cores_",
+        "slow",
+        "--cores=2",
+        "--include-ignored",
+        "--nocapture",
+    ];
+    cargo_test(&args).exits(0).prints(&[
+        "test passes::cores_1 ... ignored, needs --cores 1\n",
+        "2 cores\ntest passes::cores_2 ... ok\n",
+        "test slow ... ok\n",
+        "ok. 2 passed; 0 failed; 1 ignored; 0 measured; 6 filtered out;",
+    ]);
+}
