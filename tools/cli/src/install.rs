@@ -133,7 +133,9 @@ fn provide(
     let lock = File::create(cache()?.join("install.lock"))?;
     lock.lock()?;
     if locate().is_none() {
-        eprintln!("installing {what}");
+        if allowed() {
+            eprintln!("installing {what}");
+        }
         install().with_context(|| format!("{what} is missing"))?;
     }
     locate().with_context(|| format!("{what} is still missing after its installation"))

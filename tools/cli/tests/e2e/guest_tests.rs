@@ -2,12 +2,16 @@
 
 use gobare_cli::install;
 
-use crate::harness::{Finished, cargo, finish};
+use crate::harness::{Finished, cargo, finish, gobare};
 
 fn cargo_test(args: &[&str]) -> Finished {
     install::essentials().unwrap();
     let test = ["test", "--all-features", "--example", "verdicts", "--"];
-    finish(cargo().args(test).args(args))
+    // The configured runner would relink the tool while other tests are starting it.
+    let runner = format!("{} run", gobare().get_program().display());
+    let mut cargo = cargo();
+    cargo.env("CARGO_TARGET_AARCH64_UNKNOWN_NONE_RUNNER", runner);
+    finish(cargo.args(test).args(args))
 }
 
 #[test]

@@ -7,6 +7,7 @@ mod compile_fail;
 mod debugger;
 mod guest_tests;
 mod harness;
+mod installer;
 mod monitor;
 mod probe;
 mod reports;
