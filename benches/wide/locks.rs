@@ -29,7 +29,9 @@ pub fn all() {
     for size in CROWDS {
         in_rounds(&format!("sync/wait_group/{size}"), size, || {
             let group = Arc::new(WaitGroup::new());
-            (0..size).for_each(|_| _ = group.go(|| ()));
+            for _ in 0..size {
+                group.go(|| ());
+            }
             group.wait();
         });
     }
