@@ -5,7 +5,7 @@ use alloc::vec::Vec;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
 
-use super::{CRC, Event, HAS_STACK, Header, KIND_MASK, ONE_TEXT, Stream, VERSION, varint};
+use super::{CRC, Ending, Event, HAS_STACK, Header, KIND_MASK, ONE_TEXT, Stream, VERSION, varint};
 use crate::cpu::events::MAX_TEXTS;
 
 /// Why a line gave no frame.
@@ -72,8 +72,11 @@ impl Frame {
         let mut number = || varint::take(&mut bytes);
         let (origin, frequency) = (number()?, number().filter(|&hertz| hertz > 0)?);
         let (sequence, events_before) = (number()?, number()?);
-        let (&[core, lane, is_last], entries) = bytes.split_first_chunk()?;
-        let (stream, is_last) = (Stream { core, lane }, is_last != 0);
+        let (&[core, lane, ending], entries) = bytes.split_first_chunk()?;
+        let stream = Stream { core, lane };
+        let ending = [Ending::Finished, Ending::Replaced]
+            .into_iter()
+            .find(|&known| known as u8 == ending);
         Some(Self {
             header: Header {
                 origin,
@@ -81,7 +84,7 @@ impl Frame {
                 sequence,
                 events_before,
                 stream,
-                is_last,
+                ending,
             },
             entries: entries.into(),
         })

@@ -7,8 +7,8 @@ use base64::engine::general_purpose::STANDARD_NO_PAD;
 use heapless::{String, Vec};
 
 use super::{
-    CRC, HAS_STACK, Header, MARKER, MAX_FRAME_BYTES, MAX_LINE_BYTES, ONE_TEXT, Record, Stream,
-    VERSION, varint,
+    CRC, Ending, HAS_STACK, Header, MARKER, MAX_FRAME_BYTES, MAX_LINE_BYTES, ONE_TEXT, Record,
+    Stream, VERSION, varint,
 };
 use crate::cpu::events::MAX_TEXTS;
 
@@ -110,9 +110,9 @@ impl Encoder {
     }
 
     /// Sends the open frame and the one that ends the trace.
-    pub fn finish(&mut self, send: &mut impl FnMut(&str)) {
+    pub fn finish(&mut self, ending: Ending, send: &mut impl FnMut(&str)) {
         self.flush(send);
-        self.header.is_last = true;
+        self.header.ending = Some(ending);
         self.open_frame();
         self.flush(send);
     }
@@ -124,13 +124,16 @@ impl Encoder {
             sequence,
             events_before,
             stream,
-            is_last,
+            ending,
         } = self.header;
         for number in [origin, frequency, sequence, events_before] {
             varint::put(&mut self.frame, number);
         }
-        self.frame
-            .extend([stream.core, stream.lane, is_last.into()]);
+        self.frame.extend([
+            stream.core,
+            stream.lane,
+            ending.map_or(0, |ending| ending as u8),
+        ]);
         self.last_time = 0;
     }
 

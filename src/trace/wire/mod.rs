@@ -60,6 +60,15 @@ pub struct Header {
     pub events_before: u64,
     /// Whose events these are.
     pub stream: Stream,
-    /// Whether this frame ends the trace.
-    pub is_last: bool,
+    /// How the trace ends, if this is its last frame.
+    pub ending: Option<Ending>,
+}
+
+/// What the last frame of a trace says.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    /// Everything has been sent.
+    Finished = 1,
+    /// The program has started a trace of its own in place of this one, which a boot argument began.
+    Replaced = 2,
 }

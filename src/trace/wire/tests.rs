@@ -14,7 +14,7 @@ fn encode(records: &[(Stream, Record)]) -> Vec<String> {
     for (stream, record) in records {
         encoder.push(*stream, record, &mut send);
     }
-    encoder.finish(&mut send);
+    encoder.finish(Ending::Finished, &mut send);
     lines
 }
 

@@ -4,7 +4,7 @@ use std::mem;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use gobare::trace::wire::{Frame, FrameError, VERSION};
+use gobare::trace::wire::{Ending, Frame, FrameError, VERSION};
 
 use super::convert::{Resolve, convert};
 use super::filter::Filter;
@@ -118,7 +118,7 @@ impl Traces<'_> {
                 }
                 self.current.add(frame);
                 self.progress.reach(self.current.events);
-                if self.current.is_finished() {
+                if self.current.ending().is_some() {
                     self.save_current();
                 }
             }
@@ -129,7 +129,8 @@ impl Traces<'_> {
 
     fn save_current(&mut self) {
         let recording = mem::take(&mut self.current);
-        if recording.is_empty() {
+        self.progress = Progress::new("received", None);
+        if recording.is_empty() || recording.ending() == Some(Ending::Replaced) {
             return;
         }
         let path = numbered(&self.path, self.saved.len() + 1);
@@ -145,11 +146,10 @@ impl Traces<'_> {
             damaged_frames: recording.damaged_frames,
             damaged_events: recording.damaged_events,
             inferred: converted.inferred,
-            cut_short: !recording.is_finished(),
+            cut_short: recording.ending().is_none(),
         };
         eprint!("{report}");
         self.saved.push(report);
-        self.progress = Progress::new("received", None);
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use gobare::trace::wire::{Entry, Event, Frame, Header, Stream, WireEvent};
+use gobare::trace::wire::{Ending, Entry, Event, Frame, Header, Stream, WireEvent};
 
 /// The frames of one trace, with the texts and stacks that they define.
 #[derive(Default)]
@@ -29,7 +29,7 @@ impl Recording {
     pub fn is_over_by(&self, header: &Header) -> bool {
         self.newest.is_some_and(|newest| {
             let restarted = header.sequence <= newest.sequence && !self.is_repeat(header);
-            newest.is_last || header.origin != newest.origin || restarted
+            header.origin != newest.origin || restarted
         })
     }
 
@@ -80,9 +80,9 @@ impl Recording {
         self.newest.is_none()
     }
 
-    /// Whether the frame that ends the trace has arrived.
-    pub fn is_finished(&self) -> bool {
-        self.newest.is_some_and(|newest| newest.is_last)
+    /// How the trace ended, if its last frame has arrived.
+    pub fn ending(&self) -> Option<Ending> {
+        self.newest?.ending
     }
 
     /// Each stream's core and events.

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use gobare::trace::wire::Event::{self, *};
-use gobare::trace::wire::{Encoder, MARKER, Record, Stream};
+use gobare::trace::wire::{Encoder, Ending, MARKER, Record, Stream};
 use gobare_cli::symbols::Frame;
 use gobare_cli::trace::{Collector, Report};
 use tempfile::TempDir;
@@ -56,7 +56,8 @@ impl Guest {
     }
 
     fn finish(mut self) -> String {
-        self.encoder.finish(&mut |line| self.console += line);
+        self.encoder
+            .finish(Ending::Finished, &mut |line| self.console += line);
         self.console
     }
 }
