@@ -11,6 +11,10 @@ extern crate alloc;
 #[cfg(target_os = "none")]
 mod arch;
 mod cpu;
+#[cfg(target_os = "none")]
+mod heap;
 #[doc(hidden)]
 pub mod machine;
 pub mod trace;
+#[cfg(target_os = "none")]
+mod vm;

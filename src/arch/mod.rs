@@ -3,10 +3,17 @@
 pub mod barrier;
 pub mod cache;
 pub mod counter;
+pub mod entry;
 pub mod firmware;
 pub mod frames;
 pub mod gicv3;
 pub mod interrupts;
 pub mod local;
+pub mod mmu;
+pub mod paging;
 pub mod switch;
+pub mod system_stack;
 pub mod vectors;
+pub mod zero;
+
+pub use system_stack::on_system_stack;

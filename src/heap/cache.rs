@@ -1,0 +1,132 @@
+//! Each core's free blocks, a stack of them for each class. Only the guard protects them.
+
+use core::ptr::{self, NonNull};
+use core::sync::atomic::{AtomicPtr, AtomicU32, Ordering::Relaxed};
+
+use super::central;
+use crate::cpu::{Guard, MAX_CORES, PerCore};
+use crate::vm::{self, Class, Field, Link, Need};
+
+/// The most blocks that go back to their spans in one step.
+const BATCH: usize = 128;
+
+/// Only its own core writes to a bin. Others read the count, for the statistics.
+#[repr(align(16))]
+struct Bin {
+    first: AtomicPtr<u8>,
+    count: AtomicU32,
+    /// The count at which freeing takes the slow path: 0 at first, and while blocks are poisoned.
+    limit: AtomicU32,
+}
+
+/// A power of two in size, so that finding a core's bins takes a shift.
+type Bins = [Bin; Class::COUNT.next_power_of_two()];
+
+static BINS: PerCore<Bins> = PerCore::new(
+    [const {
+        [const {
+            Bin {
+                first: AtomicPtr::new(ptr::null_mut()),
+                count: AtomicU32::new(0),
+                limit: AtomicU32::new(0),
+            }
+        }; _]
+    }; MAX_CORES],
+);
+
+impl Bin {
+    #[inline(always)]
+    fn pop(&self) -> Link {
+        let block = NonNull::new(self.first.load(Relaxed))?;
+        // SAFETY: a free block starts with a link.
+        self.first.store(unsafe { block.cast().read() }, Relaxed);
+        self.count.change(|count| count.wrapping_sub(1));
+        Some(block)
+    }
+
+    /// Gives up to `count` blocks back to their spans.
+    fn release(&self, guard: &Guard, class: Class, count: usize) {
+        // SAFETY: a bin holds free blocks of its class.
+        unsafe { central::give(guard, class, core::iter::from_fn(|| self.pop()).take(count)) };
+    }
+}
+
+/// Takes a block, if this core has one.
+#[inline(always)]
+pub fn take(guard: &Guard, class: Class) -> Link {
+    BINS.get(guard)[class.index()].pop()
+}
+
+/// Fills this core's empty bin, and takes a block from it.
+#[cold]
+pub fn refill(guard: &Guard, class: Class, need: Need) -> Link {
+    let (first, count) = central::take(guard, class, need)?;
+    let bin = &BINS.get(guard)[class.index()];
+    bin.first.store(first.as_ptr(), Relaxed);
+    bin.count.set(count as u32);
+    bin.pop()
+}
+
+/// Keeps a block for this core's next use.
+///
+/// # Safety
+///
+/// It must be of `class`, and unused from now on.
+#[inline(always)]
+pub unsafe fn give(guard: &Guard, class: Class, block: NonNull<u8>) {
+    let bin = &BINS.get(guard)[class.index()];
+    let mut count = bin.count.get();
+    if count >= bin.limit.get() {
+        // SAFETY: the caller's promise.
+        count = unsafe { make_room(class, block) };
+    }
+    // SAFETY: the block is free now.
+    unsafe { block.cast().write(bin.first.load(Relaxed)) };
+    bin.first.store(block.as_ptr(), Relaxed);
+    bin.count.set(count.wrapping_add(1));
+}
+
+/// Returns the number of blocks left in the bin.
+///
+/// # Safety
+///
+/// As for [`give`].
+#[cold]
+unsafe fn make_room(class: Class, block: NonNull<u8>) -> u32 {
+    /// How many bytes of one class a core keeps.
+    const BIN_BYTES: usize = 64 << 10;
+    // Entering again spares the fast path from keeping its own guard in memory.
+    let guard = Guard::enter();
+    let bin = &BINS.get(&guard)[class.index()];
+    let limit = (BIN_BYTES / class.size()).min(4 * BATCH);
+    if bin.count.get() as usize >= limit {
+        bin.release(&guard, class, (limit / 2).min(BATCH));
+    }
+    if vm::poisons() {
+        // SAFETY: the block is free now.
+        unsafe { block.write_bytes(vm::POISON, class.size()) };
+    } else {
+        bin.limit.set(limit as u32);
+    }
+    bin.count.get()
+}
+
+/// Whether this core's cache holds anything.
+pub fn has_cached_blocks(guard: &Guard) -> bool {
+    BINS.get(guard).iter().any(|bin| bin.count.get() > 0)
+}
+
+/// Gives some of this core's blocks back to their spans. Returns false once it has none.
+pub fn drain_step(guard: &Guard) -> bool {
+    let mut bins = Class::all().zip(BINS.get(guard));
+    bins.find(|(_, bin)| bin.count.get() > 0)
+        .map(|(class, bin)| bin.release(guard, class, BATCH))
+        .is_some()
+}
+
+/// The bytes in every core's cache.
+pub fn cached_bytes() -> usize {
+    let bins = BINS.iter().flat_map(|bins| Class::all().zip(bins));
+    bins.map(|(class, bin)| bin.count.get() as usize * class.size())
+        .sum()
+}

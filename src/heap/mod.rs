@@ -1,0 +1,147 @@
+//! The global allocator.
+//!
+//! A block of up to a page comes from the running core's cache, which trades with spans that all
+//! cores share. A larger one is a region from `vm`. Both draw on the pool that also serves stacks.
+
+mod cache;
+mod central;
+mod stats;
+
+use core::alloc::{GlobalAlloc, Layout};
+use core::ptr::{self, NonNull};
+
+pub use cache::{drain_step, has_cached_blocks};
+pub use stats::{MemStats, Report, stats};
+
+use crate::arch::zero::zero;
+use crate::cpu::Guard;
+use crate::vm::{self, Class, GRAIN, Need};
+
+/// Allocates one of the runtime's own records, which may use memory that the program is refused.
+#[inline(always)]
+pub fn allocate(guard: &Guard, layout: Layout) -> Option<NonNull<u8>> {
+    match class_of(layout) {
+        Some(class) => {
+            cache::take(guard, class).or_else(|| cache::refill(guard, class, Need::Runtime))
+        }
+        None => allocate_large(layout),
+    }
+}
+
+/// Frees a block from [`allocate`] or from the global allocator, on any core.
+///
+/// # Safety
+///
+/// The block must have been allocated with `layout`, and be unused from now on.
+#[inline(always)]
+pub unsafe fn free(guard: &Guard, block: NonNull<u8>, layout: Layout) {
+    // SAFETY: the same layout leads to the same class.
+    unsafe {
+        match class_of(layout) {
+            Some(class) => cache::give(guard, class, block),
+            None => vm::free_region(block, layout.size()),
+        }
+    }
+}
+
+/// The class whose blocks are large enough and aligned well enough, unless it takes a region.
+#[inline(always)]
+fn class_of(layout: Layout) -> Option<Class> {
+    if layout.align() <= GRAIN {
+        Class::of(layout.size())
+    } else {
+        Class::of(layout.size().max(layout.align()).next_power_of_two())
+    }
+}
+
+#[inline(never)]
+fn allocate_large(layout: Layout) -> Option<NonNull<u8>> {
+    with_caches_drained(|| vm::allocate_region(layout.size(), layout.align(), Need::Program).ok())
+}
+
+#[cold]
+fn allocate_after_refill(class: Class) -> Option<NonNull<u8>> {
+    with_caches_drained(|| {
+        let guard = Guard::enter();
+        cache::take(&guard, class).or_else(|| cache::refill(&guard, class, Need::Program))
+    })
+}
+
+/// Makes a second attempt with the frames that this core's cache was holding on to.
+#[inline(always)]
+fn with_caches_drained<T>(mut attempt: impl FnMut() -> Option<T>) -> Option<T> {
+    attempt().or_else(|| {
+        while drain_step(&Guard::enter()) {}
+        attempt()
+    })
+}
+
+struct Heap;
+
+#[global_allocator]
+static HEAP: Heap = Heap;
+
+// SAFETY: a block is at least as large and as aligned as its layout, and has one owner at a time.
+unsafe impl GlobalAlloc for Heap {
+    #[inline]
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        let block = match class_of(layout) {
+            Some(class) => {
+                let cached = cache::take(&Guard::enter(), class);
+                cached.or_else(|| allocate_after_refill(class))
+            }
+            None => allocate_large(layout),
+        };
+        block.map_or(ptr::null_mut(), NonNull::as_ptr)
+    }
+
+    #[inline]
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: every block is aligned to the grain and is a whole number of grains long.
+        unsafe {
+            let block = self.alloc(layout);
+            if !block.is_null() {
+                zero(block, layout.size().next_multiple_of(GRAIN));
+            }
+            block
+        }
+    }
+
+    #[inline]
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        // SAFETY: the caller passes a block from `alloc`, with its layout. A region is freed outside
+        // the guard, since that takes many steps.
+        unsafe {
+            let block = NonNull::new_unchecked(block);
+            match class_of(layout) {
+                Some(class) => cache::give(&Guard::enter(), class, block),
+                None => vm::free_region(block, layout.size()),
+            }
+        }
+    }
+
+    unsafe fn realloc(&self, block: *mut u8, layout: Layout, new_size: usize) -> *mut u8 {
+        // SAFETY: the caller passes a block from `alloc`, with its layout and a valid new size.
+        unsafe {
+            let new_layout = Layout::from_size_align_unchecked(new_size, layout.align());
+            match (class_of(layout), class_of(new_layout)) {
+                (Some(class), Some(new_class)) if class == new_class => return block,
+                (None, None) => {
+                    let region = NonNull::new_unchecked(block);
+                    if let Some(Ok(())) =
+                        vm::resize_region(region, layout.size(), layout.align(), new_size)
+                    {
+                        return block;
+                    }
+                }
+                _ => {}
+            }
+            let moved = self.alloc(new_layout);
+            if !moved.is_null() {
+                ptr::copy_nonoverlapping(block, moved, layout.size().min(new_size));
+                self.dealloc(block, layout);
+            }
+            moved
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! Making, growing and destroying stacks.
+
+use core::ops::Range;
+use core::ptr::NonNull;
+
+use super::PAGE;
+use super::frame::{linear, physical};
+use super::pool::Pool;
+use super::space::{Need, STEP_PAGES, Short, Space};
+use super::stack::Stack;
+use super::state::State;
+use super::tables::MAX_NEW_TABLES;
+
+/// Why a translation fault could not be served.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// The address lies in the guard below a stack.
+    Overflow { limit: usize, bounds: Range<usize> },
+    /// The stack may grow, but there is no frame for it.
+    OutOfMemory,
+    /// The address belongs to no stack.
+    NotAStack,
+}
+
+impl Space {
+    /// Makes a stack that is in use, with its top page mapped. `limit` is at least `min_size`, at
+    /// least a page and at most the highest limit.
+    #[inline(always)]
+    pub fn create(
+        &mut self,
+        min_size: usize,
+        limit: usize,
+        need: Need,
+    ) -> Result<&'static Stack, Short> {
+        self.relieve();
+        // The page, three tables and a frame of records.
+        self.secure(5, need)?;
+        let Some((stack, top)) = self.slots.take(&mut self.pool, limit) else {
+            // Only retired slots can help, and no amount of reclaiming.
+            let wanted = if self.slots.has_retired() {
+                0
+            } else {
+                usize::MAX
+            };
+            self.invalidate();
+            return Err(Short(wanted));
+        };
+        stack.reset(top, min_size, limit);
+        let page = self.pool.take();
+        self.tables.map_frame(&mut self.pool, top - PAGE, page);
+        stack.set_mapped_pages(1);
+        self.stack_pages += 1;
+        self.slots.add_resident(stack);
+        Ok(stack)
+    }
+
+    /// Maps some more of a stack whose size is not all mapped, or a single page if frames are scarce.
+    pub fn extend(&mut self, stack: &Stack, need: Need) -> Result<(), Short> {
+        let spare = self
+            .free()
+            .saturating_sub(Need::Program.reserve() + MAX_NEW_TABLES);
+        let pages = (stack.size() / PAGE - stack.mapped_pages())
+            .min(STEP_PAGES)
+            .min(spare.max(1));
+        self.secure(pages + MAX_NEW_TABLES, need)?;
+        stack.set_mapped_pages(stack.mapped_pages() + pages);
+        self.stack_pages += pages;
+        self.tables
+            .map(&mut self.pool, stack.floor(), pages, Pool::take);
+        Ok(())
+    }
+
+    /// Takes a step towards mapping `address`, which `core` faulted on. If that is not enough, the
+    /// instruction faults again.
+    pub fn serve_fault(&mut self, address: usize, core: usize) -> Result<Result<(), Fault>, Short> {
+        self.relieve();
+        let Some(stack) = self
+            .slots
+            .find(address)
+            .filter(|stack| address < stack.top())
+        else {
+            return Ok(Err(Fault::NotAStack));
+        };
+        match stack.word.load() {
+            State::Dead { .. } => return Ok(Err(Fault::NotAStack)),
+            _ if address < stack.bounds().start => {
+                return Ok(Err(Fault::Overflow {
+                    limit: stack.limit(),
+                    bounds: stack.bounds(),
+                }));
+            }
+            State::InUse | State::Idle { .. } if address < stack.floor() => {
+                stack.double_to(stack.top() - address);
+                self.extend(stack, Need::Stack)?;
+            }
+            // Another core mapped the page in the meantime.
+            State::InUse | State::Idle { .. } => {}
+            State::Shrinking { .. } | State::Packing(_) | State::Packed(_) => {
+                self.reopen_for_borrower(stack, core)?;
+            }
+        }
+        Ok(Ok(()))
+    }
+
+    /// Destroys a stack that is in use. The pages of a large one are left to later steps.
+    #[inline(always)]
+    pub fn destroy(&mut self, stack: &'static Stack) {
+        self.slots.remove_resident(stack);
+        let next = self
+            .dying
+            .replace(stack)
+            .map_or(0, |next| physical(NonNull::from(next).cast()));
+        stack.word.store(State::Dead { next });
+        self.dying_pages += stack.mapped_pages();
+        self.unmap_dying();
+    }
+
+    /// Unmaps some pages of a destroyed stack. Returns whether there were any.
+    #[inline]
+    pub fn unmap_dying(&mut self) -> bool {
+        let Some(stack) = self.dying else {
+            return false;
+        };
+        self.dying_pages -= self.trim(stack, 0);
+        if stack.mapped_pages() == 0
+            && let State::Dead { next } = stack.word.load()
+        {
+            // SAFETY: `destroy` stored the address of a record, whose slot is not retired yet.
+            self.dying = (next != 0).then(|| unsafe { linear(next).cast().as_ref() });
+            self.slots.retire(stack);
+        }
+        self.limit_backlog();
+        true
+    }
+
+    /// Retires some of the pages of `stack` below its top `keep`, and returns how many.
+    #[inline(always)]
+    pub fn trim(&mut self, stack: &Stack, keep: usize) -> usize {
+        let pages = (stack.mapped_pages() - keep).min(STEP_PAGES);
+        self.tables
+            .unmap(&mut self.pool, stack.floor(), pages, Pool::retire);
+        stack.set_mapped_pages(stack.mapped_pages() - pages);
+        self.stack_pages -= pages;
+        pages
+    }
+}

@@ -1,0 +1,254 @@
+//! The mappings that last for good: RAM, the frames' records, devices and system stacks.
+
+use core::fmt;
+use core::ops::Range;
+use core::ptr::{self, NonNull};
+use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering, fence};
+
+use super::PAGE;
+use super::field::Field;
+use super::frame::{FrameInfo, linear};
+use super::layout::{DEVICES, FRAME_INFO, LINEAR};
+use super::pool::Pool;
+use super::ranges::{frames_within, without};
+use super::space::Need;
+use super::system::{with_frames, with_space};
+use crate::arch::paging::{self, ENTRIES, entry_index, entry_span};
+use crate::arch::{entry, mmu, system_stack};
+use crate::cpu::{self, MAX_CORES};
+
+const FRAME: u64 = PAGE as u64;
+const BLOCK: usize = entry_span(2);
+
+/// Firmware keeps things in the lowest 2 MiB without always saying so. The rest is beyond the map.
+const OFF_LIMITS: [Range<u64>; 2] = [0..2 << 20, (LINEAR.end - LINEAR.start) as u64..u64::MAX];
+
+#[repr(C, align(4096))]
+struct Table([AtomicU64; ENTRIES]);
+
+/// Tables for what is mapped before the pool has frames: the tree, the console and the first RAM.
+static EARLY_TABLES: [Table; 12] = [const { Table([const { AtomicU64::new(0) }; ENTRIES]) }; 12];
+
+// These change only under the lock of `vm`, or before a second core has started.
+static EARLY_TABLES_USED: AtomicUsize = AtomicUsize::new(0);
+static DEVICE_BYTES_USED: AtomicUsize = AtomicUsize::new(0);
+static TREE: [AtomicU64; 2] = [const { AtomicU64::new(0) }; 2];
+static HAS_RAM: AtomicBool = AtomicBool::new(false);
+
+/// Why device registers could not be mapped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum MapError {
+    /// The range is empty, over 1 GiB long, or beyond the physical address space.
+    BadRange,
+    /// The range overlaps RAM that the runtime uses.
+    OverlapsRam,
+    /// There is no memory for the translation tables.
+    OutOfMemory,
+}
+
+impl fmt::Display for MapError {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            Self::BadRange => "the range is empty, over 1 GiB long or beyond the address space",
+            Self::OverlapsRam => "the range overlaps RAM that is in use",
+            Self::OutOfMemory => "out of memory",
+        })
+    }
+}
+
+impl core::error::Error for MapError {}
+
+/// Maps the device tree at `physical`, read-only. `size_of` reads its size from its first bytes.
+pub fn map_tree(
+    physical: u64,
+    size_of: impl Fn(&[u8; 8]) -> Option<usize>,
+) -> Option<&'static [u8]> {
+    if physical == 0 || !physical.is_multiple_of(8) {
+        return None;
+    }
+    let header = map_anywhere(physical, 8, paging::CONSTANTS).ok()?;
+    // SAFETY: the bytes are mapped for good, and the boot protocol gives them to the program.
+    let size = size_of(unsafe { header.cast().as_ref() })?;
+    let tree = map_anywhere(physical, size, paging::CONSTANTS).ok()?;
+    TREE[0].set(physical);
+    TREE[1].set(physical + size as u64);
+    // SAFETY: as above, and `init` keeps them out of the pool.
+    Some(unsafe { NonNull::slice_from_raw_parts(tree, size).as_ref() })
+}
+
+/// Maps `len` bytes of device registers for good.
+pub fn map_device(physical: u64, len: usize) -> Result<NonNull<u8>, MapError> {
+    let frames = frames_over(physical, len)?;
+    let image = entry::image_frames();
+    let is_mapped_ram =
+        |frame| frame < OFF_LIMITS[1].start && super::is_readable(linear(frame).addr().get());
+    if frames.start < image.end && image.start < frames.end
+        || frames.step_by(PAGE).any(is_mapped_ram)
+    {
+        return Err(MapError::OverlapsRam);
+    }
+    map_anywhere(physical, len, paging::DEVICE)
+}
+
+fn frames_over(physical: u64, len: usize) -> Result<Range<u64>, MapError> {
+    match physical.checked_add(len as u64) {
+        Some(end) if end <= paging::ADDRESS && (1..=entry_span(1)).contains(&len) => {
+            Ok(physical / FRAME * FRAME..end.next_multiple_of(FRAME))
+        }
+        _ => Err(MapError::BadRange),
+    }
+}
+
+fn map_anywhere(physical: u64, len: usize, attributes: u64) -> Result<NonNull<u8>, MapError> {
+    let frames = frames_over(physical, len)?;
+    // An unmapped page follows, to catch an access past the end.
+    let span = (frames.end - frames.start) as usize + PAGE;
+    let start = with_space(|_| {
+        let start = DEVICES.start + DEVICE_BYTES_USED.get();
+        (start + span <= DEVICES.end).then(|| {
+            DEVICE_BYTES_USED.change(|used| used + span);
+            start
+        })
+    })
+    .ok_or(MapError::OutOfMemory)?;
+    for (address, frame) in (start..).step_by(PAGE).zip(frames.step_by(PAGE)) {
+        with_frames(|space| {
+            if HAS_RAM.get() {
+                space.secure(3, Need::Runtime)?;
+            }
+            Ok(entry_for(&mut space.pool, address, 3).map(|entry| entry.set(frame | attributes)))
+        })
+        .ok()
+        .flatten()
+        .ok_or(MapError::OutOfMemory)?;
+    }
+    mmu::publish_entries();
+    NonNull::new(ptr::with_exposed_provenance_mut(
+        start + physical as usize % PAGE,
+    ))
+    .ok_or(MapError::BadRange)
+}
+
+/// Maps the machine's RAM and gives the pool all of it but `reserved`, the image and the tree.
+pub fn init(
+    ram: impl Iterator<Item = Range<u64>> + Clone,
+    reserved: impl Iterator<Item = Range<u64>> + Clone,
+) {
+    let holes = reserved
+        .chain(OFF_LIMITS)
+        .chain([entry::image_frames(), TREE[0].get()..TREE[1].get()]);
+    let usable = without(ram.clone(), holes).filter_map(frames_within);
+    let total: u64 = without(ram, [].into_iter())
+        .map(|range| range.end - range.start)
+        .sum();
+    let mapped = with_space(|space| {
+        space.set_total((total / FRAME) as usize);
+        usable
+            .clone()
+            .try_for_each(|range| map_ram(&mut space.pool, range))?;
+        usable
+            .clone()
+            .try_for_each(|range| map_records(&mut space.pool, range))?;
+        HAS_RAM.set(true);
+        (space.free() > 2 * Need::Program.reserve()).then_some(())
+    });
+    if mapped.is_none() {
+        cpu::fatal!(
+            "out of memory: {} KiB of RAM leave no room beside the program",
+            total / 1024
+        );
+    }
+}
+
+/// Maps `range` into the linear map, and adds it to the pool a GiB at a time so that each can hold
+/// the tables of the next. Blocks are no larger than 2 MiB, so that one can be taken out again.
+fn map_ram(pool: &mut Pool, range: Range<u64>) -> Option<()> {
+    let (mut added, mut next) = (range.start, range.start);
+    while next < range.end {
+        let address = linear(next).addr().get();
+        if address.is_multiple_of(BLOCK) && range.end - next >= BLOCK as u64 {
+            entry_for(pool, address, 2)?
+                .set(next | paging::DATA & !paging::TABLE_OR_PAGE | paging::VALID);
+            next += BLOCK as u64;
+        } else {
+            entry_for(pool, address, 3)?.set(next | paging::DATA);
+            next += FRAME;
+        }
+        if next == range.end || next.is_multiple_of(entry_span(1) as u64) {
+            mmu::publish_entries();
+            // SAFETY: the frames are unused and mapped, and `init` maps their records next.
+            unsafe { pool.add(added..next) };
+            added = next;
+        }
+    }
+    Some(())
+}
+
+fn map_records(pool: &mut Pool, range: Range<u64>) -> Option<()> {
+    let record = |physical| FRAME_INFO + (physical / FRAME) as usize * size_of::<FrameInfo>();
+    map_fresh(pool, record(range.start) / PAGE * PAGE..record(range.end))
+}
+
+/// Maps a frame at each page of `addresses` that has none.
+fn map_fresh(pool: &mut Pool, addresses: Range<usize>) -> Option<()> {
+    for address in addresses.step_by(PAGE) {
+        let entry = entry_for(pool, address, 3)?;
+        if entry.get() == 0 {
+            entry.set((pool.ready() > 0).then(|| pool.take())?.physical() | paging::DATA);
+        }
+    }
+    mmu::publish_entries();
+    Some(())
+}
+
+/// The addresses of the system stack of core `index`.
+pub const fn system_stack(index: usize) -> Range<usize> {
+    const { assert!(MAX_CORES <= system_stack::COUNT) };
+    system_stack::bounds(index)
+}
+
+/// Gives the core `mpidr` the number `index` and a system stack. Returns where to start it.
+pub fn prepare_core(index: usize, mpidr: u64) -> u64 {
+    if with_space(|space| map_fresh(&mut space.pool, system_stack(index))).is_none() {
+        cpu::fatal!("out of memory for the system stack of core {index}");
+    }
+    entry::admit_core(index, mpidr)
+}
+
+/// The entry for `address` in a table of `level`, making tables on the way as needed.
+fn entry_for(pool: &mut Pool, address: usize, level: usize) -> Option<&'static AtomicU64> {
+    let mut entry = &mmu::root_table()[entry_index(address, 0)];
+    for level in 1..=level {
+        if entry.get() == 0 {
+            let table = new_table(pool)?;
+            // No walker may see the table before its zeros.
+            fence(Ordering::Release);
+            entry.set(table | paging::TABLE_OR_PAGE);
+        }
+        entry = &table_at(entry.get() & paging::ADDRESS).0[entry_index(address, level)];
+    }
+    Some(entry)
+}
+
+fn new_table(pool: &mut Pool) -> Option<u64> {
+    match EARLY_TABLES.get(EARLY_TABLES_USED.get()) {
+        Some(table) => {
+            EARLY_TABLES_USED.change(|used| used + 1);
+            Some(entry::physical_in_image(table))
+        }
+        None => (pool.ready() > 0).then(|| pool.take_zeroed().physical()),
+    }
+}
+
+/// The image is left out of the linear map, where its code would be writable.
+fn table_at(physical: u64) -> &'static Table {
+    let image = entry::image_frames();
+    let address = if image.contains(&physical) {
+        entry::image_address((physical - image.start) as usize)
+    } else {
+        linear(physical).addr().get()
+    };
+    // SAFETY: an entry pointed here, and this module's tables are never freed.
+    unsafe { &*ptr::with_exposed_provenance(address) }
+}

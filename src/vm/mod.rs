@@ -1,0 +1,42 @@
+//! Frames, translation tables, stacks and the store of packed stacks. docs/stacks.md has the design.
+//!
+//! A stack fault can arrive at any instruction, under any other lock. So this module runs only on
+//! G0 with interrupts masked, behind one lock of its own, and calls nothing above it. It reaches
+//! memory through the linear map, which never faults.
+//!
+//! [`space::Space`] is the state behind the lock. Each of its operations is one short step, which
+//! either completes or says how many frames it lacks. `system` takes the lock, and repeats steps
+//! with interrupts open in between.
+
+mod bits;
+mod field;
+mod frame;
+mod growth;
+mod hardware;
+mod kernel_map;
+mod layout;
+mod packing;
+mod pool;
+mod ranges;
+mod reclaim;
+mod regions;
+mod slabs;
+mod slots;
+mod space;
+mod stack;
+mod state;
+mod system;
+mod tables;
+
+pub use field::Field;
+pub use frame::Frame;
+pub use growth::Fault;
+pub use hardware::paging::PAGE;
+pub use kernel_map::{MapError, init, map_device, map_tree, prepare_core, system_stack};
+pub use slabs::{Class, GRAIN, Link, Spans};
+pub use space::{Need, OutOfMemory, Usage};
+pub use stack::{DEFAULT_STACK_LIMIT, MAX_STACK_LIMIT, Stack};
+pub use system::*;
+
+/// What `gobare.poison=1` fills memory with.
+pub const POISON: u8 = 0xa5;

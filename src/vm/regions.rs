@@ -1,0 +1,115 @@
+//! Regions: heap blocks larger than a page, as scattered frames behind a range of addresses.
+//!
+//! Each power of two has an area of slots of that size. A slot is taken exactly when its first page
+//! is mapped, so the tables are the only record. The search goes on from the last slot taken, and
+//! since an area is hundreds of times larger than RAM, nearly every slot that it tries is free.
+
+use super::PAGE;
+use super::hardware::paging::entry_span;
+use super::layout::REGIONS;
+use super::pool::Pool;
+use super::space::{Need, STEP_PAGES, Short, Space};
+use super::tables::{MAX_NEW_TABLES, frame_at};
+
+const AREA: usize = entry_span(0);
+const MIN_ORDER: usize = PAGE.ilog2() as usize + 1;
+const AREAS: usize = AREA.ilog2() as usize - MIN_ORDER + 1;
+const PROBES_A_STEP: usize = 64;
+
+const _: () = assert!(AREAS * AREA <= REGIONS.end - REGIONS.start);
+
+/// The size of slot for a block, if there is one large enough.
+pub fn slot_size(size: usize, align: usize) -> Option<usize> {
+    size.max(align)
+        .max(1 << MIN_ORDER)
+        .checked_next_power_of_two()
+        .filter(|&slot| slot <= AREA)
+}
+
+#[derive(Clone, Copy)]
+struct Area {
+    /// The offset of the next slot to try.
+    next: usize,
+    /// Whether the search could come to a slot that is still in some TLB.
+    stale: bool,
+}
+
+pub struct Regions {
+    areas: [Area; AREAS],
+    pages: usize,
+}
+
+impl Regions {
+    pub const fn new() -> Self {
+        Self {
+            areas: [Area {
+                next: 0,
+                stale: false,
+            }; AREAS],
+            pages: 0,
+        }
+    }
+
+    /// How many pages are mapped.
+    pub fn pages(&self) -> usize {
+        self.pages
+    }
+
+    /// Notes that every TLB has just been invalidated.
+    pub fn invalidated(&mut self) {
+        self.areas.iter_mut().for_each(|area| area.stale = false);
+    }
+}
+
+impl Space {
+    /// Takes a slot of `slot_size` bytes for a block of `pages`, and maps as many as one step does.
+    /// Returns `None` if the slots that it tried were taken.
+    pub fn open_region(
+        &mut self,
+        slot_size: usize,
+        pages: usize,
+        need: Need,
+    ) -> Result<Option<usize>, Short> {
+        // Reclaim for the whole block first, so that a hopeless request takes nothing from others.
+        let wanted = pages + pages / 256 + MAX_NEW_TABLES + need.reserve();
+        if self.free() < wanted {
+            return Err(Short(wanted));
+        }
+        let index = slot_size.ilog2() as usize - MIN_ORDER;
+        for _ in 0..PROBES_A_STEP {
+            if self.regions.areas[index].stale {
+                self.invalidate();
+            }
+            let area = &mut self.regions.areas[index];
+            let start = REGIONS.start + index * AREA + area.next;
+            area.next = (area.next + slot_size) % AREA;
+            area.stale = area.next == 0;
+            if frame_at(start).is_none() {
+                self.extend_region(start, pages.min(STEP_PAGES), need)?;
+                return Ok(Some(start));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Maps one step's worth of `pages` at `end`, which is where the mapped part of a slot ends.
+    pub fn extend_region(&mut self, end: usize, pages: usize, need: Need) -> Result<(), Short> {
+        self.relieve();
+        self.secure(pages + MAX_NEW_TABLES, need)?;
+        self.tables.map(&mut self.pool, end, pages, Pool::take);
+        self.regions.pages += pages;
+        Ok(())
+    }
+
+    /// Unmaps the last `pages` of a slot, one step's worth, which start at `address`. Unless the
+    /// slot is being given up, an invalidation must come before it is extended again.
+    pub fn truncate_region(&mut self, address: usize, pages: usize) {
+        self.tables
+            .unmap(&mut self.pool, address, pages, Pool::retire);
+        self.regions.pages -= pages;
+        let offset = address - REGIONS.start;
+        let area = &mut self.regions.areas[offset / AREA];
+        area.stale |= offset % AREA >= area.next;
+        self.limit_backlog();
+    }
+}

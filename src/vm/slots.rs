@@ -1,0 +1,258 @@
+//! Addresses and records for stacks.
+//!
+//! A *slot* is the addresses of one stack and its guard. A *group* is 8 GiB of equal slots, with
+//! one frame for their records, which goes back to the pool when the last of them does. So an
+//! address leads to its record through one array, and a record to its group through its own address.
+
+use core::ptr::{self, NonNull};
+use core::sync::atomic::{AtomicU32, AtomicUsize};
+
+use super::PAGE;
+use super::bits::Bits;
+use super::field::Field;
+use super::frame::{Frame, FrameList};
+use super::hardware::paging::entry_span;
+use super::layout::STACKS;
+use super::pool::Pool;
+use super::stack::{DEFAULT_STACK_LIMIT, MAX_STACK_LIMIT, Stack};
+
+const GROUP_SPAN: usize = 8 << 30;
+const GROUPS: usize = (STACKS.end - STACKS.start) / GROUP_SPAN;
+const GROUP_WORDS: usize = GROUPS / 64;
+
+/// Slots hold the default limit or a power of two above it.
+const CLASSES: usize = (MAX_STACK_LIMIT / DEFAULT_STACK_LIMIT).ilog2() as usize + 1;
+/// What a slot has beyond its limit. Up to half goes to staggering the top, and the rest is guard.
+/// It keeps slots a multiple of what a last-level table maps, so that no two share one.
+const MARGIN: usize = entry_span(2);
+const MAX_SLOTS: usize = GROUP_SPAN / (DEFAULT_STACK_LIMIT + MARGIN);
+
+/// A place in the order of all slots, for going through them a few at a time.
+#[derive(Clone, Copy)]
+pub struct Cursor(usize);
+
+impl Cursor {
+    pub const START: Self = Self(0);
+    const PER_GROUP: usize = 128;
+}
+
+#[repr(C, align(4096))]
+struct Group {
+    stacks: [Stack; MAX_SLOTS],
+    taken: Bits<2>,
+    /// The stacks that have pages mapped.
+    resident: Bits<2>,
+    index: AtomicUsize,
+    class: AtomicUsize,
+    slot_size: AtomicUsize,
+    vacancies: AtomicUsize,
+}
+
+const _: () = assert!(size_of::<Group>() == PAGE && MAX_SLOTS <= Cursor::PER_GROUP);
+
+impl Group {
+    #[inline(always)]
+    fn in_frame(frame: Frame) -> &'static Self {
+        // SAFETY: this module owns the frame while it is a group, and any bits are a valid one.
+        unsafe { frame.start().cast().as_ref() }
+    }
+
+    /// The group that holds `stack`, and its number there.
+    #[inline(always)]
+    fn of(stack: &Stack) -> (&'static Self, usize) {
+        let address = ptr::from_ref(stack).addr();
+        // SAFETY: records exist only in groups.
+        let group = unsafe { &*ptr::with_exposed_provenance(address & !(PAGE - 1)) };
+        (group, address % PAGE / size_of::<Stack>())
+    }
+
+    fn frame(&self) -> Frame {
+        // SAFETY: groups exist only in frames.
+        unsafe { Frame::containing(NonNull::from(self).cast()) }
+    }
+
+    #[inline(always)]
+    fn start(&self) -> usize {
+        STACKS.start + self.index.get() * GROUP_SPAN
+    }
+}
+
+pub struct Slots {
+    /// The frame of each group that exists.
+    frames: [AtomicU32; GROUPS],
+    existing: Bits<GROUP_WORDS>,
+    with_residents: Bits<GROUP_WORDS>,
+    with_vacancies: [FrameList; CLASSES],
+    /// Slots that must not be used again before the next invalidation.
+    retired: heapless::Vec<&'static Stack, 192>,
+    groups: usize,
+    residents: usize,
+}
+
+impl Slots {
+    pub const fn new() -> Self {
+        Self {
+            frames: [const { AtomicU32::new(0) }; GROUPS],
+            existing: Bits::new(),
+            with_residents: Bits::new(),
+            with_vacancies: [const { FrameList::new() }; CLASSES],
+            retired: heapless::Vec::new(),
+            groups: 0,
+            residents: 0,
+        }
+    }
+
+    /// How many frames hold records.
+    pub fn groups(&self) -> usize {
+        self.groups
+    }
+
+    /// How many stacks have pages mapped.
+    pub fn residents(&self) -> usize {
+        self.residents
+    }
+
+    /// Takes a slot for a stack of up to `limit` bytes, and returns its record and its top. This
+    /// may take a frame, and fails only when the addresses have run out.
+    #[inline(always)]
+    pub fn take(&mut self, pool: &mut Pool, limit: usize) -> Option<(&'static Stack, usize)> {
+        let class = (usize::BITS - ((limit - 1) / DEFAULT_STACK_LIMIT).leading_zeros()) as usize;
+        let frame = match self.with_vacancies[class].first() {
+            Some(frame) => frame,
+            None => self.open_group(pool, class)?,
+        };
+        let group = Group::in_frame(frame);
+        let slot = group.taken.first_absent()?;
+        group.taken.insert(slot);
+        group.vacancies.change(|count| count - 1);
+        if group.vacancies.get() == 0 {
+            self.with_vacancies[class].remove(frame);
+        }
+        // Tops at equal offsets would compete for the same few TLB entries.
+        let stagger = (group.index.get() * MAX_SLOTS + slot) * 3 * PAGE % (MARGIN / 2);
+        let end = group.start() + (slot + 1) * group.slot_size.get();
+        Some((&group.stacks[slot], end - stagger))
+    }
+
+    #[cold]
+    fn open_group(&mut self, pool: &mut Pool, class: usize) -> Option<Frame> {
+        let index = self.existing.first_absent()?;
+        let frame = pool.take_zeroed();
+        let group = Group::in_frame(frame);
+        let slot_size = (DEFAULT_STACK_LIMIT << class) + MARGIN;
+        group.index.set(index);
+        group.class.set(class);
+        group.slot_size.set(slot_size);
+        group.vacancies.set(GROUP_SPAN / slot_size);
+        Frame::store(&self.frames[index], Some(frame));
+        self.existing.insert(index);
+        self.with_vacancies[class].insert(frame);
+        self.groups += 1;
+        Some(frame)
+    }
+
+    /// Takes back the slot of a stack that has nothing mapped any more.
+    #[inline(always)]
+    pub fn retire(&mut self, stack: &'static Stack) {
+        assert!(
+            self.retired.push(stack).is_ok(),
+            "the backlog was cleared in time"
+        );
+    }
+
+    pub fn has_retired(&self) -> bool {
+        !self.retired.is_empty()
+    }
+
+    /// Whether an invalidation must come before the next slot is retired.
+    #[inline(always)]
+    pub fn is_backlogged(&self) -> bool {
+        self.retired.is_full()
+    }
+
+    /// Frees the retired slots. Every TLB must have been invalidated since the last was retired.
+    pub fn release_retired(&mut self, pool: &mut Pool) {
+        while let Some(stack) = self.retired.pop() {
+            let (group, slot) = Group::of(stack);
+            group.taken.remove(slot);
+            group.vacancies.change(|count| count + 1);
+            if group.vacancies.get() == 1 {
+                self.with_vacancies[group.class.get()].insert(group.frame());
+            }
+            if group.taken.is_empty() {
+                self.with_vacancies[group.class.get()].remove(group.frame());
+                Frame::store(&self.frames[group.index.get()], None);
+                self.existing.remove(group.index.get());
+                self.groups -= 1;
+                pool.give(group.frame());
+            }
+        }
+    }
+
+    /// The stack whose slot holds `address`.
+    #[inline]
+    pub fn find(&self, address: usize) -> Option<&'static Stack> {
+        let offset = address.checked_sub(STACKS.start)?;
+        let group = self.group(offset / GROUP_SPAN)?;
+        let slot = offset % GROUP_SPAN / group.slot_size.get();
+        group
+            .stacks
+            .get(slot)
+            .filter(|_| group.taken.contains(slot))
+    }
+
+    #[inline(always)]
+    fn group(&self, index: usize) -> Option<&'static Group> {
+        Frame::load(self.frames.get(index)?).map(Group::in_frame)
+    }
+
+    /// Notes that `stack` has pages mapped, having had none.
+    #[inline(always)]
+    pub fn add_resident(&mut self, stack: &Stack) {
+        let (group, slot) = Group::of(stack);
+        if group.resident.is_empty() {
+            self.with_residents.insert(group.index.get());
+        }
+        group.resident.insert(slot);
+        self.residents += 1;
+    }
+
+    /// Notes that `stack` has no pages mapped any more.
+    #[inline(always)]
+    pub fn remove_resident(&mut self, stack: &Stack) {
+        let (group, slot) = Group::of(stack);
+        group.resident.remove(slot);
+        if group.resident.is_empty() {
+            self.with_residents.remove(group.index.get());
+        }
+        self.residents -= 1;
+    }
+
+    /// The first resident stack from `cursor` on, which is moved to it. Past the last, the cursor
+    /// goes back to the start.
+    #[inline]
+    pub fn seek_resident(&self, cursor: &mut Cursor) -> Option<&'static Stack> {
+        let (mut index, mut from) = (cursor.0 / Cursor::PER_GROUP, cursor.0 % Cursor::PER_GROUP);
+        loop {
+            if let Some(group) = self.group(index)
+                && let Some(slot) = group.resident.next(from)
+            {
+                cursor.0 = index * Cursor::PER_GROUP + slot;
+                return Some(&group.stacks[slot]);
+            }
+            let Some(next) = self.with_residents.next(index + 1) else {
+                *cursor = Cursor::START;
+                return None;
+            };
+            (index, from) = (next, 0);
+        }
+    }
+}
+
+impl Cursor {
+    /// Moves past the stack that was last sought.
+    #[inline(always)]
+    pub fn advance(&mut self) {
+        self.0 += 1;
+    }
+}

@@ -1,0 +1,301 @@
+//! The operations that the rest of the runtime calls: the lock, and the loops round short steps.
+
+use core::ptr::{self, NonNull};
+use core::sync::atomic::AtomicBool;
+
+use spin::mutex::SpinMutex;
+
+use super::PAGE;
+use super::field::Field;
+use super::frame::{Frame, linear};
+use super::growth::Fault;
+use super::reclaim::Search;
+pub use super::reclaim::Sweep;
+use super::regions::slot_size;
+use super::space::{Need, OutOfMemory, STEP_PAGES, Short, Space, Usage};
+use super::stack::{MAX_STACK_LIMIT, Stack};
+use super::state::State;
+use crate::arch::system_stack::{goroutine_stack_pointer, on_goroutine_stack};
+use crate::arch::{mmu, on_system_stack};
+use crate::cpu::{self, GiveWay};
+
+static SPACE: SpinMutex<Space, GiveWay> = SpinMutex::new(Space::new());
+static PACK_ALWAYS: AtomicBool = AtomicBool::new(false);
+static POISON: AtomicBool = AtomicBool::new(false);
+
+/// Runs one step.
+#[inline(always)]
+pub(super) fn with_space<R>(step: impl FnOnce(&mut Space) -> R) -> R {
+    on_system_stack(|| step(&mut SPACE.lock()))
+}
+
+/// Runs one step, reclaiming the frames that it lacks.
+#[inline(always)]
+pub(super) fn with_frames<R>(
+    mut step: impl FnMut(&mut Space) -> Result<R, Short>,
+) -> Result<R, OutOfMemory> {
+    match with_space(&mut step) {
+        Ok(result) => Ok(result),
+        Err(short) => reclaim_for(short, &mut step),
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn reclaim_for<R>(
+    mut short: Short,
+    step: &mut dyn FnMut(&mut Space) -> Result<R, Short>,
+) -> Result<R, OutOfMemory> {
+    let from_goroutine = on_goroutine_stack();
+    let mut search = Search::new();
+    loop {
+        search.want(short.0);
+        // Trying again under the same lock keeps other cores from taking what was reclaimed.
+        let attempt = with_space(|space| {
+            let own_sp = from_goroutine.then(goroutine_stack_pointer);
+            space.reclaim(&mut search, own_sp).then(|| step(space))
+        });
+        match attempt.ok_or(OutOfMemory)? {
+            Ok(result) => return Ok(result),
+            Err(still) => short = still,
+        }
+    }
+}
+
+impl Stack {
+    /// Makes a stack for a goroutine that has to run. It is in use, has `min_size` bytes mapped
+    /// (rounded up to a power of two, and at least a page), and may grow to `limit`.
+    #[inline]
+    pub fn new(min_size: usize, limit: usize) -> Result<&'static Self, OutOfMemory> {
+        Self::with_need(min_size, limit, Need::Stack)
+    }
+
+    /// Like [`Stack::new`], but fails while there is still memory for other goroutines to go on.
+    #[inline]
+    pub fn try_new(min_size: usize, limit: usize) -> Result<&'static Self, OutOfMemory> {
+        Self::with_need(min_size, limit, Need::Program)
+    }
+
+    #[inline(never)]
+    fn with_need(min_size: usize, limit: usize, need: Need) -> Result<&'static Self, OutOfMemory> {
+        if min_size > MAX_STACK_LIMIT {
+            return Err(OutOfMemory);
+        }
+        let limit = limit.max(min_size).clamp(PAGE, MAX_STACK_LIMIT);
+        let stack = with_frames(move |space| space.create(min_size, limit, need))?;
+        if min_size > PAGE {
+            stack.map_whole_size(need)?;
+        }
+        Ok(stack)
+    }
+
+    #[cold]
+    fn map_whole_size(&'static self, need: Need) -> Result<(), OutOfMemory> {
+        while self.mapped_pages() < self.size() / PAGE {
+            // SAFETY: nobody has been given the stack yet.
+            with_frames(|space| space.extend(self, need))
+                .inspect_err(|_| unsafe { self.destroy() })?;
+        }
+        Ok(())
+    }
+
+    /// Gives back the stack's memory and addresses.
+    ///
+    /// # Safety
+    ///
+    /// Its word must be 0, with no core on it. Neither the stack nor this record may be used again.
+    #[inline(never)]
+    pub unsafe fn destroy(&'static self) {
+        with_space(|space| space.destroy(self));
+    }
+
+    /// Waits until the stack is saved and mapped, leaves its word 0 and returns the saved SP.
+    pub fn claim(&self) -> usize {
+        let reopen = || {
+            with_frames(|space| space.reopen_to_run(self))
+                .unwrap_or_else(|error| cpu::fatal!("{error}"))
+        };
+        self.word.claim(reopen, cpu::relax)
+    }
+
+    /// Packs or shrinks the stack now, unless its goroutine has been resumed already.
+    ///
+    /// `top` is the stack's [`top`](Self::top), since the goroutine may even have ended.
+    pub fn pack_now(top: usize) {
+        with_space(|space| space.slots.find(top - 1).map(|stack| space.pack_now(stack)));
+    }
+
+    /// The stack pointer that its goroutine will resume with, unless it is running.
+    pub fn saved_pointer(&self) -> Option<usize> {
+        self.saved_sp(self.word.load())
+    }
+
+    /// The word at `address` in this stack, packed or not. This takes no lock and never faults, so
+    /// the value is stale if the stack is changing.
+    pub fn read(&self, address: usize) -> Option<usize> {
+        if !self.bounds().contains(&address) || !address.is_multiple_of(size_of::<usize>()) {
+            return None;
+        }
+        let physical = match self.word.load() {
+            State::Packing(saved) | State::Packed(saved) => {
+                saved.physical + saved.len.checked_sub(self.top() - address)? as u64
+            }
+            _ => mmu::physical_address(address)?,
+        };
+        // SAFETY: the frame came from the pool, and the linear map keeps those mapped.
+        Some(unsafe { linear(physical).cast::<usize>().read_volatile() })
+    }
+}
+
+/// Whether ordinary memory is mapped at `address` at this moment. Takes no lock.
+pub fn is_readable(address: usize) -> bool {
+    mmu::physical_address(address).is_some()
+}
+
+/// Serves a translation fault at `address`, on G0. The instruction is then to be run again.
+pub fn serve_fault(address: usize) -> Result<(), Fault> {
+    if !super::layout::STACKS.contains(&address) {
+        // A core can fault on a page that another has only just mapped.
+        return if is_readable(address) {
+            Ok(())
+        } else {
+            Err(Fault::NotAStack)
+        };
+    }
+    let core = cpu::core_index();
+    with_frames(|space| space.serve_fault(address, core)).unwrap_or(Err(Fault::OutOfMemory))
+}
+
+/// Takes a frame for the heap to cut into small blocks.
+pub fn take_span(need: Need) -> Result<Frame, OutOfMemory> {
+    with_frames(move |space| space.take_span(need))
+}
+
+/// Gives back frames from [`take_span`].
+///
+/// # Safety
+///
+/// Nothing may use them any more.
+pub unsafe fn give_spans(spans: &[Frame]) {
+    with_space(|space| spans.iter().for_each(|&span| space.give_span(span)));
+}
+
+/// Maps `size` bytes with arbitrary contents, at a multiple of `align`.
+pub fn allocate_region(size: usize, align: usize, need: Need) -> Result<NonNull<u8>, OutOfMemory> {
+    let slot = slot_size(size, align).ok_or(OutOfMemory)?;
+    let pages = size.div_ceil(PAGE).max(1);
+    let start = loop {
+        if let Some(start) = with_frames(|space| space.open_region(slot, pages, need))? {
+            break start;
+        }
+    };
+    let first = pages.min(STEP_PAGES);
+    extend_region(start, first, pages, need).inspect_err(|_| truncate_region(start, first, 0))?;
+    NonNull::new(ptr::with_exposed_provenance_mut(start)).ok_or(OutOfMemory)
+}
+
+/// Changes the size of a region where it is. Returns `None` if its slot is not the right one for
+/// the new size.
+///
+/// # Safety
+///
+/// `start` must be a region of `size` bytes that was allocated with `align`.
+pub unsafe fn resize_region(
+    start: NonNull<u8>,
+    size: usize,
+    align: usize,
+    new_size: usize,
+) -> Option<Result<(), OutOfMemory>> {
+    if slot_size(size, align) != slot_size(new_size, align) {
+        return None;
+    }
+    let (start, pages, new_pages) = (
+        start.addr().get(),
+        size.div_ceil(PAGE),
+        new_size.div_ceil(PAGE),
+    );
+    if new_pages < pages {
+        truncate_region(start, pages, new_pages);
+        with_space(Space::invalidate);
+    }
+    Some(extend_region(start, pages, new_pages, Need::Program))
+}
+
+/// Gives back a region.
+///
+/// # Safety
+///
+/// `start` must be a region of `size` bytes that nothing uses any more.
+pub unsafe fn free_region(start: NonNull<u8>, size: usize) {
+    truncate_region(start.addr().get(), size.div_ceil(PAGE).max(1), 0);
+}
+
+/// Maps the pages of a region from `from` up to `to`, or none of them.
+fn extend_region(start: usize, from: usize, to: usize, need: Need) -> Result<(), OutOfMemory> {
+    for mapped in (from..to).step_by(STEP_PAGES) {
+        let pages = (to - mapped).min(STEP_PAGES);
+        with_frames(|space| space.extend_region(start + mapped * PAGE, pages, need)).inspect_err(
+            |_| {
+                truncate_region(start, mapped, from);
+                with_space(Space::invalidate);
+            },
+        )?;
+    }
+    Ok(())
+}
+
+/// Unmaps the pages of a region from `from` down to `to`.
+fn truncate_region(start: usize, mut from: usize, to: usize) {
+    while from > to {
+        let pages = (from - to).min(STEP_PAGES);
+        from -= pages;
+        with_space(|space| space.truncate_region(start + from * PAGE, pages));
+    }
+}
+
+/// Takes a step of the sweep that packs and shrinks stacks that have stayed idle.
+pub fn sweep() -> Sweep {
+    with_space(Space::sweep)
+}
+
+/// Takes a step of the work that has been put off. Returns false once there is none.
+pub fn tidy() -> bool {
+    with_space(Space::tidy)
+}
+
+/// Where the frames are.
+pub fn usage() -> Usage {
+    with_space(|space| space.usage())
+}
+
+/// Like [`usage`], for a fatal report: it gives up if a stopped core holds the lock.
+pub fn usage_without_waiting() -> Option<Usage> {
+    const ATTEMPTS: usize = 1 << 20;
+    on_system_stack(|| {
+        (0..ATTEMPTS).find_map(|_| {
+            cpu::relax();
+            SPACE.try_lock().map(|space| space.usage())
+        })
+    })
+}
+
+/// Sets whether frames are filled with a pattern when they are handed out, and blocks when freed.
+pub fn set_poison(poison: bool) {
+    POISON.set(poison);
+    with_space(|space| space.pool.poison = poison);
+}
+
+#[inline(always)]
+pub fn poisons() -> bool {
+    POISON.get()
+}
+
+/// Sets whether a stack is packed every time that its goroutine parks.
+pub fn set_pack_always(always: bool) {
+    PACK_ALWAYS.set(always);
+}
+
+#[inline(always)]
+pub fn packs_always() -> bool {
+    PACK_ALWAYS.get()
+}
