@@ -16,5 +16,5 @@ mod heap;
 #[doc(hidden)]
 pub mod machine;
 pub mod trace;
-#[cfg(target_os = "none")]
+#[cfg(any(target_os = "none", test))]
 mod vm;

@@ -1,4 +1,4 @@
-//! All that the portable parts of `vm` need from the machine. `simulation` stands in on the host.
+//! All that the portable parts of `vm` need from the machine. Host tests have a stand-in.
 
 pub use crate::arch::mmu::{invalidate_all, publish_entries, root_table};
 pub use crate::arch::paging;

@@ -8,35 +8,55 @@
 //! either completes or says how many frames it lacks. `system` takes the lock, and repeats steps
 //! with interrupts open in between.
 
-mod bits;
-mod field;
-mod frame;
-mod growth;
-mod hardware;
-mod kernel_map;
-mod layout;
-mod packing;
-mod pool;
-mod ranges;
-mod reclaim;
-mod regions;
-mod slabs;
-mod slots;
-mod space;
-mod stack;
 mod state;
-mod system;
-mod tables;
 
-pub use field::Field;
-pub use frame::Frame;
-pub use growth::Fault;
-pub use hardware::paging::PAGE;
-pub use kernel_map::{MapError, init, map_device, map_tree, prepare_core, system_stack};
-pub use slabs::{Class, GRAIN, Link, Spans};
-pub use space::{Need, OutOfMemory, Usage};
-pub use stack::{DEFAULT_STACK_LIMIT, MAX_STACK_LIMIT, Stack};
-pub use system::*;
+cfg_select! {
+    loom => {}
+    _ => {
+        mod bits;
+        mod field;
+        mod frame;
+        mod growth;
+        #[cfg_attr(test, path = "tests/hardware.rs")]
+        mod hardware;
+        mod layout;
+        mod packing;
+        mod pool;
+        mod ranges;
+        mod reclaim;
+        mod regions;
+        mod slabs;
+        mod slots;
+        mod space;
+        mod stack;
+        mod tables;
+
+        pub use hardware::paging::PAGE;
+    }
+}
+
+cfg_select! {
+    target_os = "none" => {
+        mod kernel_map;
+        mod system;
+
+        pub use field::Field;
+        pub use frame::Frame;
+        pub use growth::Fault;
+        pub use kernel_map::{MapError, init, map_device, map_tree, prepare_core, system_stack};
+        pub use slabs::{Class, GRAIN, Link, Spans};
+        pub use space::{Need, OutOfMemory, Usage};
+        pub use stack::{DEFAULT_STACK_LIMIT, MAX_STACK_LIMIT, Stack};
+        pub use system::*;
+    }
+    loom => {
+        #[path = "tests/claim.rs"]
+        mod tests;
+    }
+    _ => {
+        mod tests;
+    }
+}
 
 /// What `gobare.poison=1` fills memory with.
 pub const POISON: u8 = 0xa5;

@@ -213,8 +213,8 @@ impl Space {
             return self.seal(stack, state, needed);
         }
         self.hands.unfinished = true;
-        // Shrinking does not wait for a long sleep, which a busy goroutine may never take.
-        if was_oversized && stack.oversized.get() {
+        // A busy goroutine never gets old, but its stack should shrink all the same.
+        if age == 0 && was_oversized && stack.oversized.get() {
             return self.seal(stack, state, needed.max(1));
         }
         stack.word.exchange(

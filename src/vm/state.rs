@@ -113,6 +113,11 @@ impl State {
 pub struct StateWord(AtomicUsize);
 
 impl StateWord {
+    #[cfg(all(loom, test))]
+    pub fn new(state: State) -> Self {
+        Self(AtomicUsize::new(state.encode()))
+    }
+
     /// The word itself, for the context switch.
     #[inline(always)]
     pub fn raw(&self) -> &AtomicUsize {

@@ -1,0 +1,190 @@
+//! Which stacks are packed and shrunk, and what a fault means.
+
+use super::{claim, hardware, idle_stack, space_of, with_frames};
+use crate::vm::PAGE;
+use crate::vm::growth::Fault;
+use crate::vm::reclaim::{Search, Sweep};
+use crate::vm::regions::slot_size;
+use crate::vm::space::{Need, Short, Space};
+use crate::vm::stack::{DEFAULT_STACK_LIMIT, MAX_STACK_LIMIT, Stack};
+use crate::vm::state::State;
+
+fn sweep(space: &mut Space) -> Sweep {
+    let outcome = std::iter::repeat_with(|| space.sweep()).find(|&outcome| outcome != Sweep::Going);
+    while space.tidy() {}
+    outcome.unwrap()
+}
+
+fn is_packed(stack: &Stack) -> bool {
+    matches!(stack.word.load(), State::Packed(_))
+}
+
+fn grow(space: &mut Space, stack: &Stack, depth: usize) {
+    while hardware::word_at(stack.top() - depth).is_none() {
+        assert_eq!(space.serve_fault(stack.top() - depth, 0), Ok(Ok(())));
+    }
+}
+
+#[test]
+fn the_third_sweep_packs_what_has_not_run() {
+    let space = &mut space_of(500);
+    let [cold, busy, deep, kept] =
+        [320, 320, PAGE / 2, 320].map(|live| idle_stack(space, live).unwrap());
+    kept.keep_resident(true);
+    for _ in 0..3 {
+        assert!(!is_packed(cold));
+        assert_eq!(sweep(space), Sweep::Ageing);
+        let sp = claim(space, busy).unwrap();
+        busy.word.store(State::idle(sp));
+    }
+    assert_eq!(
+        [cold, busy, deep, kept].map(is_packed),
+        [true, false, false, false]
+    );
+    claim(space, busy);
+    assert_eq!(sweep(space), Sweep::Clean);
+}
+
+#[test]
+fn a_stack_is_halved_while_under_a_quarter_is_live() {
+    for (live, size) in [
+        (64 << 10, 256 << 10),
+        ((64 << 10) - 16, 128 << 10),
+        (2048, 8192),
+        (2032, 4096),
+    ] {
+        let space = &mut space_of(2000);
+        let stack = idle_stack(space, 0).unwrap();
+        grow(space, stack, 4 << 20);
+        for _ in 0..2 {
+            stack.word.store(State::idle(stack.top() - live));
+            sweep(space);
+        }
+        assert_eq!((stack.size(), stack.peak_size()), (size, 4 << 20));
+        assert_eq!(space.usage().stacks, size);
+    }
+}
+
+#[test]
+fn a_stack_keeps_the_size_that_it_asked_for() {
+    let space = &mut space_of(500);
+    let stack = space
+        .create(20_000, DEFAULT_STACK_LIMIT, Need::Stack)
+        .unwrap();
+    grow(space, stack, 200_000);
+    stack.word.store(State::idle(stack.top() - 64));
+    space.pack_now(stack);
+    assert_eq!((stack.size(), stack.mapped_pages()), (32 << 10, 8));
+}
+
+#[test]
+fn the_guard_lies_just_beyond_any_limit() {
+    for limit in [
+        PAGE,
+        3 * PAGE,
+        DEFAULT_STACK_LIMIT,
+        DEFAULT_STACK_LIMIT + PAGE,
+        MAX_STACK_LIMIT,
+    ] {
+        let space = &mut space_of(2000);
+        for _ in 0..300 {
+            let stack = space.create(0, limit, Need::Stack).unwrap();
+            let bounds = stack.top() - limit..stack.top();
+            for below in [1, 1 << 20] {
+                let overflow = Fault::Overflow {
+                    limit,
+                    bounds: bounds.clone(),
+                };
+                assert_eq!(
+                    space.serve_fault(bounds.start - below, 0),
+                    Ok(Err(overflow))
+                );
+            }
+            assert!(
+                space
+                    .slots
+                    .find(bounds.start)
+                    .is_some_and(|found| std::ptr::eq(found, stack))
+            );
+        }
+    }
+}
+
+#[test]
+fn a_destroyed_stack_does_not_grow() {
+    let space = &mut space_of(500);
+    let stack = space.create(0, DEFAULT_STACK_LIMIT, Need::Stack).unwrap();
+    let address = stack.top() - 8;
+    space.destroy(stack);
+    assert_eq!(space.serve_fault(address, 0), Ok(Err(Fault::NotAStack)));
+    space.invalidate();
+    assert_eq!(space.serve_fault(address, 0), Ok(Err(Fault::NotAStack)));
+}
+
+#[test]
+fn a_stack_stays_mapped_for_the_core_that_last_borrowed_it() {
+    let space = &mut space_of(500);
+    let stacks = [(); 2].map(|()| idle_stack(space, 64).unwrap());
+    for stack in stacks {
+        space.pack_now(stack);
+        grow(space, stack, 8);
+    }
+    stacks.iter().for_each(|stack| space.pack_now(stack));
+    assert_eq!(stacks.map(is_packed), [true, false]);
+}
+
+#[test]
+fn stacks_fill_memory_packed_in_batches_and_can_all_run_again() {
+    let space = &mut space_of(4096);
+    let stacks: Vec<_> = std::iter::from_fn(|| idle_stack(space, 320))
+        .take(30_000)
+        .collect();
+    assert_eq!(stacks.len(), 30_000);
+    assert!(hardware::invalidations() < stacks.len() / 200);
+
+    let more: Vec<_> = std::iter::from_fn(|| idle_stack(space, 320)).collect();
+    assert!(space.usage().total / (stacks.len() + more.len()) < 400);
+    for stack in stacks.iter().chain(&more).step_by(7) {
+        let sp = claim(space, stack).expect("the reserve covers an unpacking");
+        stack.word.store(State::idle(sp));
+    }
+}
+
+#[test]
+fn a_running_goroutine_gives_up_its_own_dead_pages() {
+    let space = &mut space_of(1500);
+    let stack = space.create(0, DEFAULT_STACK_LIMIT, Need::Stack).unwrap();
+    grow(space, stack, 4 << 20);
+    let mut search = Search::new();
+    search.want(1400);
+    while space.free() < 1400 {
+        assert!(space.reclaim(&mut search, Some(stack.top() - 512)));
+    }
+    assert!(hardware::word_at(stack.top() - 512).is_some());
+}
+
+#[test]
+fn a_hopeless_request_packs_nothing() {
+    let space = &mut space_of(500);
+    let stack = idle_stack(space, 64).unwrap();
+    assert_eq!(with_frames(space, |_| Err::<(), _>(Short(501))), None);
+    assert_eq!(stack.mapped_pages(), 1);
+}
+
+#[test]
+fn region_addresses_wrap_round_those_in_use() {
+    let space = &mut space_of(500);
+    let slot = slot_size(1, 128 << 30).unwrap();
+    let open = |space: &mut Space| space.open_region(slot, 2, Need::Program).unwrap();
+    let kept = open(space).unwrap();
+    for _ in 0..20 {
+        let start = open(space).unwrap();
+        assert!(start != kept && start.is_multiple_of(slot));
+        assert!(hardware::word_at(start).is_some());
+        space.truncate_region(start, 2);
+    }
+    assert_eq!(
+        [(); 4].map(|()| open(space).is_some()),
+        [true, true, true, false]
+    );
+}
