@@ -1,4 +1,30 @@
 //! Go's goroutine runtime for bare-metal AArch64.
+//!
+//! Firmware is an ordinary Cargo binary that depends on this crate. The runtime boots every core
+//! and runs goroutines on them, with work stealing, preemption and stacks that grow. `alloc` works
+//! with no set-up.
+//!
+//! ```
+//! #![no_std]
+//! #![no_main]
+//!
+//! use gobare::{chan, go, println, select, time::Duration};
+//!
+//! #[gobare::main]
+//! fn main() {
+//!     let (tx, rx) = chan::bounded(0);
+//!     for id in 0..4 {
+//!         let tx = tx.clone();
+//!         go(move || tx.send(id * id).unwrap());
+//!     }
+//!     for _ in 0..4 {
+//!         select! {
+//!             recv(rx) -> square => println!("{}", square.unwrap()),
+//!             default(Duration::from_secs(1)) => println!("timed out"),
+//!         }
+//!     }
+//! }
+//! ```
 #![cfg_attr(not(test), no_std)]
 // A host builds only the hardware-free modules, without the code that calls them.
 #![cfg_attr(
@@ -10,11 +36,44 @@ extern crate alloc;
 
 #[cfg(target_os = "none")]
 mod arch;
+mod boot;
+#[cfg(target_os = "none")]
+pub mod chan;
+#[cfg(target_os = "none")]
+mod console;
 mod cpu;
+#[cfg(target_os = "none")]
+mod diag;
+#[cfg(target_os = "none")]
+mod goroutine;
 #[cfg(target_os = "none")]
 mod heap;
 #[doc(hidden)]
 pub mod machine;
+#[cfg(target_os = "none")]
+pub mod runtime;
+mod sched;
+#[cfg(target_os = "none")]
+pub mod sync;
+#[cfg(target_os = "none")]
+pub mod time;
 pub mod trace;
 #[cfg(any(target_os = "none", test))]
 mod vm;
+
+#[cfg(target_os = "none")]
+pub use {
+    diag::stop::exit,
+    gobare_macros::{main, test},
+    goroutine::*,
+    sched::{park::yield_now, priority::Priority},
+};
+
+/// What the macros expand to.
+#[cfg(target_os = "none")]
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::boot::program::{Main, Termination, Test};
+    pub use crate::chan::select::{Case, select, send_outcome};
+    pub use crate::console::print;
+}

@@ -45,7 +45,7 @@ pub fn park() {
     let (release, block) = chan::bounded::<()>(0);
     let before = mem_stats();
     time_once("park", COUNT, &mut || {
-        started.add(COUNT as _);
+        started.add(COUNT);
         for _ in 0..COUNT {
             let block = block.clone();
             go(move || {

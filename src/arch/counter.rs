@@ -19,10 +19,11 @@ pub fn frequency() -> u64 {
     CNTFRQ_EL0.get() & u64::from(u32::MAX)
 }
 
-/// Turns this core's alarm on, set for never.
-pub fn enable_alarm() {
-    set_alarm(u64::MAX);
-    CNTV_CTL_EL0.write(CNTV_CTL_EL0::ENABLE::SET);
+/// Turns this core's alarm on or off.
+#[inline]
+pub fn switch_alarm(on: bool) {
+    CNTV_CTL_EL0.write(CNTV_CTL_EL0::ENABLE.val(on.into()));
+    isb(SY);
 }
 
 /// Holds this core's timer interrupt raised whenever the counter is at or past `deadline`.

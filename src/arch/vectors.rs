@@ -37,10 +37,16 @@ impl Frame {
         (&raw const self.record).addr()
     }
 
+    /// The stack pointer of the goroutine that this core last ran.
+    #[inline(always)]
+    pub fn goroutine_stack_pointer() -> usize {
+        aarch64_cpu::registers::SP_EL0.get() as usize
+    }
+
     /// The interrupted code's stack pointer.
     pub fn stack_pointer(&self) -> usize {
         if self.status & 1 == 0 {
-            aarch64_cpu::registers::SP_EL0.get() as usize
+            Self::goroutine_stack_pointer()
         } else {
             core::ptr::from_ref(self).addr() + size_of::<Self>()
         }

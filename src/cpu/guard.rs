@@ -6,6 +6,8 @@
 //! two system-register writes on every channel operation.
 
 use core::fmt;
+use core::marker::PhantomData;
+use core::mem::ManuallyDrop;
 use core::ptr::NonNull;
 use core::sync::atomic::{Ordering::*, compiler_fence};
 
@@ -68,6 +70,12 @@ impl Guard {
         self.nested
     }
 
+    /// For a function that is not inlined: passing `&self` would make the caller keep it in memory.
+    #[inline(always)]
+    pub fn proof(&self) -> Guarded<'_> {
+        Guarded(PhantomData)
+    }
+
     /// The running task.
     #[inline(always)]
     pub fn task(&self) -> NonNull<TaskHead> {
@@ -82,6 +90,21 @@ impl Guard {
     #[inline(always)]
     pub fn core_index(&self) -> usize {
         core_index()
+    }
+}
+
+/// Stands for a `&Guard`, and takes no register.
+#[derive(Clone, Copy)]
+pub struct Guarded<'a>(PhantomData<&'a Guard>);
+
+impl Guarded<'_> {
+    /// The guard again, to be borrowed within the call that was given `self`.
+    #[inline(always)]
+    pub fn guard(self) -> ManuallyDrop<Guard> {
+        // SAFETY: the guard is held, and this one releases nothing.
+        let mut guard = ManuallyDrop::new(unsafe { Guard::adopt() });
+        guard.nested = true;
+        guard
     }
 }
 

@@ -43,6 +43,28 @@ impl<T> SpinLock<T> {
         locked
     }
 
+    /// For one who holds a number of locks that is not known when compiling.
+    #[cfg(not(all(loom, test)))]
+    #[inline(always)]
+    pub fn lock_raw(&self, guard: &Guard) {
+        core::mem::forget(self.lock(guard));
+    }
+
+    /// # Safety
+    /// The caller took the lock with [`lock_raw`](Self::lock_raw), under a guard that it still holds.
+    #[cfg(not(all(loom, test)))]
+    #[inline(always)]
+    pub unsafe fn unlock_raw(&self) {
+        // SAFETY: the caller's promise.
+        unsafe { self.0.force_unlock() }
+    }
+
+    #[cfg(not(all(loom, test)))]
+    #[inline(always)]
+    pub fn data(&self) -> *mut T {
+        self.0.as_mut_ptr()
+    }
+
     #[inline(always)]
     pub fn try_lock<'a>(&'a self, _: &'a Guard) -> Option<SpinLockGuard<'a, T>> {
         let locked = self.0.try_lock();

@@ -113,7 +113,7 @@ impl Stack {
     pub fn claim(&self) -> usize {
         let reopen = || {
             with_frames(|space| space.reopen_to_run(self))
-                .unwrap_or_else(|error| cpu::fatal!("{error}"))
+                .unwrap_or_else(|_| cpu::fatal!("out of memory"))
         };
         self.word.claim(reopen, cpu::relax)
     }

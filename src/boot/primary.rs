@@ -1,0 +1,93 @@
+//! M0: it opens the machine, makes the main goroutine, and is then a core like any other.
+
+use alloc::boxed::Box;
+use core::ptr::NonNull;
+use core::time::Duration;
+
+use super::arguments::{self, Arguments};
+use super::{cores, program};
+use crate::arch::firmware;
+use crate::cpu::{Guard, fatal};
+use crate::diag::{schedtrace, stop};
+use crate::machine::{
+    ConsoleDescription, Controller, Description, DeviceTree, Power, PowerDescription, Uart,
+    tree_size,
+};
+use crate::sched::m::M;
+use crate::sched::{clock, interrupt, p, preempt, search};
+use crate::{Builder, console, println, runtime, vm};
+
+const SLICE: Duration = Duration::from_millis(10);
+
+/// # Safety
+/// Called once, by the entry code.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn gobare_boot_primary(tree_address: u64) -> ! {
+    // SAFETY: this is the first Rust on the first core.
+    unsafe { M::install(0) };
+    clock::start();
+    // Without a tree there is no console on which to say so.
+    let Some(blob) = vm::map_tree(tree_address, tree_size) else {
+        firmware::halt()
+    };
+    let Ok(tree) = DeviceTree::new(blob) else {
+        firmware::halt()
+    };
+
+    arguments::set_line(tree.boot_args());
+    if let Ok(description) = ConsoleDescription::find(tree) {
+        // SAFETY: the tree describes this machine, and nothing else drives the console.
+        console::set_uart(unsafe { Uart::open(&description, &mut map) });
+    }
+    let arguments = Arguments::parse(tree.boot_args(), |word, expected| {
+        println!("gobare: ignoring the boot argument {word}: {expected}");
+    });
+    stop::set_semihosting(arguments.semihosting);
+    // SAFETY: as for the console.
+    let power =
+        stop::set_power(unsafe { Power::open(&or_die(PowerDescription::find(tree)), &mut map) });
+
+    let machine = or_die(Description::read(blob));
+    if machine.memory.is_empty() {
+        fatal!("cannot boot: the device tree lists no memory");
+    }
+    vm::set_poison(arguments.poison);
+    vm::set_pack_always(arguments.pack_always);
+    vm::init(
+        machine.memory.iter().cloned(),
+        machine.reserved.iter().map(|held| held.range.clone()),
+    );
+    // SAFETY: as for the console.
+    interrupt::set_controller(or_die(unsafe { Controller::open(&machine, &mut map) }));
+    or_die(interrupt::controller().init_core(0));
+
+    preempt::set_slice(arguments.slice.unwrap_or(SLICE));
+    M::of(0).come_online();
+    p::resize(&Guard::enter(), 1);
+    if let Some(bytes) = program::max_stack() {
+        runtime::set_max_stack(bytes);
+    }
+    let (others, left_out) = (Box::from(machine.cores.as_slice()), machine.cores_left_out);
+    // The other cores are started from the main goroutine, so that it always begins on this one.
+    or_die(Builder::new().name("main").go(move || {
+        cores::start_all(others, left_out, power);
+        p::resize(
+            &Guard::enter(),
+            arguments.gomaxprocs.map_or(usize::MAX, usize::from),
+        );
+        if let Some(period) = arguments.schedtrace {
+            schedtrace::start(period, arguments.scheddetail);
+        }
+        stop::exit(program::run(arguments.test));
+    }));
+    // SAFETY: the core is online, and whatever the main goroutine needs has moved to it.
+    unsafe { search::begin() }
+}
+
+pub(super) fn map(address: u64, len: usize) -> NonNull<u8> {
+    or_die(vm::map_device(address, len))
+}
+
+fn or_die<T>(step: Result<T, impl core::fmt::Display>) -> T {
+    step.unwrap_or_else(|error| fatal!("cannot boot: {error}"))
+}

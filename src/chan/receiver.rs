@@ -1,0 +1,192 @@
+//! The receiving side of a channel.
+
+use alloc::sync::Arc;
+use core::fmt;
+use core::iter::FusedIterator;
+use core::time::Duration;
+
+use super::channel::{Channel, Patience, Side};
+use super::{RecvError, RecvTimeoutError, TryRecvError};
+use crate::cpu::atomic::Ordering::*;
+use crate::sched::clock::{self, Instant};
+
+/// The receiving side of a channel. Each message goes to one clone. Dropping the last closes the
+/// channel and drops what it holds.
+///
+/// ```
+/// # #![no_std]
+/// # #![no_main]
+/// use gobare::chan::{self, RecvError, RecvTimeoutError};
+/// use gobare::time::Duration;
+///
+/// # #[gobare::main]
+/// # fn main() {
+/// let (tx, rx) = chan::unbounded();
+/// assert_eq!(rx.recv_timeout(Duration::from_millis(1)), Err(RecvTimeoutError::Timeout));
+/// tx.send(7).unwrap();
+/// drop(tx);
+/// assert_eq!(rx.recv(), Ok(7));
+/// assert_eq!(rx.recv(), Err(RecvError));
+/// # }
+/// ```
+pub struct Receiver<T> {
+    pub(super) channel: Arc<Channel<T>>,
+}
+
+impl<T> Receiver<T> {
+    /// Waits for a message. It fails once the channel is closed and empty.
+    #[inline(always)]
+    pub fn recv(&self) -> Result<T, RecvError> {
+        let mut slot = None;
+        self.channel
+            .transfer(Side::Receive, &mut slot, Patience::Endless);
+        slot.ok_or(RecvError)
+    }
+
+    /// Takes a message if that needs no waiting. Interrupt handlers may call it.
+    #[inline]
+    pub fn try_recv(&self) -> Result<T, TryRecvError> {
+        self.recv_with(Patience::None, TryRecvError::Empty)
+    }
+
+    /// Waits at most `timeout` for a message.
+    pub fn recv_timeout(&self, timeout: Duration) -> Result<T, RecvTimeoutError> {
+        self.recv_by(clock::after(timeout))
+    }
+
+    /// Waits for a message until `deadline` at the latest.
+    pub fn recv_deadline(&self, deadline: Instant) -> Result<T, RecvTimeoutError> {
+        self.recv_by(deadline.deadline())
+    }
+
+    fn recv_by(&self, deadline: u64) -> Result<T, RecvTimeoutError> {
+        self.recv_with(Patience::until(deadline), RecvTimeoutError::Timeout)
+    }
+
+    #[inline(always)]
+    fn recv_with<E: From<RecvError>>(&self, patience: Patience, gave_up: E) -> Result<T, E> {
+        let mut slot = None;
+        let done = self.channel.transfer(Side::Receive, &mut slot, patience);
+        slot.ok_or(if done { RecvError.into() } else { gave_up })
+    }
+
+    /// Every message, waiting for each, until the channel is closed and empty.
+    pub fn iter(&self) -> Iter<'_, T> {
+        Iter(self)
+    }
+
+    /// The messages that can be had without waiting.
+    pub fn try_iter(&self) -> TryIter<'_, T> {
+        TryIter(self)
+    }
+
+    /// How many messages the channel holds.
+    pub fn len(&self) -> usize {
+        self.channel.len()
+    }
+
+    /// Whether the channel holds no message, as a rendezvous never does.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Whether the channel has no room, as a rendezvous never has.
+    pub fn is_full(&self) -> bool {
+        self.channel.is_full()
+    }
+
+    /// How many messages the channel can hold, unless it is unbounded.
+    pub fn capacity(&self) -> Option<usize> {
+        self.channel.capacity
+    }
+
+    /// Whether both belong to one channel.
+    pub fn same_channel(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.channel, &other.channel)
+    }
+}
+
+impl<T> Clone for Receiver<T> {
+    #[inline]
+    fn clone(&self) -> Self {
+        self.channel.receivers.fetch_add(1, Relaxed);
+        Self {
+            channel: self.channel.clone(),
+        }
+    }
+}
+
+impl<T> Drop for Receiver<T> {
+    #[inline]
+    fn drop(&mut self) {
+        if self.channel.receivers.fetch_sub(1, AcqRel) == 1 {
+            self.channel.abandon();
+        }
+    }
+}
+
+impl<T> fmt::Debug for Receiver<T> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("Receiver").finish_non_exhaustive()
+    }
+}
+
+/// See [`Receiver::iter`].
+#[derive(Debug)]
+pub struct Iter<'a, T>(&'a Receiver<T>);
+
+/// See [`Receiver::try_iter`].
+#[derive(Debug)]
+pub struct TryIter<'a, T>(&'a Receiver<T>);
+
+/// As [`Iter`], but it owns its receiver.
+#[derive(Debug)]
+pub struct IntoIter<T>(Receiver<T>);
+
+impl<T> Iterator for Iter<'_, T> {
+    type Item = T;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<T> {
+        self.0.recv().ok()
+    }
+}
+
+impl<T> Iterator for TryIter<'_, T> {
+    type Item = T;
+
+    #[inline]
+    fn next(&mut self) -> Option<T> {
+        self.0.try_recv().ok()
+    }
+}
+
+impl<T> Iterator for IntoIter<T> {
+    type Item = T;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<T> {
+        self.0.recv().ok()
+    }
+}
+
+impl<T> FusedIterator for Iter<'_, T> {}
+impl<T> FusedIterator for IntoIter<T> {}
+
+impl<'a, T> IntoIterator for &'a Receiver<T> {
+    type Item = T;
+    type IntoIter = Iter<'a, T>;
+
+    fn into_iter(self) -> Iter<'a, T> {
+        self.iter()
+    }
+}
+
+impl<T> IntoIterator for Receiver<T> {
+    type Item = T;
+    type IntoIter = IntoIter<T>;
+
+    fn into_iter(self) -> IntoIter<T> {
+        IntoIter(self)
+    }
+}

@@ -1,0 +1,139 @@
+//! The sending side of a channel.
+
+use alloc::sync::Arc;
+use core::fmt;
+use core::time::Duration;
+
+use super::channel::{self, Channel, Patience, Side};
+use super::{SendError, SendTimeoutError, TrySendError};
+use crate::cpu::atomic::Ordering::*;
+use crate::sched::clock::{self, Instant};
+
+/// The sending side of a channel. Dropping the last clone closes the channel.
+///
+/// ```
+/// # #![no_std]
+/// # #![no_main]
+/// use gobare::chan::{self, SendError, TrySendError};
+///
+/// # #[gobare::main]
+/// # fn main() {
+/// let (tx, rx) = chan::bounded(1);
+/// tx.send("first").unwrap();
+/// assert_eq!(tx.try_send("second"), Err(TrySendError::Full("second")));
+/// tx.close();
+/// assert_eq!(tx.send("third"), Err(SendError("third")));
+/// assert_eq!(rx.recv(), Ok("first"));
+/// # }
+/// ```
+pub struct Sender<T> {
+    pub(super) channel: Arc<Channel<T>>,
+}
+
+impl<T> Sender<T> {
+    /// Sends `message`, waiting for room or a receiver.
+    #[inline(always)]
+    pub fn send(&self, message: T) -> Result<(), SendError<T>> {
+        let mut slot = Some(message);
+        self.channel
+            .transfer(Side::Send, &mut slot, Patience::Endless);
+        outcome(slot)
+    }
+
+    /// Sends `message` if that needs no waiting. Interrupt handlers may call it.
+    #[inline]
+    pub fn try_send(&self, message: T) -> Result<(), TrySendError<T>> {
+        self.send_with(message, Patience::None, TrySendError::Full)
+    }
+
+    /// Sends `message`, waiting at most `timeout`.
+    pub fn send_timeout(&self, message: T, timeout: Duration) -> Result<(), SendTimeoutError<T>> {
+        self.send_by(message, clock::after(timeout))
+    }
+
+    /// Sends `message`, waiting until `deadline` at the latest.
+    pub fn send_deadline(&self, message: T, deadline: Instant) -> Result<(), SendTimeoutError<T>> {
+        self.send_by(message, deadline.deadline())
+    }
+
+    fn send_by(&self, message: T, deadline: u64) -> Result<(), SendTimeoutError<T>> {
+        self.send_with(
+            message,
+            Patience::until(deadline),
+            SendTimeoutError::Timeout,
+        )
+    }
+
+    #[inline(always)]
+    fn send_with<E: From<SendError<T>>>(
+        &self,
+        message: T,
+        patience: Patience,
+        gave_up: fn(T) -> E,
+    ) -> Result<(), E> {
+        let mut slot = Some(message);
+        let done = self.channel.transfer(Side::Send, &mut slot, patience);
+        outcome(slot).map_err(|error| if done { error.into() } else { gave_up(error.0) })
+    }
+
+    /// Closes the channel now, for every sender. Receivers still get what it holds.
+    pub fn close(&self) {
+        channel::close(&self.channel.state);
+    }
+
+    /// How many messages the channel holds.
+    pub fn len(&self) -> usize {
+        self.channel.len()
+    }
+
+    /// Whether the channel holds no message, as a rendezvous never does.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Whether the channel has no room, as a rendezvous never has.
+    pub fn is_full(&self) -> bool {
+        self.channel.is_full()
+    }
+
+    /// How many messages the channel can hold, unless it is unbounded.
+    pub fn capacity(&self) -> Option<usize> {
+        self.channel.capacity
+    }
+
+    /// Whether both belong to one channel.
+    pub fn same_channel(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.channel, &other.channel)
+    }
+}
+
+/// What a send that left `slot` so has come to.
+#[inline(always)]
+pub fn outcome<T>(slot: Option<T>) -> Result<(), SendError<T>> {
+    slot.map_or(Ok(()), |message| Err(SendError(message)))
+}
+
+impl<T> Clone for Sender<T> {
+    #[inline]
+    fn clone(&self) -> Self {
+        self.channel.senders.fetch_add(1, Relaxed);
+        Self {
+            channel: self.channel.clone(),
+        }
+    }
+}
+
+impl<T> Drop for Sender<T> {
+    #[inline]
+    fn drop(&mut self) {
+        if self.channel.senders.fetch_sub(1, AcqRel) == 1 {
+            self.close();
+        }
+    }
+}
+
+impl<T> fmt::Debug for Sender<T> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("Sender").finish_non_exhaustive()
+    }
+}

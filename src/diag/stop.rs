@@ -1,0 +1,135 @@
+//! Ending the program.
+
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicUsize, Ordering::*};
+
+use crate::arch::{firmware, interrupts};
+use crate::console;
+use crate::cpu::{Guard, core_index};
+use crate::machine::Power;
+use crate::sched::interrupt;
+
+static POWER: spin::Once<Power> = spin::Once::new();
+/// A debugger or an emulator is there to take the exit status.
+static SEMIHOSTING: AtomicBool = AtomicBool::new(false);
+static HOOK: AtomicPtr<()> = AtomicPtr::new(core::ptr::null_mut());
+static ACTION: AtomicU8 = AtomicU8::new(FatalAction::PowerOff as u8);
+/// One more than the core that is ending the program.
+static ENDING: AtomicUsize = AtomicUsize::new(0);
+
+const FATAL_STATUS: i32 = 2;
+
+/// What follows the report of a fatal error.
+///
+/// ```
+/// # #![no_std]
+/// # #![no_main]
+/// use gobare::runtime::{FatalAction, on_fatal, set_fatal_action};
+///
+/// # fn motor_off() {}
+/// # #[gobare::main]
+/// # fn main() {
+/// on_fatal(motor_off);
+/// set_fatal_action(FatalAction::Reboot);
+/// # }
+/// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum FatalAction {
+    /// Switch the machine off. Under `gobare run` the exit status is 2.
+    #[default]
+    PowerOff,
+    /// Stop every core and stay so, for a debugger or a watchdog.
+    Halt,
+    /// Restart the machine.
+    Reboot,
+}
+
+/// Chooses what follows the report of a fatal error.
+pub fn set_fatal_action(action: FatalAction) {
+    ACTION.store(action as u8, Relaxed);
+}
+
+/// Has `hook` run at a fatal error, before the report, to make outputs safe. It replaces any earlier
+/// hook.
+///
+/// It runs once, with interrupts masked, while the other cores are being stopped wherever they are.
+/// So it must not block, allocate or take a lock.
+pub fn on_fatal(hook: fn()) {
+    HOOK.store(hook as *mut (), Release);
+}
+
+pub fn set_power(power: Power) -> &'static Power {
+    POWER.call_once(|| power)
+}
+
+pub fn set_semihosting(present: bool) {
+    SEMIHOSTING.store(present, Relaxed);
+}
+
+/// Makes this core the one that ends the program, and stops the others. If another core was first,
+/// this one stops. Returns false if this core had begun already.
+pub(super) fn take_charge() -> bool {
+    core::mem::forget(Guard::enter());
+    interrupts::mask();
+    let me = core_index() + 1;
+    match ENDING.compare_exchange(0, me, AcqRel, Acquire) {
+        Ok(_) => interrupt::stop_other_cores(),
+        Err(core) if core == me => return false,
+        Err(_) => firmware::halt(),
+    }
+    true
+}
+
+pub(super) fn run_hook() {
+    let hook = HOOK.swap(core::ptr::null_mut(), Acquire);
+    if !hook.is_null() {
+        // SAFETY: only `on_fatal` stores anything else than null.
+        unsafe { core::mem::transmute::<*mut (), fn()>(hook)() };
+    }
+}
+
+pub(super) fn after_report() -> ! {
+    match ACTION.load(Relaxed) {
+        action if action == FatalAction::Reboot as u8 => restart(),
+        action if action == FatalAction::Halt as u8 => firmware::halt(),
+        _ => switch_off(FATAL_STATUS),
+    }
+}
+
+fn switch_off(status: i32) -> ! {
+    console::drain();
+    if SEMIHOSTING.swap(false, Relaxed) {
+        firmware::semihosting_exit(status);
+    }
+    POWER
+        .get()
+        .map_or_else(|| firmware::halt(), |power| power.power_off())
+}
+
+fn restart() -> ! {
+    console::drain();
+    POWER
+        .get()
+        .map_or_else(|| firmware::halt(), |power| power.reboot())
+}
+
+fn wind_up() {
+    // Held for good, so that nothing comes between silencing the console and taking charge.
+    core::mem::forget(Guard::enter());
+    if ENDING.load(Relaxed) == 0 {
+        console::finish();
+    }
+    take_charge();
+}
+
+/// Ends every goroutine, drains the console and switches the machine off. No destructor runs.
+/// `gobare run` exits with `status`.
+pub fn exit(status: i32) -> ! {
+    wind_up();
+    switch_off(status)
+}
+
+/// Ends every goroutine, drains the console and restarts the machine.
+pub fn reboot() -> ! {
+    wind_up();
+    restart()
+}

@@ -1,0 +1,163 @@
+//! Each core's timers, and its one hardware alarm.
+//!
+//! Timers belong to the core that started them rather than to a P, because it is a core that has an
+//! alarm: a handler, a sleeping core and a reserved core all have timers and no P. A core inside
+//! `blocking` may mask its alarm, so meanwhile its timers are also served by the *deputy*: the
+//! first core that is neither blocking nor reserved.
+
+use core::cell::Cell;
+use core::ptr::NonNull;
+use core::sync::atomic::{AtomicU64, Ordering::*, fence};
+
+use super::attention::FIRING;
+use super::clock::NEVER;
+use super::idle::nearest;
+use super::interrupt;
+use super::m::{BLOCKING, M, ONLINE, RESERVED};
+use super::timer_queue::{Timer, TimerQueue};
+use crate::arch::counter;
+use crate::cpu::{Guard, SpinLock};
+
+/// The most timers that one interrupt fires. If more are due, it comes again at once.
+const BATCH: usize = 16;
+
+pub(super) struct Alarm {
+    timers: SpinLock<TimerQueue>,
+    /// A copy of the queue's, written under its lock.
+    earliest: AtomicU64,
+    /// What the hardware is set to.
+    armed: Cell<u64>,
+    /// The end of the slice or, while the core sleeps, of its nap.
+    pub own_deadline: Cell<u64>,
+}
+
+impl Alarm {
+    pub const fn new() -> Self {
+        Self {
+            timers: SpinLock::new(TimerQueue::new()),
+            earliest: AtomicU64::new(NEVER),
+            armed: Cell::new(NEVER),
+            own_deadline: Cell::new(NEVER),
+        }
+    }
+
+    #[inline(always)]
+    fn edit<R>(&self, guard: &Guard, change: impl FnOnce(&mut TimerQueue) -> R) -> R {
+        let mut timers = self.timers.lock(guard);
+        let result = change(&mut timers);
+        self.earliest.store(timers.earliest(), Relaxed);
+        result
+    }
+
+    /// For the alarm's own core.
+    #[inline(always)]
+    fn arm(&self, deadline: u64) {
+        let was_off = self.armed.replace(deadline) == NEVER;
+        if deadline == NEVER {
+            return counter::switch_alarm(false);
+        }
+        counter::set_alarm(deadline);
+        if was_off {
+            counter::switch_alarm(true);
+        }
+    }
+
+    /// Whether the program has a timer here.
+    pub fn is_awaited(&self, guard: &Guard) -> bool {
+        self.timers.lock(guard).is_awaited()
+    }
+}
+
+/// Has `timer` fire on this core at `deadline`.
+///
+/// # Safety
+/// The timer is idle, and stays alive and in place until it has fired for the last time or been
+/// cancelled. Calls of this and [`cancel`] on one timer do not overlap.
+#[inline]
+pub unsafe fn start(guard: &Guard, timer: NonNull<Timer>, deadline: u64) {
+    let m = M::current(guard);
+    // SAFETY: the caller's promise.
+    m.alarm.edit(guard, |timers| unsafe {
+        timer.as_ref().home.set(m.index() as u8);
+        timers.insert(timer, deadline);
+    });
+    if deadline < m.alarm.armed.get() {
+        m.alarm.arm(deadline);
+    }
+    if BLOCKING.has(m) {
+        brief_deputy(guard);
+    }
+}
+
+/// Stops `timer`, and tells whether it was pending. Afterwards it is idle, and not firing.
+///
+/// # Safety
+/// The timer is alive. Calls of this and [`start`] on one timer do not overlap.
+#[inline(never)]
+pub unsafe fn cancel(guard: &Guard, timer: NonNull<Timer>) -> bool {
+    // SAFETY: the caller's promise; a timer never leaves its home's queue for another's.
+    unsafe {
+        M::of(timer.as_ref().home.get().into())
+            .alarm
+            .edit(guard, |timers| timers.remove(timer))
+    }
+}
+
+fn deputy() -> Option<usize> {
+    nearest(ONLINE.get() & !BLOCKING.get() & !RESERVED.get(), 0)
+}
+
+fn blocking_cores() -> impl Iterator<Item = &'static M> {
+    M::all().iter().filter(|m| BLOCKING.has(m))
+}
+
+/// Calls `each` for every core whose timers `m` serves.
+#[inline(always)]
+fn for_each_served(m: &M, mut each: impl FnMut(&M)) {
+    each(m);
+    if BLOCKING.get() != 0 && deputy() == Some(m.index()) {
+        blocking_cores().for_each(each);
+    }
+}
+
+/// Has the deputy set its alarm anew, after a change in who it is or in the timers that it serves.
+#[inline(never)]
+pub(super) fn brief_deputy(guard: &Guard) {
+    fence(SeqCst);
+    if blocking_cores().all(|m| m.alarm.earliest.load(Relaxed) == NEVER) {
+        return;
+    }
+    match deputy() {
+        Some(deputy) if deputy == guard.core_index() => rearm(guard),
+        deputy => interrupt::wake(guard, deputy),
+    }
+}
+
+/// Sets the hardware for the next thing that this core must do.
+#[inline]
+pub(super) fn rearm(guard: &Guard) {
+    let m = M::current(guard);
+    let mut deadline = m.alarm.own_deadline.get();
+    for_each_served(m, |served| {
+        deadline = deadline.min(served.alarm.earliest.load(Relaxed))
+    });
+    if deadline != m.alarm.armed.get() {
+        m.alarm.arm(deadline);
+    }
+}
+
+#[inline]
+pub(super) fn fire_due(guard: &Guard, now: u64) {
+    #[inline(never)]
+    fn fire(guard: &Guard, alarm: &Alarm, now: u64) {
+        let attention = &M::current(guard).attention;
+        attention.set(FIRING);
+        alarm.edit(guard, |timers| timers.fire_due(guard, now, BATCH));
+        attention.clear(FIRING);
+    }
+    for_each_served(M::current(guard), |served| {
+        if served.alarm.earliest.load(Relaxed) <= now {
+            fire(guard, &served.alarm, now);
+        }
+    });
+}

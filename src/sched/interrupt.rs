@@ -1,0 +1,103 @@
+//! Serving interrupts, and interrupting other cores.
+
+use core::sync::atomic::{AtomicBool, Ordering::*};
+
+use super::m::M;
+use super::{alarm, clock, observe, preempt};
+use crate::arch::firmware;
+use crate::arch::vectors::Frame;
+use crate::cpu::{Guard, core_index, relax};
+use crate::machine::{Controller, Source};
+
+static CONTROLLER: spin::Once<Controller> = spin::Once::new();
+
+/// The program is ending, and every core that sees this stops.
+static STOPPING: AtomicBool = AtomicBool::new(false);
+
+/// Called once, before any core comes online.
+pub fn set_controller(controller: Controller) {
+    CONTROLLER.call_once(|| controller);
+}
+
+#[inline(always)]
+pub fn controller() -> &'static Controller {
+    // SAFETY: boot sets it before any core comes online, and nothing calls this earlier.
+    unsafe { CONTROLLER.get_unchecked() }
+}
+
+pub(super) fn send(core: usize) {
+    controller().send_ipi(core);
+    relax();
+}
+
+/// Gets a sleeping `core` to notice its grant. This core, if it is the one, is up already.
+#[inline]
+pub(super) fn wake(guard: &Guard, core: Option<usize>) {
+    if let Some(core) = core.filter(|&core| core != guard.core_index()) {
+        send(core);
+    }
+}
+
+/// Gets `m` to consider preemption as soon as it is outside the guard.
+#[inline]
+pub(super) fn reschedule(guard: &Guard, m: &M) {
+    // A handler does so on its way out.
+    if m.index() != guard.core_index() || !guard.core().in_handler.load(Relaxed) {
+        send(m.index());
+    }
+}
+
+/// Asks every other core to stop for good, without waiting for it. The caller is masked.
+pub fn stop_other_cores() {
+    STOPPING.store(true, SeqCst);
+    for m in M::all().iter().filter(|m| m.index() != core_index()) {
+        send(m.index());
+    }
+}
+
+/// Serves one interrupt, if one is pending. `interrupted` is `None` on a sleeping core.
+#[inline(always)]
+pub(super) fn serve(guard: &Guard, interrupted: Option<&Frame>) -> bool {
+    unsafe extern "Rust" {
+        safe fn gobare_device_interrupt(guard: &Guard, line: u32);
+    }
+    let Some(pending) = controller().acknowledge() else {
+        return false;
+    };
+    guard.core().in_handler.store(true, Relaxed);
+    observe::interrupt(guard, pending.source());
+    match pending.source() {
+        Source::Device(line) => gobare_device_interrupt(guard, line),
+        Source::Timer => {
+            let now = clock::now();
+            alarm::fire_due(guard, now);
+            let deadline = &M::current(guard).alarm.own_deadline;
+            if now >= deadline.get() {
+                let tick = |frame| preempt::tick(guard, frame, deadline.get(), now);
+                deadline.set(interrupted.map_or(clock::NEVER, tick));
+            }
+            alarm::rearm(guard);
+        }
+        Source::Ipi if STOPPING.load(Relaxed) => firmware::halt(),
+        Source::Ipi => alarm::rearm(guard),
+    }
+    controller().finish(pending);
+    true
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn gobare_interrupt(frame: &Frame) -> bool {
+    let guard = Guard::enter();
+    serve(&guard, Some(frame));
+    // Only assembly can be caught with SP misaligned, and a frame cannot be put there.
+    let preempt =
+        preempt::is_called_for(&guard) && Frame::goroutine_stack_pointer().is_multiple_of(16);
+    guard.core().in_handler.store(false, Relaxed);
+    if preempt {
+        core::mem::forget(guard);
+    } else {
+        // SAFETY: an exception is masked, and no interrupt was deferred, or this one had not come.
+        unsafe { guard.release_masked() };
+    }
+    preempt
+}

@@ -1,0 +1,171 @@
+//! Stopping the running goroutine: to wait, to sleep, or to let others run.
+//!
+//! To wait, a goroutine calls [`prepare`], publishes itself to its wakers, and calls [`park`], all
+//! under one guard. The switch is inlined into the caller, so that the compiler saves only the
+//! registers that are live there; choosing whom to switch to is not.
+
+use core::mem::offset_of;
+use core::ptr::NonNull;
+use core::sync::atomic::Ordering::Relaxed;
+
+use super::attention::TRACE;
+use super::g::{G, GPtr};
+use super::m::M;
+use super::observe::{self, Stop};
+use super::p::Held;
+use super::pick::{self, Quick};
+use super::{Timer, WaitReason, alarm, lifecycle, preempt, ready};
+use crate::arch::switch::switch;
+use crate::cpu::{Guard, Guarded, fatal};
+
+/// Marks the running goroutine as waiting, and returns it for its wakers to find.
+#[inline(always)]
+pub fn prepare(guard: &Guard, reason: WaitReason) -> GPtr {
+    if guard.is_nested() {
+        cannot_block(guard.proof(), reason.text());
+    }
+    let g = GPtr::current(guard);
+    g.mark_waiting(reason);
+    if M::current(guard).attention.has(TRACE) {
+        observe::parking(guard.proof(), reason);
+    }
+    g
+}
+
+#[cold]
+#[inline(never)]
+fn cannot_block(proof: Guarded, operation: &str) -> ! {
+    if proof.guard().core().in_handler.load(Relaxed) {
+        fatal!("blocking operation ({operation}) in an interrupt handler");
+    }
+    fatal!("blocking operation ({operation}) in a critical section");
+}
+
+/// Runs other goroutines until this one has been made ready. It may then be on another core.
+#[inline(always)]
+pub fn park(guard: &mut Guard) {
+    switch_to(guard, successor(guard.proof()));
+}
+
+#[inline(never)]
+fn successor(proof: Guarded) -> GPtr {
+    let guard = &proof.guard();
+    lifecycle::set_up(guard, pick::next(guard))
+}
+
+/// Switches to `next`, which this core has taken and set up, or to the scheduler if it is G0.
+#[inline(always)]
+pub(super) fn switch_to(guard: &mut Guard, next: GPtr) {
+    // SAFETY: the outermost guard is held, so nothing else masks interrupts. Both have stacks, and
+    // this core is the holder of both.
+    unsafe {
+        switch(
+            GPtr::current(guard).stack_word(),
+            next.task(),
+            next.stack_word(),
+        )
+    }
+}
+
+/// Lets the other runnable goroutines have a turn, like Go's `runtime.Gosched`.
+///
+/// Nothing needs this to make progress, since goroutines are preempted.
+#[inline(always)]
+pub fn yield_now() {
+    let mut guard = Guard::enter();
+    if guard.is_nested() {
+        cannot_block(guard.proof(), "yield");
+    }
+    if let Some(next) = step_aside(guard.proof()) {
+        switch_to(&mut guard, next);
+    }
+}
+
+#[inline(never)]
+fn step_aside(proof: Guarded) -> Option<GPtr> {
+    let guard = &proof.guard();
+    let g = GPtr::current(guard);
+    let mut poll = false;
+    if let Some(held) = Held::unless(guard, u32::MAX).filter(|_| g.route.is_plain()) {
+        match pick::quickly(held) {
+            Quick::Found(next) => {
+                held.push(g);
+                return Some(lifecycle::set_up(guard, next));
+            }
+            Quick::Poll => poll = true,
+            Quick::Nothing => {}
+        }
+    }
+    preempt::give_way(proof, Stop::Yield, poll)
+}
+
+/// The claim of a goroutine's own timer: see [`claim`].
+pub(super) const TIMED_OUT: u32 = u32::MAX;
+
+/// Starts a wait that several wakers compete to end.
+#[inline(always)]
+pub fn prepare_contest(guard: &Guard, reason: WaitReason) -> GPtr {
+    let g = prepare(guard, reason);
+    g.winner.store(0, Relaxed);
+    g
+}
+
+/// Tries to become the one waker of `g`, under a `number` that is not zero.
+#[inline(always)]
+pub(super) fn claim(g: GPtr, number: u32) -> bool {
+    // The winner passes everything else on through `ready`.
+    g.winner
+        .compare_exchange(0, number, Relaxed, Relaxed)
+        .is_ok()
+}
+
+/// Parks after [`prepare_contest`]. Returns the number of the waker that won, or `None` if the
+/// deadline came first.
+#[inline(always)]
+pub fn park_contested(guard: &mut Guard, deadline: Option<u64>) -> Option<u32> {
+    let timer = deadline.map(|deadline| start_timer(guard.proof(), deadline, false));
+    park(guard);
+    let winner = GPtr::current(guard).winner.load(Relaxed);
+    if winner == TIMED_OUT {
+        return None;
+    }
+    if let Some(timer) = timer {
+        // SAFETY: it lies in this goroutine's descriptor, and nobody else starts or cancels it.
+        unsafe { alarm::cancel(guard, timer) };
+    }
+    Some(winner)
+}
+
+/// Parks until `deadline`. A `background` sleep is the runtime's own, and hides no deadlock.
+#[inline(always)]
+pub fn sleep(deadline: u64, background: bool) {
+    let mut guard = Guard::enter();
+    prepare_contest(&guard, WaitReason::Sleep);
+    start_timer(guard.proof(), deadline, background);
+    park(&mut guard);
+}
+
+#[inline(never)]
+fn start_timer(proof: Guarded, deadline: u64, background: bool) -> NonNull<Timer> {
+    let guard = &proof.guard();
+    // SAFETY: the field lies inside the descriptor. The timer is idle, because every wait ends
+    // with it fired or cancelled, and for the same reason it outlives its time in the queue.
+    unsafe {
+        let timer = GPtr::current(guard)
+            .0
+            .byte_add(offset_of!(G, timer))
+            .cast::<Timer>();
+        timer.write(Timer::new(time_out).background(background));
+        alarm::start(guard, timer, deadline);
+        timer
+    }
+}
+
+unsafe fn time_out(timer: NonNull<Timer>, guard: &Guard, _now: u64) -> Option<u64> {
+    // SAFETY: only `start_timer` uses this function, for the timer inside a descriptor.
+    let g = GPtr(unsafe { timer.byte_sub(offset_of!(G, timer)).cast() });
+    if claim(g, TIMED_OUT) {
+        ready(guard, g);
+    }
+    None
+}

@@ -1,0 +1,197 @@
+//! Choosing what this core runs next, from what it has at hand.
+//!
+//! In order: the most urgent goroutine above Normal; every other time, a pinned one, or another
+//! core's need for the P; one that a timer woke; run-next; the P's queue; the global queue.
+
+use core::sync::atomic::{Ordering::*, fence};
+
+use super::attention::{DUE, PINNED, PROC_WANTED, SURRENDER, URGENT};
+use super::g::GPtr;
+use super::m::{M, RESERVED};
+use super::p::{Held, gomaxprocs};
+use super::priority::{self, Priority, WAITING};
+use super::wake::IDLE;
+use super::{interrupt, observe};
+use crate::cpu::{Guard, Guarded};
+
+/// After this many goroutines that timers woke, one from the queue gets a turn.
+pub const DUE_STREAK: u8 = 32;
+
+/// What the fast path came to.
+pub enum Quick {
+    Found(GPtr),
+    /// The switch has been counted, and it is the global queue's turn.
+    Poll,
+    Nothing,
+}
+
+#[inline(always)]
+pub fn quickly(held: Held) -> Quick {
+    if held.count_switch() {
+        return Quick::Poll;
+    }
+    held.pop().map_or(Quick::Nothing, Quick::Found)
+}
+
+/// The goroutine to run after one that has parked or finished, or G0 if none is at hand.
+#[inline(always)]
+pub fn next(guard: &Guard) -> GPtr {
+    match Held::unless(guard, u32::MAX).map(quickly) {
+        Some(Quick::Found(g)) => g,
+        other => next_slowly(guard.proof(), matches!(other, Some(Quick::Poll))),
+    }
+}
+
+#[inline(never)]
+fn next_slowly(proof: Guarded, poll: bool) -> GPtr {
+    let guard = &proof.guard();
+    let m = M::current(guard);
+    let Some(g) = carefully(guard, Priority::Normal, poll) else {
+        m.usage.charge(GPtr::current(guard));
+        return m.g0();
+    };
+    observe::started(guard, g);
+    g
+}
+
+/// Takes a goroutine of at least priority `least`, heeding the attention word. It may give up the
+/// P instead. `poll` is set after [`Quick::Poll`].
+#[inline]
+pub fn carefully(guard: &Guard, least: Priority, poll: bool) -> Option<GPtr> {
+    let m = M::current(guard);
+    let Some(held) = Held::current(guard) else {
+        return RESERVED.has(m).then(|| reserved(guard, least)).flatten();
+    };
+    let poll = poll || held.count_switch();
+    if poll {
+        held.restart_poll();
+    }
+    let attention = m.attention.get();
+    if attention & SURRENDER != 0 && surrender(held) {
+        return None;
+    }
+    if attention & (URGENT | PINNED) != 0 || least > Priority::Normal {
+        let urgent = urgent(held, least);
+        if urgent.is_some() || least > Priority::Normal {
+            return urgent;
+        }
+    }
+    if attention & (PINNED | PROC_WANTED) == 0 {
+        return unpinned(held, poll);
+    }
+    if !held.p.pinned_turn.replace(true) && m.served_pinned.get() {
+        let g = unpinned(held, poll);
+        if g.is_some() {
+            return g;
+        }
+    }
+    held.p.pinned_turn.set(false);
+    // A core that was given the P for its pinned goroutine runs that before passing the P on.
+    let owes_turn = !m.served_pinned.replace(true) && m.pinned.highest().is_some();
+    if !owes_turn && m.attention.has(PROC_WANTED) && pass_to_wanting(held) {
+        return None;
+    }
+    pinned(held).or_else(|| unpinned(held, poll))
+}
+
+fn reserved(guard: &Guard, least: Priority) -> Option<GPtr> {
+    let pinned = &M::current(guard).pinned;
+    pinned.pop(guard, pinned.highest().filter(|&highest| highest >= least)?)
+}
+
+/// Gives up the P if it may not be kept or is urgently wanted, and tells whether it did.
+#[cold]
+fn surrender(held: Held) -> bool {
+    held.m.attention.clear(SURRENDER);
+    if held.p.index >= gomaxprocs() || RESERVED.has(held.m) {
+        held.hand_off();
+        return true;
+    }
+    pass_to_wanting(held)
+}
+
+fn pass_to_wanting(held: Held) -> bool {
+    let Held { m, guard, .. } = held;
+    m.attention.clear(PROC_WANTED);
+    let taker = IDLE.with(guard, |idle| {
+        (idle.wanting != 0)
+            .then(|| idle.pass_to_wanting(held.let_go(), m.index()))
+            .flatten()
+    });
+    interrupt::wake(guard, taker);
+    taker.is_some()
+}
+
+/// Takes the most urgent goroutine above Normal, and keeps this core's rank true.
+#[inline]
+fn urgent(Held { m, guard, p }: Held, least: Priority) -> Option<GPtr> {
+    let mut lowered = false;
+    loop {
+        let (own, shared) = (m.pinned.highest(), WAITING.highest());
+        let Some(priority) = own
+            .max(shared)
+            .filter(|&found| found >= least.max(Priority::High))
+        else {
+            if least > Priority::Normal || lowered || !m.attention.has(URGENT) {
+                return None;
+            }
+            m.rank.store(Priority::Normal as u8, Relaxed);
+            m.attention.clear(URGENT);
+            fence(SeqCst);
+            lowered = true;
+            continue;
+        };
+        let pinned_first = if own == shared {
+            p.pinned_turn.replace(!p.pinned_turn.get())
+        } else {
+            own > shared
+        };
+        let queue = if pinned_first { &m.pinned } else { &WAITING };
+        let Some(g) = queue.pop(guard, priority) else {
+            continue;
+        };
+        m.rank.store(priority as u8, Relaxed);
+        if !m.attention.has(URGENT) {
+            m.attention.set(URGENT);
+        }
+        fence(SeqCst);
+        if let Some(left) = WAITING.highest() {
+            priority::find_core(guard, left);
+        }
+        return Some(g);
+    }
+}
+
+fn pinned(Held { m, guard, .. }: Held) -> Option<GPtr> {
+    m.attention.clear(PINNED);
+    let g = m.pinned.pop(guard, Priority::Normal);
+    if m.pinned.highest().is_some() {
+        m.attention.set(PINNED);
+    }
+    g
+}
+
+#[inline]
+fn unpinned(held: Held, poll: bool) -> Option<GPtr> {
+    let Held { p, m, guard } = held;
+    if poll && let Some(g) = super::p::GLOBAL.pop(guard) {
+        return Some(g);
+    }
+    let queued = || held.pop().or_else(|| held.refill());
+    if !m.attention.has(DUE) {
+        return queued();
+    }
+    let streak = p.due_streak.replace(0);
+    if streak >= DUE_STREAK
+        && let Some(g) = queued()
+    {
+        return Some(g);
+    }
+    if let Some(g) = p.due.pop(guard) {
+        p.due_streak.set(streak % DUE_STREAK + 1);
+        return Some(g);
+    }
+    // Only the P's own core adds to that queue.
+    m.attention.clear(DUE);
+    queued()
+}

@@ -1,0 +1,76 @@
+//! Making a goroutine runnable, and choosing its queue.
+
+use super::attention::{DUE, FIRING, TRACE};
+use super::g::GPtr;
+use super::idle::Work;
+use super::m::M;
+use super::p::{GLOBAL, Held};
+use super::priority::{self, Priority};
+use super::{observe, wake};
+use crate::cpu::{Guard, Guarded};
+
+/// Where a goroutine of Normal priority that is not pinned goes, if this core has a P.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Place {
+    /// It runs next, in what is left of this slice.
+    Next,
+    /// Ahead of the queue, behind others that timers woke.
+    Due,
+    Back,
+    Global,
+}
+
+/// Wakes `g`, which the caller has claimed. Handlers may call it.
+#[inline(always)]
+pub fn ready(guard: &Guard, g: GPtr) {
+    g.mark_runnable();
+    match Held::unless(guard, TRACE | FIRING) {
+        Some(held) if g.route.is_plain() => run_next(held, g),
+        _ => ready_slowly(guard.proof(), g),
+    }
+}
+
+#[inline(never)]
+fn ready_slowly(proof: Guarded, g: GPtr) {
+    let guard = &proof.guard();
+    observe::readied(guard, g);
+    g.route.forgive();
+    let firing = M::current(guard).attention.has(FIRING);
+    enqueue(guard, g, if firing { Place::Due } else { Place::Next });
+}
+
+#[inline(always)]
+fn run_next(held: Held, g: GPtr) {
+    match held.queue().replace_next(g.0) {
+        None => wake::for_work(held.guard, Work::RunNext),
+        Some(displaced) => held.push(GPtr(displaced)),
+    }
+}
+
+/// Puts `g`, which is runnable and on no queue, where it belongs.
+#[inline]
+pub(super) fn enqueue(guard: &Guard, g: GPtr, place: Place) {
+    if !g.route.is_plain() {
+        let priority = g.route.priority();
+        if let Some(m) = g.route.core().map(M::of) {
+            m.pinned.push(guard, g, priority);
+            return wake::for_pinned(guard, m, priority);
+        }
+        if priority > Priority::Normal {
+            priority::WAITING.push(guard, g, priority);
+            return priority::find_core(guard, priority);
+        }
+    }
+    match (Held::current(guard), place) {
+        (Some(held), Place::Next) => return run_next(held, g),
+        (Some(held), Place::Back) => return held.push(g),
+        (Some(held), Place::Due) => {
+            held.p.due.push(guard, g);
+            if !held.m.attention.has(DUE) {
+                held.m.attention.set(DUE);
+            }
+        }
+        (None, _) | (_, Place::Global) => GLOBAL.push(guard, g),
+    }
+    wake::for_work(guard, Work::Queued);
+}

@@ -1,0 +1,122 @@
+//! The scheduler's slow path, on the system stack: finding work on other Ps.
+
+use core::mem::ManuallyDrop;
+use core::ptr::NonNull;
+use core::sync::atomic::Ordering::Relaxed;
+use core::time::Duration;
+
+use super::g::{G, GPtr};
+use super::m::{M, count};
+use super::p::{Held, P, gomaxprocs};
+use super::priority::Priority;
+use super::wake::{self, IDLE};
+use super::{blocking, clock, lifecycle, observe, pick, rest};
+use crate::arch::local::{self, TaskHead};
+use crate::arch::switch;
+use crate::cpu::{Guard, relax};
+
+const STEAL_PASSES: usize = 4;
+
+/// How long a P is given to switch to its own run-next before that may be stolen.
+const GRACE: Duration = Duration::from_micros(5);
+
+/// Turns this core over to running goroutines.
+///
+/// # Safety
+/// The core is online and on its system stack, and nothing there is needed any more.
+pub unsafe fn begin() -> ! {
+    // SAFETY: a core's task is its own G0 until it has run a goroutine.
+    unsafe { gobare_schedule(local::task()) }
+}
+
+/// # Safety
+/// Runs masked, on the system stack, as the holder of `task`.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn gobare_schedule(task: *const TaskHead) -> ! {
+    // SAFETY: a task is the head of a descriptor. G0 is static and guarded for ever.
+    let (chosen, guard) = unsafe {
+        let chosen = GPtr(NonNull::new_unchecked(task.cast_mut().cast()));
+        local::set_task(M::of(crate::cpu::core_index()).g0().task());
+        (chosen, ManuallyDrop::new(Guard::adopt()))
+    };
+    let guard = &guard.proof().guard();
+    let m = M::current(guard);
+    guard.core().interrupt_deferred.store(false, Relaxed);
+    m.warm_stacks.destroy_abandoned();
+    let g = if chosen.is_stand_in() {
+        let g = find(guard);
+        m.usage.charge(m.g0());
+        observe::started(guard, g);
+        lifecycle::set_up(guard, g)
+    } else {
+        chosen
+    };
+    // SAFETY: this core is the holder of `g`, which has been set up.
+    unsafe { switch::resume(g.task(), g.own_stack().claim()) }
+}
+
+fn find(guard: &Guard) -> GPtr {
+    blocking::core_returns(guard);
+    let mut spinning = false;
+    loop {
+        let at_hand = pick::carefully(guard, Priority::Normal, false);
+        if let Some(g) = at_hand.or_else(|| spin(guard, &mut spinning)) {
+            if spinning {
+                IDLE.with(guard, |idle| idle.spinning -= 1);
+                wake::for_waiting_work(guard);
+            }
+            return g;
+        }
+        spinning = rest::until_granted(guard, spinning);
+    }
+}
+
+fn spin(guard: &Guard, spinning: &mut bool) -> Option<GPtr> {
+    for pass in 1..=STEAL_PASSES {
+        let held = Held::current(guard).filter(|_| gomaxprocs() > 1)?;
+        if !*spinning {
+            *spinning = true;
+            IDLE.with(guard, |idle| idle.spinning += 1);
+        }
+        let (before, after) = P::all().split_at(held.m.random_below(P::all().len()));
+        let mut victims = after
+            .iter()
+            .chain(before)
+            .filter(|victim| victim.index != held.p.index);
+        let found = victims
+            .find_map(|victim| steal(held, victim, pass == STEAL_PASSES))
+            .or_else(|| pick::carefully(guard, Priority::Normal, false));
+        if found.is_some() {
+            return found;
+        }
+    }
+    None
+}
+
+fn steal(held: Held, victim: &P, even_next: bool) -> Option<GPtr> {
+    let (g, stolen) = if let Some(g) = victim.due.pop(held.guard) {
+        (g, 1)
+    } else if let stolen @ 1.. = held.queue().steal_half(&victim.queue) {
+        (held.pop()?, stolen)
+    } else if even_next {
+        (
+            GPtr(neglected_next(victim).filter(|&next| victim.queue.steal_next(next))?),
+            1,
+        )
+    } else {
+        return None;
+    };
+    count(&held.m.usage.steals, 1);
+    observe::stole(held.guard, victim, stolen);
+    Some(g)
+}
+
+/// The run-next of `p`, if `p` shows no sign of switching to it.
+pub(super) fn neglected_next(p: &P) -> Option<NonNull<G>> {
+    let next = p.queue.peek_next()?;
+    let (switches, patience) = (p.switches(), clock::after(GRACE));
+    while clock::now() < patience && p.switches() == switches {
+        relax();
+    }
+    (p.switches() == switches).then_some(next)
+}

@@ -1,0 +1,211 @@
+//! Go's `WaitGroup`.
+
+use alloc::sync::Arc;
+use core::sync::atomic::{AtomicPtr, AtomicUsize, Ordering::*};
+use core::{fmt, mem, ptr};
+
+use crate::cpu::{Guard, SpinLock};
+use crate::sched::wait_queue::WaitQueue;
+use crate::sched::{WaitReason, job};
+
+/// Waits for a number of tasks to finish. Share it by reference or in an `Arc`; it can be used again.
+///
+/// ```
+/// # #![no_std]
+/// # #![no_main]
+/// use gobare::{println, sync::WaitGroup};
+///
+/// # #[gobare::main]
+/// # fn main() {
+/// let workers = WaitGroup::new();
+/// for id in 0..4 {
+///     workers.go(move || println!("worker {id} is done"));
+/// }
+/// workers.wait();
+/// # }
+/// ```
+#[derive(Default)]
+pub struct WaitGroup {
+    /// An `Arc`, made at first use, so that the goroutines of `go` may outlive the group.
+    counter: AtomicPtr<Counter>,
+}
+
+impl WaitGroup {
+    /// A group with a count of zero.
+    pub const fn new() -> Self {
+        Self {
+            counter: AtomicPtr::new(ptr::null_mut()),
+        }
+    }
+
+    /// Adds `delta`, an integer of any type, to the count. At zero all waiters are released.
+    ///
+    /// # Panics
+    /// If the count would become negative.
+    #[inline]
+    #[track_caller]
+    pub fn add(&self, delta: impl TryInto<isize>) {
+        self.counter().add(delta.try_into().unwrap_or(isize::MAX));
+    }
+
+    /// Takes one off the count. Interrupt handlers may call it.
+    ///
+    /// # Panics
+    /// If the count is zero.
+    #[inline]
+    #[track_caller]
+    pub fn done(&self) {
+        self.counter().add(-1);
+    }
+
+    /// Parks until the count is zero.
+    #[inline]
+    pub fn wait(&self) {
+        self.counter().wait();
+    }
+
+    /// Runs `f` in a new goroutine, which counts until it has returned.
+    #[inline]
+    #[track_caller]
+    pub fn go(&self, f: impl FnOnce() + Send + 'static) {
+        let counter = ptr::from_ref(self.counter());
+        // SAFETY: the group has a share in that `Arc`.
+        let counter = unsafe {
+            Arc::increment_strong_count(counter);
+            Arc::from_raw(counter)
+        };
+        let member = Member::new(counter);
+        // SAFETY: `f` borrows nothing.
+        job::or_die(unsafe { job::spawn(f, move || drop(member), None) });
+    }
+
+    #[inline(always)]
+    fn counter(&self) -> &Counter {
+        // SAFETY: once set, the pointer is a share in an `Arc` that the group keeps.
+        unsafe { self.counter.load(Acquire).as_ref() }.unwrap_or_else(|| self.make_counter())
+    }
+
+    #[cold]
+    fn make_counter(&self) -> &Counter {
+        let made = Arc::into_raw(Counter::new()).cast_mut();
+        if self
+            .counter
+            .compare_exchange(ptr::null_mut(), made, Release, Relaxed)
+            .is_err()
+        {
+            // SAFETY: another goroutine was first, so nobody has seen this one.
+            drop(unsafe { Arc::from_raw(made) });
+        }
+        self.counter()
+    }
+}
+
+impl Drop for WaitGroup {
+    fn drop(&mut self) {
+        let counter = *self.counter.get_mut();
+        if !counter.is_null() {
+            // SAFETY: the group's own share.
+            drop(unsafe { Arc::from_raw(counter) });
+        }
+    }
+}
+
+impl fmt::Debug for WaitGroup {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let count = self.counter().word.load(Relaxed) / ONE;
+        f.debug_struct("WaitGroup").field("count", &count).finish()
+    }
+}
+
+pub(crate) struct Counter {
+    /// The count in units of `ONE`, and `AWAITED`. That flag changes only under the lock, and the
+    /// count reaches zero with it, so no later waiter is released along with the earlier ones.
+    word: AtomicUsize,
+    waiters: SpinLock<WaitQueue>,
+}
+
+const AWAITED: usize = 1;
+const ONE: usize = 2;
+
+impl Counter {
+    pub fn new() -> Arc<Self> {
+        Arc::new(Self {
+            word: AtomicUsize::new(0),
+            waiters: SpinLock::new(WaitQueue::new()),
+        })
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    fn add(&self, delta: isize) {
+        let quiet = |word| Self::sum(word, delta).filter(|&sum| sum != AWAITED);
+        if self.word.try_update(Release, Relaxed, quiet).is_err() {
+            self.add_and_release(delta);
+        }
+    }
+
+    #[inline(always)]
+    fn sum(word: usize, delta: isize) -> Option<usize> {
+        word.checked_add_signed(delta.checked_mul(ONE as isize)?)
+    }
+
+    #[inline(never)]
+    #[track_caller]
+    fn add_and_release(&self, delta: isize) {
+        let mut guard = Guard::enter();
+        let mut waiters = self.waiters.lock(&guard);
+        let settle = |word| Self::sum(word, delta).map(|sum| if sum == AWAITED { 0 } else { sum });
+        let before = self.word.try_update(AcqRel, Relaxed, settle);
+        let at_zero = before.is_ok_and(|word| settle(word) == Some(0));
+        let mut released = if at_zero {
+            mem::replace(&mut *waiters, WaitQueue::new())
+        } else {
+            WaitQueue::new()
+        };
+        drop(waiters);
+        while released.wake_batch(&guard) {
+            drop(guard);
+            guard = Guard::enter();
+        }
+        drop(guard);
+        assert!(before.is_ok() || delta > 0, "negative WaitGroup counter");
+        assert!(before.is_ok(), "WaitGroup counter overflow");
+    }
+
+    pub fn wait(&self) {
+        if self.word.load(Acquire) == 0 {
+            return;
+        }
+        let mut guard = Guard::enter();
+        let mut waiters = self.waiters.lock(&guard);
+        if self
+            .word
+            .try_update(Relaxed, Acquire, |word| {
+                (word != 0).then_some(word | AWAITED)
+            })
+            .is_ok()
+        {
+            let enqueued = waiters.enqueue(&guard, WaitReason::WaitGroup, ptr::null_mut(), None);
+            drop(waiters);
+            enqueued.park(&mut guard, |_, _| ());
+        }
+    }
+}
+
+/// Counts as one for as long as it lives.
+pub(crate) struct Member(Arc<Counter>);
+
+impl Member {
+    #[inline]
+    pub fn new(counter: Arc<Counter>) -> Self {
+        counter.add(1);
+        Self(counter)
+    }
+}
+
+impl Drop for Member {
+    #[inline]
+    fn drop(&mut self) {
+        self.0.add(-1);
+    }
+}

@@ -1,0 +1,23 @@
+//! The clock, sleeping, and timers.
+
+pub use core::time::Duration;
+
+pub use crate::sched::clock::Instant;
+use crate::sched::{clock, park};
+
+/// Parks the goroutine for at least `duration`.
+#[inline(always)]
+pub fn sleep(duration: Duration) {
+    if !duration.is_zero() {
+        park::sleep(clock::after(duration), false);
+    }
+}
+
+/// Parks the goroutine until `deadline`, unless that has passed.
+#[inline]
+pub fn sleep_until(deadline: Instant) {
+    let deadline = deadline.deadline();
+    if deadline > clock::now() {
+        park::sleep(deadline, false);
+    }
+}
