@@ -75,7 +75,7 @@ pub fn convert(recording: &Recording, resolve: &Resolve<'_>) -> Converted {
 fn apply(model: &mut Model, names: &mut Names<'_>, core: u8, wire: WireEvent) {
     let out = &mut model.out;
     let stack = match wire.event {
-        Event::Sample { .. } | Event::Preempt { .. } => names.interrupted_stack(out, wire.stack),
+        Event::Sample { .. } => names.interrupted_stack(out, wire.stack),
         _ => names.calling_stack(out, wire.stack),
     };
     let [text, second_text, _] = wire.texts;
@@ -93,20 +93,14 @@ fn apply(model: &mut Model, names: &mut Names<'_>, core: u8, wire: WireEvent) {
             let entry = names.entry(out, wire, line);
             model.create(core, parent, g, entry, stack);
         }
-        Event::Start { g } => model.start(core, g),
+        Event::Start { g } => model.run(core, g),
         Event::Block { g } => {
-            let reason = names.text(out, text);
+            let reason = names.reason(out, text);
             model.stop(core, g, GoEvent::GoBlock { reason, stack });
         }
         Event::Unblock { g } => model.unblock(core, g, stack),
-        Event::Preempt { g } => {
-            let reason = out.string("preempted");
-            model.stop(core, g, GoEvent::GoStop { reason, stack });
-        }
-        Event::Yield { g } => {
-            let reason = out.string("yield");
-            model.stop(core, g, GoEvent::GoStop { reason, stack });
-        }
+        Event::Preempt { g } => model.set_aside(core, g, "preempted", stack),
+        Event::Yield { g } => model.set_aside(core, g, "yield", stack),
         Event::End { g } => model.stop(core, g, GoEvent::GoDestroy {}),
         Event::ProcStart { p } => model.take_p(core, p as u8),
         Event::ProcStop { .. } => model.release_p(core),

@@ -41,6 +41,14 @@ impl<'a> Names<'a> {
             .or_insert_with(|| out.string(self.recording.text(id)))
     }
 
+    /// Go's profile of synchronisation takes the waits whose reason holds "chan", "select" or "sync".
+    pub fn reason(&mut self, out: &mut Writer, id: u64) -> u64 {
+        match self.recording.text(id) {
+            "join" => out.string("sync (join)"),
+            _ => self.text(out, id),
+        }
+    }
+
     /// A stack that ends in the runtime, cut back to the call that the program made.
     pub fn calling_stack(&mut self, out: &mut Writer, id: u64) -> u64 {
         self.stack(out, id, true)
@@ -119,5 +127,6 @@ fn is_programs(frame: &Frame) -> bool {
         Some((implementor, of_trait)) if !implementor.contains("::") => of_trait,
         _ => name,
     };
-    frame.file.is_some() && !LIBRARIES.iter().any(|library| path.starts_with(library))
+    let is_seam = path.starts_with("gobare_") && !path.contains("::");
+    frame.file.is_some() && !is_seam && !LIBRARIES.iter().any(|library| path.starts_with(library))
 }

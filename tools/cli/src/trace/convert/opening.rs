@@ -112,7 +112,7 @@ pub fn introduce(recording: &Recording, model: &mut Model, names: &mut Names<'_>
     // Go names a goroutine when it is created, so an older one is created at the very start.
     for (&g, &(wire, line)) in listed.range(1..) {
         let is_listed = matches!(wire.event, Event::Exists { .. });
-        let reason = names.text(&mut model.out, wire.texts[2]);
+        let reason = names.reason(&mut model.out, wire.texts[2]);
         let is_waiting = match first.get(&g) {
             Some((_, Before::Unborn)) => continue,
             Some(&(_, before)) => before == Before::Waiting,
@@ -132,6 +132,8 @@ pub fn introduce(recording: &Recording, model: &mut Model, names: &mut Names<'_>
     for &core in busy.keys() {
         held.entry(core).or_insert_with(|| unmoved.next());
     }
+    let last_p = held.values().flatten().chain(&moved_ps).max();
+    model.first_spare_p = last_p.map_or(0, |last| last.saturating_add(1));
     for (&core, &p) in &held {
         p.into_iter().for_each(|p| model.take_p(core, p));
     }
@@ -152,7 +154,10 @@ pub fn introduce(recording: &Recording, model: &mut Model, names: &mut Names<'_>
                 .is_none_or(|&first_switch| time <= first_switch)
             && model.is_vacant(core)
         {
-            model.resume_older(core, g, matches!(before, Before::Blocking(_)));
+            model.run(core, g);
+            if before == Before::Blocking(core) {
+                model.enter_blocking(core, g, 0);
+            }
         }
     }
 }
