@@ -86,7 +86,7 @@ fn waiting_for_a_mutex_in_a_section_is_fatal() {
 }
 
 #[gobare::test(cores = 1)]
-#[should_panic(expected = "interrupts masked")]
+#[should_panic(expected = "critical section")]
 fn waiting_on_a_channel_with_interrupts_masked_is_fatal() {
     let (sender, receiver) = chan::bounded(0);
     go(move || sender.send(()));

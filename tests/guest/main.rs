@@ -5,3 +5,22 @@
 extern crate alloc;
 
 mod support;
+
+mod blocking;
+mod channel;
+mod chaos;
+mod critical;
+mod deadlock;
+mod diagnostics;
+mod gomaxprocs;
+mod mutex;
+mod pinning;
+mod preemption;
+mod registers;
+mod scheduler;
+mod scope;
+mod select;
+mod sleep;
+mod smoke;
+mod spawn;
+mod wait_group;

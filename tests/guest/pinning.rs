@@ -114,7 +114,9 @@ fn pinned_and_unpinned_goroutines_share_a_core() {
 
 #[gobare::test(cores = 2)]
 fn a_child_is_not_pinned() {
-    let parent = Builder::new().core(1).go(|| go(move_to_another_core).join());
+    let parent = Builder::new()
+        .core(1)
+        .go(|| go(move_to_another_core).join());
     parent.unwrap().join();
 }
 

@@ -39,7 +39,7 @@ impl Registers {
     }
 
     /// Loads the registers, counts `steps` down, and stores what they then hold.
-    fn hold(&mut self, steps: u64) {
+    fn hold(&mut self, steps: usize) {
         // SAFETY: x0 points at a whole `Registers`. x19, x30 and FPCR are put back, and every
         // other register that changes is declared.
         unsafe {
@@ -82,6 +82,14 @@ impl Registers {
     }
 }
 
+/// Checks that random values in every register outlast a loop of `steps`, which is not zero.
+pub fn hold_a_pattern(rng: &mut Rng, steps: usize) {
+    let pattern = Registers::random(rng);
+    let mut held = pattern.clone();
+    held.hold(steps);
+    assert_eq!(held, pattern);
+}
+
 /// Has eight goroutines hold patterns in every register until enough preemptions, and on several
 /// cores enough migrations, have fallen upon them.
 pub fn hold_patterns_through(preemptions: u64) {
@@ -92,10 +100,8 @@ pub fn hold_patterns_through(preemptions: u64) {
         while runtime::sched_stats().preemptions < preemptions
             || migrations.load(SeqCst) < wanted_migrations
         {
-            let pattern = Registers::random(&mut rng);
-            let (mut held, core) = (pattern.clone(), runtime::core_id());
-            held.hold(1_000_000);
-            assert_eq!(held, pattern);
+            let core = runtime::core_id();
+            hold_a_pattern(&mut rng, 1_000_000);
             migrations.fetch_add(usize::from(runtime::core_id() != core), SeqCst);
         }
     });
@@ -156,7 +162,10 @@ fn locals_survive_every_way_of_switching() {
             floats = floats.map(|float| float + 1.0);
             ring[(id + 1) % PLAYERS].0.send(()).unwrap();
         }
-        assert_eq!(floats, array::from_fn(|lane| (id * 8 + lane + STEPS) as f64));
+        assert_eq!(
+            floats,
+            array::from_fn(|lane| (id * 8 + lane + STEPS) as f64)
+        );
         shared[id].load(SeqCst)
     });
     assert_eq!(totals, [STEPS; PLAYERS]);

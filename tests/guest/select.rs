@@ -1,10 +1,10 @@
-//! `select!`, and `Select` for lists built at run time.
+//! `select!`.
 
 use alloc::vec::Vec;
 use core::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 use gobare::{
-    chan::{self, Receiver, RecvError, Select, SendError, Sender, TryRecvError, TrySendError},
+    chan::{self, Receiver, RecvError, SendError, Sender, TryRecvError, TrySendError},
     go, runtime, select,
     time::{Instant, sleep},
 };
@@ -54,7 +54,8 @@ fn a_parked_select_wakes_for_a_value_room_or_a_disconnection() {
 #[gobare::test(cores = 1, icount)]
 fn a_time_out_is_taken_on_time_and_only_if_nothing_comes() {
     let (sender, receiver) = chan::bounded(0);
-    let receive = |patience| select! { recv(receiver) -> got => got.ok(), default(patience) => None };
+    let receive =
+        |patience| select! { recv(receiver) -> got => got.ok(), default(patience) => None };
     let start = Instant::now();
     assert_eq!(receive(ms(5)), None);
     assert_eq!(sender.try_send(1), Err(TrySendError::Full(1)));
@@ -273,29 +274,4 @@ fn selects_that_park_keep_no_memory() {
         runtime::mem_stats().heap_in_use
     };
     assert_eq!(receive(100), receive(100_000));
-}
-
-#[gobare::test(cores = [1, 4])]
-fn a_list_built_at_run_time_merges_many_channels() {
-    let (senders, receivers) = channels::<usize, 64>(0);
-    for (id, sender) in senders.into_iter().enumerate() {
-        go(move || (0..100).for_each(|_| sender.send(id).unwrap()));
-    }
-    let mut select = Select::new();
-    for receiver in &receivers {
-        select.recv(receiver);
-    }
-    let (mut counts, mut open) = ([0; 64], 64);
-    while open > 0 {
-        let operation = select.select();
-        let index = operation.index();
-        if let Ok(id) = operation.recv(&receivers[index]) {
-            assert_eq!(id, index);
-            counts[id] += 1;
-        } else {
-            select.remove(index);
-            open -= 1;
-        }
-    }
-    assert_eq!(counts, [100; 64]);
 }

@@ -2,6 +2,7 @@
 
 mod bench;
 mod lint;
+mod stress;
 mod test;
 
 use std::os::unix::process::CommandExt;
@@ -28,6 +29,8 @@ enum Chore {
     Test(test::Args),
     /// Compare speed and memory with Go, Tokio, may and Embassy
     Bench(bench::Args),
+    /// Run the chaos guest on one machine after another, with new seeds
+    Stress(stress::Args),
     /// Check formatting, clippy and rustdoc, with warnings denied
     Lint,
 }
@@ -45,6 +48,7 @@ fn execute(chore: Chore) -> Result<()> {
         }
         Chore::Test(args) => test::execute(args),
         Chore::Bench(args) => bench::execute(args),
+        Chore::Stress(args) => stress::execute(args),
         Chore::Lint => lint::execute(),
     }
 }

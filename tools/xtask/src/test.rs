@@ -36,7 +36,7 @@ enum Part {
     E2e,
 }
 
-const GUEST_SUITE: &str = "test --package gobare --all-features --test guest --";
+pub const GUEST_SUITE: &str = "test --package gobare --all-features --test guest --";
 
 /// Every emulated board, entry level and kind of core, each at least once.
 const BOARDS: &[&str] = &[

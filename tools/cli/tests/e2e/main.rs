@@ -5,6 +5,7 @@
 
 mod compile_fail;
 mod debugger;
+mod examples;
 mod guest_tests;
 mod harness;
 mod installer;

@@ -1,0 +1,84 @@
+//! Every feature at once, in seeded random mixtures, with the books checked after each round.
+//!
+//! In a round, actors perform random acts on a shared `World`. No act can wait for ever unless
+//! the runtime loses a wake-up. When the round is over, every parcel, increment, goroutine and
+//! heap byte must be accounted for.
+//!
+//! The seed fixes what each actor does. How they interleave repeats only under `--icount`.
+
+mod actor;
+mod post;
+mod world;
+
+use alloc::sync::Arc;
+
+use gobare::{go, println, runtime, time::Instant};
+
+use crate::support::{Rng, in_parallel, ms, yield_until};
+use actor::Actor;
+use world::World;
+
+#[gobare::test(cores = [1, 2, 4], memory = "256M")]
+fn with_default_settings() {
+    run();
+}
+
+#[gobare::test(
+    cores = [1, 2, 4],
+    memory = "256M",
+    boot_args = "gobare.slice_us=50 gobare.pack=always gobare.poison=1"
+)]
+fn with_every_test_switch() {
+    run();
+}
+
+#[gobare::test]
+#[ignore = "`cargo xtask stress` runs it, and chooses the machine and the switches"]
+fn soak() {
+    run();
+}
+
+fn boot_number(name: &str) -> Option<u64> {
+    let mut words = runtime::boot_args().split_whitespace();
+    let value = words.find_map(|word| word.strip_prefix(name)?.strip_prefix('='))?;
+    let number = value.parse();
+    Some(number.unwrap_or_else(|_| panic!("{name}={value} is not a number")))
+}
+
+fn run() {
+    let seed = boot_number("chaos.seed").unwrap_or(1);
+    let end = Instant::now() + ms(boot_number("chaos.ms").unwrap_or(700));
+    // Printed first, so that a hang shows it too.
+    println!("chaos.seed={seed}");
+
+    let mut rng = Rng::new(seed);
+    let (mut rounds, mut acts) = (0, 0);
+    let (goroutines, mut heap) = (runtime::num_goroutine(), None);
+    while rounds < 3 || Instant::now() < end {
+        let seed = rng.word();
+        acts += go(move || round(seed)).join();
+        rounds += 1;
+        yield_until(|| runtime::num_goroutine() == goroutines);
+        let in_use = runtime::mem_stats().heap_in_use;
+        assert_eq!(*heap.get_or_insert(in_use), in_use, "round {rounds} leaked");
+    }
+    println!("chaos: {rounds} rounds, {acts} acts");
+}
+
+/// Returns the number of acts performed.
+fn round(seed: u64) -> u64 {
+    let mut rng = Rng::new(seed);
+    let (office, carriers) = post::open(&mut rng);
+    let world = Arc::new(World::new(office));
+
+    let actors = 2 + rng.below(30);
+    in_parallel(actors, |id| {
+        let mut actor = Actor::new(&world, seed ^ id as u64);
+        (0..600 / actors).for_each(|_| actor.act());
+    });
+    world.detached.wait();
+
+    world.office.close();
+    carriers.into_iter().for_each(|carrier| carrier.join());
+    world.audit()
+}

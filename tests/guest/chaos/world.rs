@@ -1,0 +1,58 @@
+//! What the actors of a round share, and the books that must balance at its end.
+
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use gobare::sync::{Mutex, WaitGroup};
+
+use super::post::Office;
+
+/// A count that comes out right only if its increments exclude each other.
+#[derive(Default)]
+pub struct Tally {
+    fragile: AtomicU64,
+    exact: AtomicU64,
+}
+
+impl Tally {
+    /// Reads, runs `between`, and writes.
+    pub fn increment(&self, between: impl FnOnce()) {
+        let read = self.fragile.load(Relaxed);
+        between();
+        self.fragile.store(read + 1, Relaxed);
+        self.exact.fetch_add(1, Relaxed);
+    }
+
+    fn audit(&self, what: &str) {
+        let (fragile, exact) = (self.fragile.load(Relaxed), self.exact.load(Relaxed));
+        assert_eq!(fragile, exact, "increments under {what}");
+    }
+}
+
+pub struct World {
+    pub office: Office,
+    pub acts: AtomicU64,
+    /// The goroutines that nobody joins.
+    pub detached: WaitGroup,
+    pub under_mutex: Mutex<Tally>,
+    pub in_critical_section: Tally,
+}
+
+impl World {
+    pub fn new(office: Office) -> Self {
+        Self {
+            office,
+            acts: AtomicU64::new(0),
+            detached: WaitGroup::new(),
+            under_mutex: Mutex::default(),
+            in_critical_section: Tally::default(),
+        }
+    }
+
+    /// Returns the number of acts performed.
+    pub fn audit(&self) -> u64 {
+        self.office.audit();
+        self.under_mutex.lock().audit("the mutex");
+        self.in_critical_section.audit("the critical section");
+        self.acts.load(Relaxed)
+    }
+}

@@ -1,0 +1,62 @@
+//! What the scheduler's examples print.
+
+use crate::harness::{Finished, boot, finish};
+
+/// The whole numbers in a line.
+fn numbers(line: &str) -> Vec<u64> {
+    let words = line.split(|c: char| !c.is_ascii_digit());
+    words.filter_map(|word| word.parse().ok()).collect()
+}
+
+/// The numbers in each line that contains `text`.
+fn rows(run: &Finished, text: &str) -> Vec<Vec<u64>> {
+    let lines = run.stdout.lines().filter(|line| line.contains(text));
+    lines.map(numbers).collect()
+}
+
+#[test]
+fn the_tour_shows_cores_stealing_growth_and_preemption() {
+    let run = finish(&mut boot("tour", &[]));
+    run.exits(0).prints(&[
+        "Cores: 4 came up",
+        "on core 0",
+        "on core 3",
+        "100000 round trips",
+        "main returns, which ends the 8 goroutines",
+    ]);
+
+    let shares: Vec<_> = rows(&run, " ran ").iter().map(|row| row[1]).collect();
+    assert_eq!((shares.len(), shares.iter().sum()), (4, 1_000), "{run}");
+    assert!(!shares.contains(&1_000), "{run}");
+    assert!(rows(&run, " steals")[0][0] > 0, "{run}");
+
+    let sizes = &rows(&run, " KiB")[0];
+    assert!(sizes[0] == 4 && sizes.len() >= 10, "{run}");
+    assert!(sizes.is_sorted_by(|size, next| size * 2 == *next), "{run}");
+
+    assert_eq!(rows(&run, "counted to").len(), 8, "{run}");
+    assert!(rows(&run, " preemptions")[0][0] >= 4, "{run}");
+}
+
+#[test]
+fn the_sieve_finds_the_thousandth_prime() {
+    finish(&mut boot("sieve", &[])).exits(0).prints(&[
+        "prime 1 is 2",
+        "prime 10 is 29",
+        "prime 100 is 541",
+        "prime 1000 is 7919",
+        "1002 goroutines",
+    ]);
+}
+
+#[test]
+fn in_the_hand_off_other_cores_carry_on_during_the_call() {
+    let run = finish(&mut boot("handoff", &[]));
+    run.exits(0).prints(&["GOMAXPROCS=1", "GOMAXPROCS=4"]);
+    let (calls, others) = (rows(&run, "sat in a call"), rows(&run, "meanwhile"));
+    assert_eq!((calls.len(), others.len()), (2, 2), "{run}");
+    for (call, others) in calls.iter().zip(others) {
+        let (wakes, cores) = (others[1], &others[2..]);
+        assert!(wakes > 0 && !cores.contains(&call[0]), "{run}");
+    }
+}

@@ -1,0 +1,79 @@
+//! `cargo xtask stress`: the chaos guest, on one machine after another, each time with a new seed.
+
+use std::num::NonZeroU64;
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result, ensure};
+use gobare_cli::process::CommandExt;
+
+use crate::cargo;
+use crate::test::GUEST_SUITE;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// How long the guests run in all
+    #[arg(long, default_value = "300")]
+    seconds: NonZeroU64,
+    /// How long each guest runs, in seconds
+    #[arg(long, default_value = "10", value_name = "SECONDS")]
+    each: NonZeroU64,
+    /// The first guest's seed, which also chooses its machine [default: from the clock]
+    #[arg(long)]
+    seed: Option<u64>,
+}
+
+const MACHINES: [&str; 7] = [
+    "--board qemu-virt --cores 2 --memory 256M",
+    "--board qemu-virt --cores 4 --memory 256M --entry el2 --cpu cortex-a76",
+    "--board qemu-virt --cores 8 --memory 256M",
+    "--board qemu-virt-gicv2 --cores 2 --memory 256M --cpu cortex-a53",
+    "--board qemu-virt-gicv2 --cores 8 --memory 256M --entry el2",
+    "--board rpi3",
+    "--board zcu102",
+];
+
+/// Constant preemption covers for a lost wake-up, so a third of the guests go without it.
+const SWITCHES: [&str; 3] = [
+    "gobare.slice_us=50 gobare.pack=always gobare.poison=1",
+    "gobare.slice_us=50 gobare.pack=always gobare.poison=1",
+    "gobare.poison=1",
+];
+
+/// How far past its time a guest must be to count as hung.
+const GRACE: Duration = Duration::from_secs(60);
+
+pub fn execute(args: Args) -> Result<()> {
+    let first = match args.seed {
+        Some(seed) => seed,
+        None => SystemTime::UNIX_EPOCH.elapsed()?.as_secs(),
+    };
+    let each = Duration::from_secs(args.each.min(args.seconds).get());
+    let guests = args.seconds.get().div_ceil(each.as_secs());
+    cargo(GUEST_SUITE).arg("--list").text()?;
+
+    let mut failed = 0;
+    for seed in (0..guests).map(|guest| first.wrapping_add(guest)) {
+        let machine = MACHINES[(seed % MACHINES.len() as u64) as usize];
+        let switches = SWITCHES[(seed % SWITCHES.len() as u64) as usize];
+        let boot_args = format!("chaos.seed={seed} chaos.ms={} {switches}", each.as_millis());
+        let timeout = each.saturating_add(GRACE).as_secs();
+        let soak = format!("chaos::soak --ignored --nocapture --timeout {timeout}");
+        let mut guest = cargo(&format!("{GUEST_SUITE} {soak} {machine} --boot-args"));
+        let summary = guest.arg(boot_args).text().and_then(|console| {
+            let summary = console
+                .lines()
+                .find_map(|line| line.strip_prefix("chaos: "));
+            summary.map(String::from).context("the guest did not run")
+        });
+        match summary {
+            Ok(summary) => println!("seed {seed}: {summary} ({machine} {switches})"),
+            Err(error) => {
+                failed += 1;
+                println!("seed {seed} FAILED: {error:#}");
+            }
+        }
+    }
+    ensure!(failed == 0, "{failed} of {guests} guests failed");
+    println!("{guests} guests passed, {each:?} each");
+    Ok(())
+}
