@@ -17,7 +17,7 @@
 _start:
     // The Linux arm64 boot header.
     b       .Lprimary
-    .word   0
+    .ascii  "goba"                      // Never run: `gobare image` knows its own files by it.
     .quad   0                           // No offset from a 2 MiB boundary is needed.
     .quad   __gobare_image_size
     .quad   0b1010                      // Little-endian, 4 KiB pages, anywhere in RAM.

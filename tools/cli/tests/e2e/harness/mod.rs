@@ -14,7 +14,7 @@ use gobare_cli::install::{self, TARGET};
 use gobare_cli::process::{self, CommandExt};
 
 pub use session::{Finished, Session};
-pub use trees::{compile_tree, linux_tree};
+pub use trees::{compile_tree, decompile_tree, linux_tree};
 
 const GOBARE: &str = env!("CARGO_BIN_EXE_gobare");
 

@@ -43,3 +43,12 @@ pub fn compile_tree(source: &str) -> TempPath {
 fn dtc() -> Command {
     Command::new(install::system("dtc", "device-tree-compiler").unwrap())
 }
+
+/// The source of a blob.
+pub fn decompile_tree(dtb: &Path) -> String {
+    dtc()
+        .args(["-I", "dtb", "-O", "dts"])
+        .arg(dtb)
+        .text()
+        .unwrap()
+}
