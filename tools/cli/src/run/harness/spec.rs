@@ -13,6 +13,8 @@ use crate::size::MemorySize;
 const SECTION: &str = ".gobare_tests";
 /// A record is three words: the function, and the address and length of the spec.
 const RECORD_WORDS: usize = 3;
+/// The spec with which `#[gobare::main]` marks a test binary, which may have no tests.
+const MARKER: &[u8] = b"main";
 
 /// One boot of one test function.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -42,9 +44,8 @@ pub fn read_tests(elf: &Elf) -> Result<Option<Vec<Test>>> {
     let (records, _) = section.as_chunks::<8>().0.as_chunks::<RECORD_WORDS>();
     for (index, record) in records.iter().enumerate() {
         let [_, address, length] = record.map(u64::from_le_bytes);
-        // An empty spec only marks a test binary.
-        if length > 0 {
-            let spec = elf.memory(address, length).with_context(damaged)?;
+        let spec = elf.memory(address, length).with_context(damaged)?;
+        if spec != MARKER {
             tests.extend(parse(str::from_utf8(spec).with_context(damaged)?, index)?);
         }
     }
