@@ -15,6 +15,7 @@ pub mod symbols;
 mod terminal;
 pub mod trace;
 
+use std::io;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -53,11 +54,15 @@ impl Command {
 
 /// The status for the process, after printing the error if there is one.
 pub fn exit_code(outcome: Result<ExitCode>) -> ExitCode {
-    outcome.unwrap_or_else(|error| match error.downcast_ref::<process::Interrupted>() {
-        Some(interrupted) => interrupted.status().into(),
-        None => {
-            eprintln!("error: {error:#}");
-            ExitCode::FAILURE
+    outcome.unwrap_or_else(|error| {
+        if let Some(interrupted) = error.downcast_ref::<process::Interrupted>() {
+            return interrupted.status().into();
         }
+        // A reader such as `head` has seen enough: end as quietly as SIGPIPE would.
+        if error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::BrokenPipe) {
+            return (128 + signal_hook::consts::SIGPIPE as u8).into();
+        }
+        eprintln!("error: {error:#}");
+        ExitCode::FAILURE
     })
 }
