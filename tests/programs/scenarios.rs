@@ -32,7 +32,7 @@ fn main() -> Result<(), &'static str> {
 fn describe() {
     let (cores, procs) = (runtime::num_cpu(), runtime::gomaxprocs());
     let mebibytes = runtime::mem_stats().total.next_power_of_two() >> 20;
-    println!("{cores} cores, {procs} procs, up to {mebibytes} MiB");
+    println!("{cores} cores, {procs} procs, up to {mebibytes} MiB"); // the println
 }
 
 fn idle() {

@@ -56,8 +56,8 @@ fn a_log_is_resolved_however_it_was_saved() {
     let panic = frame("check_valve", "// the panic");
     run.exits(0).prints(&["Starting kernel\n", &panic]);
     assert_eq!(
-        run.stdout.matches(" at ").count(),
-        shown.matches(" at ").count()
+        run.stdout.matches(" in ").count(),
+        shown.matches(" in ").count()
     );
 }
 
