@@ -41,6 +41,8 @@ mod boot;
 pub mod chan;
 #[cfg(target_os = "none")]
 mod console;
+#[cfg(target_os = "none")]
+pub mod context;
 mod cpu;
 #[cfg(target_os = "none")]
 mod diag;

@@ -6,11 +6,13 @@
 //! left to do, and a slot that is unchanged means that the channel was closed. Since a message is
 //! always in exactly one slot or in the buffer, it is delivered or dropped exactly once.
 
+use alloc::boxed::Box;
 use alloc::sync::Arc;
 use core::cell::UnsafeCell;
 use core::ptr;
 
 use super::buffer::Buffer;
+use super::clockwork::Clockwork;
 use crate::cpu::atomic::AtomicUsize;
 use crate::cpu::{Guard, SpinLock};
 use crate::sched::wait_queue::{Claimed, Enqueued, WaitQueue};
@@ -24,7 +26,10 @@ pub struct Channel<T> {
     buffer: UnsafeCell<Buffer<T>>,
     pub senders: AtomicUsize,
     pub receivers: AtomicUsize,
+    /// As reported. The buffer can hold more: a timer's tick, or a message that was put back.
     pub capacity: Option<usize>,
+    /// What sends on a timer's channel.
+    pub clockwork: Option<Box<Clockwork>>,
 }
 
 // SAFETY: the lock covers the buffer, and messages are only ever moved, never shared.
@@ -102,6 +107,17 @@ impl State {
 impl<T> Channel<T> {
     /// A channel that counts one handle on each side.
     pub fn new(capacity: Option<usize>) -> Arc<Self> {
+        Self::with(capacity, None)
+    }
+
+    /// A timer's channel holds one message, but as in Go it looks like a rendezvous.
+    #[inline(always)]
+    pub fn with(capacity: Option<usize>, clockwork: Option<Box<Clockwork>>) -> Arc<Self> {
+        let reported = if clockwork.is_some() {
+            Some(0)
+        } else {
+            capacity
+        };
         Arc::new(Self {
             state: SpinLock::new(State {
                 closed: false,
@@ -113,7 +129,8 @@ impl<T> Channel<T> {
             buffer: UnsafeCell::new(Buffer::with_capacity(capacity.unwrap_or(0))),
             senders: AtomicUsize::new(1),
             receivers: AtomicUsize::new(1),
-            capacity,
+            capacity: reported,
+            clockwork,
         })
     }
 
@@ -206,7 +223,12 @@ impl<T> Channel<T> {
     }
 
     pub fn len(&self) -> usize {
-        self.state.lock(&Guard::enter()).len
+        let held = self.state.lock(&Guard::enter()).len;
+        held.min(self.capacity.unwrap_or(usize::MAX))
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.state.lock(&Guard::enter()).closed
     }
 
     pub fn is_full(&self) -> bool {
@@ -215,6 +237,10 @@ impl<T> Channel<T> {
 
     /// Closes the channel, and drops what it holds, since nobody is left to receive that.
     pub fn abandon(&self) {
+        if let Some(clockwork) = &self.clockwork {
+            clockwork.stop();
+            return;
+        }
         close(&self.state);
         let guard = Guard::enter();
         let mut state = self.state.lock(&guard);

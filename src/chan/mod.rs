@@ -16,12 +16,16 @@
 
 mod buffer;
 mod channel;
+pub(crate) mod clockwork;
 mod error;
 mod receiver;
 pub(crate) mod select;
 mod select_macro;
 mod sender;
 
+use core::time::Duration;
+
+use crate::sched::clock::Instant;
 use channel::Channel;
 pub use error::*;
 pub use receiver::{IntoIter, Iter, Receiver, TryIter};
@@ -45,6 +49,58 @@ pub fn never<T>() -> Receiver<T> {
     Receiver {
         channel: Channel::new(Some(0)),
     }
+}
+
+/// A channel that gets one message, the time that it was due, once `delay` has passed. Dropping the
+/// last receiver cancels it. To stop or move it, use a [`Timer`](crate::time::Timer).
+///
+/// ```
+/// # #![no_std]
+/// # #![no_main]
+/// use gobare::{chan, select, time::Duration};
+///
+/// # #[gobare::main]
+/// # fn main() {
+/// let (_tx, replies) = chan::bounded::<u32>(0);
+/// let too_late = chan::after(Duration::from_millis(2));
+/// select! {
+///     recv(replies) -> _ => unreachable!(),
+///     recv(too_late) -> due => assert!(due.is_ok()),
+/// }
+/// # }
+/// ```
+pub fn after(delay: Duration) -> Receiver<Instant> {
+    clockwork::started(Instant::now().checked_add(delay), None)
+}
+
+/// As [`after`], at `deadline`.
+pub fn at(deadline: Instant) -> Receiver<Instant> {
+    clockwork::started(Some(deadline), None)
+}
+
+/// A channel that gets the time every `period`, and skips ticks while one waits to be received.
+/// Dropping the last receiver cancels it. To stop or change it, use a [`Ticker`](crate::time::Ticker).
+///
+/// ```
+/// # #![no_std]
+/// # #![no_main]
+/// use gobare::{chan, time::Duration};
+///
+/// # #[gobare::main]
+/// # fn main() {
+/// let ticks = chan::tick(Duration::from_millis(1));
+/// assert!(ticks.iter().take(3).is_sorted());
+/// # }
+/// ```
+///
+/// # Panics
+/// If `period` is zero.
+#[track_caller]
+pub fn tick(period: Duration) -> Receiver<Instant> {
+    clockwork::started(
+        Instant::now().checked_add(period),
+        Some(clockwork::period(period)),
+    )
 }
 
 #[inline]

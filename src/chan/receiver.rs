@@ -100,6 +100,10 @@ impl<T> Receiver<T> {
         self.channel.capacity
     }
 
+    pub(crate) fn is_closed(&self) -> bool {
+        self.channel.is_closed()
+    }
+
     /// Whether both belong to one channel.
     pub fn same_channel(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.channel, &other.channel)

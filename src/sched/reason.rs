@@ -40,6 +40,16 @@ reasons! {
     Mutex = "sync.Mutex.Lock",
     /// A `WaitGroup`, or the end of a scope.
     WaitGroup = "sync.WaitGroup.Wait",
+    /// An `RwLock`, to read.
+    RwLockRead = "sync.RWMutex.RLock",
+    /// The readers of an `RwLock`, to write.
+    RwLockWrite = "sync.RWMutex.Lock",
+    /// A `Condvar`.
+    Condvar = "sync.Cond.Wait",
+    /// Permits of a `Semaphore`.
+    Semaphore = "semacquire",
+    /// The others at a `Barrier`.
+    Barrier = "sync.Barrier.Wait",
 }
 
 impl fmt::Display for WaitReason {

@@ -13,6 +13,9 @@ use core::ptr::NonNull;
 use super::{GPtr, WaitReason, park, ready};
 use crate::cpu::Guard;
 
+/// The most goroutines to wake under one guard.
+pub const WAKE_BATCH: usize = 32;
+
 type Link = Option<NonNull<Waiter>>;
 
 /// A goroutine's place in one queue. The `Cell`s belong to that queue's lock, and then to the waker.
@@ -161,10 +164,19 @@ impl WaitQueue {
     /// Takes the first goroutine that no other waker has claimed.
     #[inline(always)]
     pub fn claim(&mut self) -> Option<Claimed> {
+        self.claim_if(|_| true)
+    }
+
+    /// As [`claim`](Self::claim), but it stops at a node whose slot is not `wanted`.
+    #[inline(always)]
+    pub fn claim_if(&mut self, wanted: impl Fn(*mut ()) -> bool) -> Option<Claimed> {
         loop {
             let waiter = self.head?;
             // SAFETY: it is on the queue. Its goroutine takes this queue's lock before reusing it.
             let node = unsafe { waiter.as_ref() };
+            if !wanted(node.slot.get()) {
+                return None;
+            }
             self.head = node.next.get();
             if node.case == 0 {
                 return Some(Claimed(waiter));
@@ -180,11 +192,19 @@ impl WaitQueue {
     /// all releases the lock and the guard between batches.
     #[must_use]
     pub fn wake_batch(&mut self, guard: &Guard) -> bool {
-        for _ in 0..32 {
+        for _ in 0..WAKE_BATCH {
             let Some(claimed) = self.claim() else { break };
             claimed.wake(guard);
         }
         !self.is_empty()
+    }
+
+    /// Wakes everyone on a queue that was taken from under its lock. None of them may be contested.
+    pub fn wake_all(mut self, mut guard: Guard) {
+        while self.wake_batch(&guard) {
+            drop(guard);
+            guard = Guard::enter();
+        }
     }
 }
 

@@ -152,22 +152,18 @@ impl Counter {
     #[inline(never)]
     #[track_caller]
     fn add_and_release(&self, delta: isize) {
-        let mut guard = Guard::enter();
+        let guard = Guard::enter();
         let mut waiters = self.waiters.lock(&guard);
         let settle = |word| Self::sum(word, delta).map(|sum| if sum == AWAITED { 0 } else { sum });
         let before = self.word.try_update(AcqRel, Relaxed, settle);
         let at_zero = before.is_ok_and(|word| settle(word) == Some(0));
-        let mut released = if at_zero {
+        let released = if at_zero {
             mem::replace(&mut *waiters, WaitQueue::new())
         } else {
             WaitQueue::new()
         };
         drop(waiters);
-        while released.wake_batch(&guard) {
-            drop(guard);
-            guard = Guard::enter();
-        }
-        drop(guard);
+        released.wake_all(guard);
         assert!(before.is_ok() || delta > 0, "negative WaitGroup counter");
         assert!(before.is_ok(), "WaitGroup counter overflow");
     }

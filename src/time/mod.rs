@@ -1,6 +1,12 @@
 //! The clock, sleeping, and timers.
 
+mod after_func;
+mod timer;
+
 pub use core::time::Duration;
+
+pub use after_func::{AfterFunc, after_func};
+pub use timer::{Ticker, Timer};
 
 pub use crate::sched::clock::Instant;
 use crate::sched::{clock, park};

@@ -1,0 +1,213 @@
+//! The condition variable.
+//!
+//! Each waiter draws a ticket, so that a broadcast, which unlocks between its batches, wakes exactly
+//! those who came before it.
+
+use core::time::Duration;
+use core::{fmt, ptr};
+
+use lock_api::RawMutex as _;
+
+use super::{MutexGuard, RawMutex};
+use crate::cpu::{Guard, SpinLock};
+use crate::sched::WaitReason;
+use crate::sched::clock::{self, Instant};
+use crate::sched::wait_queue::{WAKE_BATCH, WaitQueue};
+
+/// Waits for a change in what a [`Mutex`](super::Mutex) protects, like Go's `sync.Cond`. Waiters
+/// wake in the order that they came, and never without a notification or a time-out.
+///
+/// ```
+/// # #![no_std]
+/// # #![no_main]
+/// use gobare::{go, sync::{Condvar, Mutex}};
+///
+/// # #[gobare::main]
+/// # fn main() {
+/// static READY: Mutex<bool> = Mutex::new(false);
+/// static CHANGED: Condvar = Condvar::new();
+///
+/// go(|| {
+///     *READY.lock() = true;
+///     CHANGED.notify_one();
+/// });
+/// let mut ready = READY.lock();
+/// CHANGED.wait_while(&mut ready, |ready| !*ready);
+/// assert!(*ready);
+/// # }
+/// ```
+pub struct Condvar {
+    state: SpinLock<State>,
+}
+
+struct State {
+    last_ticket: usize,
+    waiters: WaitQueue,
+}
+
+/// How a wait with a time limit ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct WaitTimeoutResult(bool);
+
+impl WaitTimeoutResult {
+    /// Whether the time ran out.
+    pub fn timed_out(self) -> bool {
+        self.0
+    }
+}
+
+impl Condvar {
+    /// One that nobody waits on.
+    pub const fn new() -> Self {
+        Self {
+            state: SpinLock::new(State {
+                last_ticket: 0,
+                waiters: WaitQueue::new(),
+            }),
+        }
+    }
+
+    /// Wakes the oldest waiter, and tells whether there was one. Interrupt handlers may call it.
+    #[inline]
+    pub fn notify_one(&self) -> bool {
+        let guard = Guard::enter();
+        let waiter = self.state.lock(&guard).waiters.claim();
+        waiter.map(|waiter| waiter.wake(&guard)).is_some()
+    }
+
+    /// Wakes every waiter, and tells how many. Interrupt handlers may call it.
+    pub fn notify_all(&self) -> usize {
+        let (mut woken, mut last_ticket) = (0, None);
+        loop {
+            let guard = Guard::enter();
+            let mut state = self.state.lock(&guard);
+            let last_ticket = *last_ticket.get_or_insert(state.last_ticket);
+            for _ in 0..WAKE_BATCH {
+                match state
+                    .waiters
+                    .claim_if(|ticket| ticket.addr() <= last_ticket)
+                {
+                    Some(waiter) => waiter.wake(&guard),
+                    None => return woken,
+                }
+                woken += 1;
+            }
+        }
+    }
+
+    /// Unlocks the mutex and parks, in one step. Once notified, it locks the mutex again.
+    #[inline]
+    pub fn wait<T: ?Sized>(&self, locked: &mut MutexGuard<T>) {
+        self.wait_by(locked, None);
+    }
+
+    /// As [`wait`](Self::wait), for at most `timeout`.
+    pub fn wait_for<T: ?Sized>(
+        &self,
+        locked: &mut MutexGuard<T>,
+        timeout: Duration,
+    ) -> WaitTimeoutResult {
+        self.wait_by(locked, Some(clock::after(timeout)))
+    }
+
+    /// As [`wait`](Self::wait), until `deadline` at the latest.
+    pub fn wait_until<T: ?Sized>(
+        &self,
+        locked: &mut MutexGuard<T>,
+        deadline: Instant,
+    ) -> WaitTimeoutResult {
+        self.wait_by(locked, Some(deadline.deadline()))
+    }
+
+    /// Waits for as long as `condition` holds.
+    pub fn wait_while<T: ?Sized>(
+        &self,
+        locked: &mut MutexGuard<T>,
+        condition: impl FnMut(&mut T) -> bool,
+    ) {
+        self.wait_while_by(locked, condition, None);
+    }
+
+    /// As [`wait_while`](Self::wait_while), for at most `timeout` in all.
+    pub fn wait_while_for<T: ?Sized>(
+        &self,
+        locked: &mut MutexGuard<T>,
+        condition: impl FnMut(&mut T) -> bool,
+        timeout: Duration,
+    ) -> WaitTimeoutResult {
+        self.wait_while_by(locked, condition, Some(clock::after(timeout)))
+    }
+
+    /// As [`wait_while`](Self::wait_while), until `deadline` at the latest.
+    pub fn wait_while_until<T: ?Sized>(
+        &self,
+        locked: &mut MutexGuard<T>,
+        condition: impl FnMut(&mut T) -> bool,
+        deadline: Instant,
+    ) -> WaitTimeoutResult {
+        self.wait_while_by(locked, condition, Some(deadline.deadline()))
+    }
+
+    fn wait_while_by<T: ?Sized>(
+        &self,
+        locked: &mut MutexGuard<T>,
+        mut condition: impl FnMut(&mut T) -> bool,
+        deadline: Option<u64>,
+    ) -> WaitTimeoutResult {
+        let mut timed_out = false;
+        while condition(locked) {
+            if timed_out {
+                return WaitTimeoutResult(true);
+            }
+            timed_out = self.wait_by(locked, deadline).timed_out();
+        }
+        WaitTimeoutResult(false)
+    }
+
+    #[inline]
+    fn wait_by<T: ?Sized>(
+        &self,
+        locked: &mut MutexGuard<T>,
+        deadline: Option<u64>,
+    ) -> WaitTimeoutResult {
+        // SAFETY: the guard shows that the mutex is held, and is borrowed until it is held again.
+        unsafe { self.release_and_park(MutexGuard::mutex(locked).raw(), deadline) }
+    }
+
+    /// # Safety
+    /// The caller holds `mutex`.
+    unsafe fn release_and_park(
+        &self,
+        mutex: &RawMutex,
+        deadline: Option<u64>,
+    ) -> WaitTimeoutResult {
+        let mut guard = Guard::enter();
+        let mut state = self.state.lock(&guard);
+        // SAFETY: the caller's promise. The mutex's next owner cannot notify before this is queued.
+        unsafe { mutex.unlock() };
+        state.last_ticket += 1;
+        let ticket = ptr::without_provenance_mut(state.last_ticket);
+        let enqueued = state
+            .waiters
+            .enqueue(&guard, WaitReason::Condvar, ticket, deadline);
+        drop(state);
+        let notified = enqueued.park(&mut guard, |guard, leave| {
+            leave(&mut self.state.lock(guard).waiters)
+        });
+        drop(guard);
+        mutex.lock();
+        WaitTimeoutResult(notified.is_none())
+    }
+}
+
+impl Default for Condvar {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for Condvar {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("Condvar").finish_non_exhaustive()
+    }
+}
