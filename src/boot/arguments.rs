@@ -24,6 +24,8 @@ pub struct Arguments {
     pub semihosting: bool,
     pub test: Option<usize>,
     pub trace: bool,
+    pub flight_recorder: bool,
+    pub trace_buffer_bytes: Option<usize>,
     pub slice: Option<Duration>,
     pub pack_always: bool,
     pub poison: bool,
@@ -70,7 +72,14 @@ impl Arguments {
                 self.gomaxprocs = Some(number(value, "it takes a number from 1 up")?)
             }
             (_, "gobare.semihosting") => self.semihosting = switch("it takes 0 or 1")?,
-            (_, "gobare.trace") => self.trace = switch("it takes 0 or 1")?,
+            (_, "gobare.trace") => {
+                self.trace = value == "flight" || switch("it takes 0, 1 or `flight`")?;
+                self.flight_recorder = value == "flight";
+            }
+            (_, "gobare.trace_kib") => {
+                let kib: NonZero<u32> = number(value, "it takes a number of KiB from 1 up")?;
+                self.trace_buffer_bytes = Some(kib.get() as usize * 1024);
+            }
             (_, "gobare.poison") => self.poison = switch("it takes 0 or 1")?,
             (_, "gobare.test") => self.test = Some(number(value, "it takes the number of a test")?),
             (_, "gobare.slice_us") => {

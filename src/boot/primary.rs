@@ -15,6 +15,7 @@ use crate::machine::{
 };
 use crate::sched::m::M;
 use crate::sched::{clock, interrupt, p, preempt, search};
+use crate::trace;
 use crate::{Builder, console, println, runtime, vm};
 
 const SLICE: Duration = Duration::from_millis(10);
@@ -77,6 +78,12 @@ unsafe extern "C" fn gobare_boot_primary(tree_address: u64) -> ! {
         );
         if let Some(period) = arguments.schedtrace {
             schedtrace::start(period, arguments.scheddetail);
+        }
+        if let Some(bytes) = arguments.trace_buffer_bytes {
+            trace::set_buffer_size(bytes);
+        }
+        if arguments.trace {
+            trace::start_at_boot(arguments.flight_recorder);
         }
         stop::exit(program::run(arguments.test));
     }));

@@ -40,9 +40,14 @@ pub fn print(text: fmt::Arguments) {
     // Formatting runs the caller's code, which may block or print, so it comes before the lock.
     let mut line = Line::new();
     let _ = line.write_fmt(text);
+    write(line.bytes());
+}
+
+/// Writes `bytes` as one print.
+pub fn write(bytes: &[u8]) {
     let guard = Guard::enter();
     let _turn = TURN.lock(&guard);
-    line.bytes()
+    bytes
         .iter()
         .take_while(|_| !SEIZED.load(Relaxed))
         .for_each(|&byte| put(byte));

@@ -12,7 +12,7 @@ use crate::console::LastWords;
 use crate::cpu::Guard;
 use crate::sched::g::G;
 use crate::sched::{GPtr, registry};
-use crate::{heap, vm};
+use crate::{heap, trace, vm};
 
 const MOST_FRAMES: usize = 64;
 const OUT_OF_MEMORY: &str = "out of memory";
@@ -56,6 +56,7 @@ fn end(report: impl FnOnce(&mut LastWords) -> fmt::Result) -> ! {
             ),
             _ => Ok(()),
         };
+        trace::last_words(true);
     });
     stop::after_report()
 }

@@ -3,10 +3,10 @@
 use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicUsize, Ordering::*};
 
 use crate::arch::{firmware, interrupts};
-use crate::console;
 use crate::cpu::{Guard, core_index};
 use crate::machine::Power;
 use crate::sched::interrupt;
+use crate::{console, trace};
 
 static POWER: spin::Once<Power> = spin::Once::new();
 /// A debugger or an emulator is there to take the exit status.
@@ -113,12 +113,15 @@ fn restart() -> ! {
 }
 
 fn wind_up() {
+    trace::before_exit();
     // Held for good, so that nothing comes between silencing the console and taking charge.
     core::mem::forget(Guard::enter());
     if ENDING.load(Relaxed) == 0 {
         console::finish();
     }
-    take_charge();
+    if take_charge() {
+        trace::last_words(false);
+    }
 }
 
 /// Ends every goroutine, drains the console and switches the machine off. No destructor runs.

@@ -84,6 +84,8 @@ fn leave() {
     if may_stay {
         if m.proc().is_some() {
             m.rank.store(g.route.priority() as u8, Relaxed);
+        } else {
+            observe::started(&guard, g);
         }
         return;
     }

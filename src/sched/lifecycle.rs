@@ -49,7 +49,6 @@ pub(super) extern "C" fn run_goroutines() -> ! {
         }
 
         let guard = ManuallyDrop::new(Guard::enter());
-        observe::finished(&guard);
         // SAFETY: the goroutine is running.
         let stack = unsafe { g.own_stack() };
         let reusable = stacks::is_reusable(&g, stack);
@@ -60,9 +59,10 @@ pub(super) extern "C" fn run_goroutines() -> ! {
             local::set_task(M::current(&guard).g0().task());
             ManuallyDrop::new(Guard::adopt())
         };
+        let id = g.id;
         job::finish(guard, g);
 
-        let next = pick::next(guard);
+        let next = pick::next_after(guard, || observe::finished(guard, id));
         if reusable
             && next.needs_setup.get()
             && !next.is_blocking()

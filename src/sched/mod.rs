@@ -48,7 +48,7 @@ mod lifecycle;
 #[cfg(target_os = "none")]
 pub mod m;
 #[cfg(target_os = "none")]
-mod observe;
+pub mod observe;
 #[cfg(target_os = "none")]
 pub mod p;
 #[cfg(target_os = "none")]

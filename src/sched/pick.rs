@@ -36,9 +36,18 @@ pub fn quickly(held: Held) -> Quick {
 /// The goroutine to run after one that has parked or finished, or G0 if none is at hand.
 #[inline(always)]
 pub fn next(guard: &Guard) -> GPtr {
+    next_after(guard, || {})
+}
+
+/// Like [`next`], and calls `if_slow` before it leaves the fast path.
+#[inline(always)]
+pub fn next_after(guard: &Guard, if_slow: impl FnOnce()) -> GPtr {
     match Held::unless(guard, u32::MAX).map(quickly) {
         Some(Quick::Found(g)) => g,
-        other => next_slowly(guard.proof(), matches!(other, Some(Quick::Poll))),
+        other => {
+            if_slow();
+            next_slowly(guard.proof(), matches!(other, Some(Quick::Poll)))
+        }
     }
 }
 

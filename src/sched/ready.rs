@@ -23,9 +23,11 @@ pub(super) enum Place {
 /// Wakes `g`, which the caller has claimed. Handlers may call it.
 #[inline(always)]
 pub fn ready(guard: &Guard, g: GPtr) {
-    g.mark_runnable();
     match Held::unless(guard, TRACE | FIRING) {
-        Some(held) if g.route.is_plain() => run_next(held, g),
+        Some(held) if g.route.is_plain() => {
+            g.mark_runnable();
+            run_next(held, g);
+        }
         _ => ready_slowly(guard.proof(), g),
     }
 }
@@ -34,6 +36,7 @@ pub fn ready(guard: &Guard, g: GPtr) {
 fn ready_slowly(proof: Guarded, g: GPtr) {
     let guard = &proof.guard();
     observe::readied(guard, g);
+    g.mark_runnable();
     g.route.forgive();
     let firing = M::current(guard).attention.has(FIRING);
     enqueue(guard, g, if firing { Place::Due } else { Place::Next });

@@ -111,6 +111,18 @@ pub fn collect<T>(describe: impl Fn(&G) -> T) -> Vec<T> {
     found
 }
 
+/// Visits the goroutines of every list whose lock is free, for a program that is ending.
+pub fn for_each_unless_locked(guard: &Guard, mut visit: impl FnMut(&G)) {
+    for list in M::all()
+        .iter()
+        .filter_map(|m| m.members.list.try_lock(guard))
+    {
+        list.iter()
+            .filter(|g| !g.is_stand_in())
+            .for_each(&mut visit);
+    }
+}
+
 /// Every goroutine, without taking a lock.
 ///
 /// # Safety

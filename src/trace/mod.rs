@@ -1,4 +1,39 @@
-//! Execution traces.
+//! Execution traces that `go tool trace` and Perfetto open.
+//!
+//! `gobare run --trace trace.out` traces a whole run, with no change to the program. The functions
+//! here trace a part of one, send the trace elsewhere than the console, or add the program's own
+//! tasks, regions and logs to it. docs/tracing.md is the guide.
+//!
+//! ```
+//! # #![no_std]
+//! # #![no_main]
+//! use gobare::trace;
+//!
+//! # #[gobare::main]
+//! # fn main() -> Result<(), trace::Error> {
+//! trace::start()?;
+//! let request = trace::task("request");
+//! let length = request.region("parse", || "GET /".len());
+//! request.log("status", if length > 0 { "ok" } else { "empty" });
+//! drop(request);
+//! trace::stop()
+//! # }
+//! ```
 
+#[cfg(target_os = "none")]
+mod annotate;
+#[cfg(target_os = "none")]
+mod control;
+#[cfg(target_os = "none")]
+mod session;
 #[doc(hidden)]
 pub mod wire;
+
+#[cfg(target_os = "none")]
+pub use annotate::{Task, log, region, task};
+#[cfg(target_os = "none")]
+pub use control::{
+    Error, is_enabled, set_buffer_size, start, start_flight_recorder, start_to, stop,
+};
+#[cfg(target_os = "none")]
+pub(crate) use control::{before_exit, last_words, start_at_boot};

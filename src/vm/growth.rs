@@ -3,6 +3,7 @@
 use core::ops::Range;
 use core::ptr::NonNull;
 
+use crate::cpu::events::{self, Event};
 use super::PAGE;
 use super::frame::{linear, physical};
 use super::pool::Pool;
@@ -90,7 +91,11 @@ impl Space {
                 }));
             }
             State::InUse | State::Idle { .. } if address < stack.floor() => {
+                let old_size = stack.size();
                 stack.double_to(stack.top() - address);
+                if stack.size() > old_size {
+                    events::record_masked(Event::StackGrow { bytes: stack.size() as u64 });
+                }
                 self.extend(stack, Need::Stack)?;
             }
             // Another core mapped the page in the meantime.

@@ -12,6 +12,7 @@
 
 use core::ptr;
 
+use crate::cpu::events::{self, Event};
 use super::PAGE;
 use super::field::Field;
 use super::frame::{Frame, linear, physical};
@@ -159,6 +160,7 @@ impl Space {
         match stack.word.load() {
             State::Packing(saved) => {
                 stack.word.store(State::Packed(self.move_to_store(saved)));
+                events::record_masked(Event::StackPack { bytes: saved.len as u64 });
                 Some(saved.len)
             }
             State::Shrinking { sp } => {
@@ -238,6 +240,7 @@ impl Space {
             }
             State::Packed(saved) => {
                 self.secure(FRAMES, Need::Stack)?;
+                events::record_masked(Event::StackUnpack {});
                 self.move_from_store(saved)
             }
         };

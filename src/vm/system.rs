@@ -17,7 +17,7 @@ use super::stack::{MAX_STACK_LIMIT, Stack};
 use super::state::State;
 use crate::arch::system_stack::{goroutine_stack_pointer, on_goroutine_stack};
 use crate::arch::{mmu, on_system_stack};
-use crate::cpu::{self, GiveWay};
+use crate::cpu::{self, GiveWay, events};
 
 static SPACE: SpinMutex<Space, GiveWay> = SpinMutex::new(Space::new());
 static PACK_ALWAYS: AtomicBool = AtomicBool::new(false);
@@ -168,7 +168,7 @@ pub fn serve_fault(address: usize) -> Result<(), Fault> {
 
 /// Takes a frame for the heap to cut into small blocks.
 pub fn take_span(need: Need) -> Result<Frame, OutOfMemory> {
-    with_frames(move |space| space.take_span(need))
+    with_frames(move |space| space.take_span(need)).inspect(|_| record_heap_size())
 }
 
 /// Gives back frames from [`take_span`].
@@ -178,6 +178,7 @@ pub fn take_span(need: Need) -> Result<Frame, OutOfMemory> {
 /// Nothing may use them any more.
 pub unsafe fn give_spans(spans: &[Frame]) {
     with_space(|space| spans.iter().for_each(|&span| space.give_span(span)));
+    record_heap_size();
 }
 
 /// Maps `size` bytes with arbitrary contents, at a multiple of `align`.
@@ -241,6 +242,7 @@ fn extend_region(start: usize, from: usize, to: usize, need: Need) -> Result<(),
             },
         )?;
     }
+    record_heap_size();
     Ok(())
 }
 
@@ -250,6 +252,23 @@ fn truncate_region(start: usize, mut from: usize, to: usize) {
         let pages = (from - to).min(STEP_PAGES);
         from -= pages;
         with_space(|space| space.truncate_region(start + from * PAGE, pages));
+    }
+    record_heap_size();
+}
+
+/// Tells a trace, if one is on, how much memory the heap holds.
+#[inline(always)]
+pub fn record_heap_size() {
+    #[cold]
+    #[inline(never)]
+    fn record() {
+        with_space(|space| {
+            let usage = space.usage();
+            events::record_heap_size(usage.spans + usage.regions);
+        });
+    }
+    if events::is_on() {
+        record();
     }
 }
 

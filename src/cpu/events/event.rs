@@ -90,8 +90,8 @@ numbered_events! {
         15 Sample { g }
         /// A stack grew to `bytes`.
         16 StackGrow { bytes }
-        /// `count` parked stacks were packed.
-        17 StackPack { count }
+        /// A parked stack was packed into `bytes`.
+        17 StackPack { bytes }
         /// A packed stack was mapped again.
         18 StackUnpack {}
         /// The heap now holds `bytes`.

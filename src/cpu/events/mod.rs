@@ -10,7 +10,13 @@ mod ring;
 #[cfg(test)]
 mod tests;
 
-pub use event::{Event, MAX_STACK_DEPTH, MAX_TEXT_BYTES, MAX_TEXTS, Record};
+pub use event::{Event, MAX_TEXT_BYTES, MAX_TEXTS, Record};
 #[cfg(target_os = "none")]
-pub use recorder::{LANES, Recorder, is_on, record, record_with, turn_off};
+pub use recorder::{
+    LANES, Recorder, is_on, record, record_heap_size, record_masked, record_with, turn_off,
+};
 pub use ring::{Ring, WhenFull};
+
+/// On a host, `vm` is tested without a trace.
+#[cfg(not(target_os = "none"))]
+pub fn record_masked(_: Event) {}

@@ -9,16 +9,19 @@ use alloc::collections::TryReserveError;
 use alloc::vec::Vec;
 use core::ptr;
 use core::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
-use core::sync::atomic::{AtomicBool, AtomicPtr};
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
 
 use super::{Event, Ring, WhenFull};
 use crate::arch::counter;
-use crate::cpu::{Guard, MAX_CORES, PerCore, relax};
+use crate::cpu::{Guard, MAX_CORES, PerCore, core_index, relax};
 
 /// How many rings a core has.
 pub const LANES: usize = 2;
 
 static ON: AtomicBool = AtomicBool::new(false);
+static RING_BYTES: AtomicUsize = AtomicUsize::new(0);
+/// The size of the heap that was recorded last.
+static HEAP_BYTES: AtomicUsize = AtomicUsize::new(0);
 static SLOTS: PerCore<[Slot; LANES]> =
     PerCore::new([const { [const { Slot::new() }; LANES] }; MAX_CORES]);
 
@@ -47,7 +50,7 @@ pub fn is_on() -> bool {
 /// Records an event, if a trace is on.
 #[inline(always)]
 pub fn record(guard: &Guard, event: Event) {
-    with_ring(guard, |ring| ring.push(event, counter::now()));
+    with_ring(SLOTS.get(guard), |ring| ring.push(event, counter::now()));
 }
 
 /// Records an event with its texts and its stack, if a trace is on.
@@ -58,14 +61,39 @@ pub fn record_with<const TEXTS: usize>(
     texts: [&str; TEXTS],
     stack: impl Iterator<Item = usize>,
 ) {
-    with_ring(guard, |ring| {
+    with_ring(SLOTS.get(guard), |ring| {
         ring.push_with(event, counter::now(), texts, stack)
     });
 }
 
+/// Records an event for `vm`, which runs with interrupts masked and must not touch the guard.
 #[inline(always)]
-fn with_ring(guard: &Guard, push: impl FnOnce(&Ring)) {
-    let [first, second] = SLOTS.get(guard);
+pub fn record_masked(event: Event) {
+    #[cold]
+    #[inline(never)]
+    fn record(event: Event) {
+        with_ring(SLOTS.of(core_index()), |ring| {
+            ring.push(event, counter::now())
+        });
+    }
+    if is_on() {
+        record(event);
+    }
+}
+
+/// Records the size of the heap less the rings, if the change would show on a graph. For `vm`.
+pub fn record_heap_size(bytes: usize) {
+    let bytes = bytes.saturating_sub(RING_BYTES.load(Relaxed));
+    if bytes.abs_diff(HEAP_BYTES.load(Relaxed)) > (bytes / 64).max(8192) {
+        HEAP_BYTES.store(bytes, Relaxed);
+        record_masked(Event::HeapSize {
+            bytes: bytes as u64,
+        });
+    }
+}
+
+#[inline(always)]
+fn with_ring([first, second]: &[Slot; LANES], push: impl FnOnce(&Ring)) {
     let slot = if first.busy.load(Relaxed) {
         second
     } else {
@@ -88,31 +116,36 @@ pub fn turn_off() {
 
 /// The rings of one trace.
 pub struct Recorder {
-    rings: Vec<[Ring; LANES]>,
+    rings: Vec<Ring>,
 }
 
 impl Recorder {
-    /// Makes a ring of `bytes` for each core, and starts recording into them.
+    /// Makes a ring of `bytes` for each core.
     ///
     /// # Safety
     /// No other recorder exists until this one has been dropped.
-    pub unsafe fn start(
+    pub unsafe fn new(
         cores: usize,
         bytes: usize,
         when_full: WhenFull,
     ) -> Result<Self, TryReserveError> {
-        let lanes = |_| Ok([Ring::new(bytes, when_full)?, Ring::new(0, when_full)?]);
-        let rings = (0..cores)
-            .map(lanes)
-            .collect::<Result<Vec<_>, TryReserveError>>()?;
-        for (core, slots) in SLOTS.iter().enumerate() {
-            for (lane, slot) in slots.iter().enumerate() {
-                let ring = rings.get(core).map_or(ptr::null(), |rings| &rings[lane]);
-                slot.ring.store(ring.cast_mut(), Relaxed);
-            }
+        // The second lane gets only the few events that interrupt another.
+        let sizes = (0..cores).flat_map(|_| -> [usize; LANES] { [bytes, Ring::MIN_BYTES] });
+        let rings = sizes.map(|bytes| Ring::new(bytes, when_full));
+        Ok(Self {
+            rings: rings.collect::<Result<_, _>>()?,
+        })
+    }
+
+    /// Starts recording.
+    pub fn start(&self) {
+        for (index, slot) in SLOTS.iter().flatten().enumerate() {
+            let ring = self.rings.get(index).map_or(ptr::null(), ptr::from_ref);
+            slot.ring.store(ring.cast_mut(), Relaxed);
         }
+        RING_BYTES.store(self.rings.iter().map(Ring::bytes).sum(), Relaxed);
+        HEAP_BYTES.store(usize::MAX, Relaxed);
         ON.store(true, SeqCst);
-        Ok(Self { rings })
     }
 
     /// Stops recording, and waits until every core has finished the event that it was writing.
@@ -125,8 +158,8 @@ impl Recorder {
         }
     }
 
-    /// Each core's rings.
-    pub fn rings(&self) -> &[[Ring; LANES]] {
+    /// The first core's lanes, then the second's, and so on.
+    pub fn rings(&self) -> &[Ring] {
         &self.rings
     }
 }

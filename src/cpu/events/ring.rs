@@ -77,6 +77,11 @@ impl Ring {
         })
     }
 
+    /// How much memory it takes.
+    pub fn bytes(&self) -> usize {
+        self.words.len() * WORD
+    }
+
     /// Appends an event that has neither texts nor a stack. Only the producer may call this.
     #[inline(always)]
     pub fn push(&self, event: Event, time: u64) {

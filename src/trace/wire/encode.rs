@@ -109,8 +109,11 @@ impl Encoder {
         send(str::from_utf8(&self.line[..=len]).expect("the line is ASCII"));
     }
 
-    /// Sends the open frame and the one that ends the trace.
+    /// Sends the open frame and the one that ends the trace, unless that has been done.
     pub fn finish(&mut self, ending: Ending, send: &mut impl FnMut(&str)) {
+        if self.header.ending.is_some() {
+            return;
+        }
         self.flush(send);
         self.header.ending = Some(ending);
         self.open_frame();

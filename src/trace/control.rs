@@ -1,0 +1,328 @@
+//! Starting and stopping a trace, and getting it out.
+//!
+//! Whoever holds `WRITER` may start, write or end the trace. `SESSION` is locked only for one step
+//! at a time, never across a write, so a program that is ending finds it free.
+
+use alloc::boxed::Box;
+use alloc::string::String;
+use core::fmt;
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use core::time::Duration;
+
+use embedded_io::{Error as _, ErrorKind};
+
+use super::session::{self, STEP_BYTES, Session};
+use super::wire::Ending;
+use crate::console::{self, LastWords};
+use crate::cpu::events::{self, WhenFull};
+use crate::cpu::{Guard, SpinLock, relax};
+use crate::sched::m::M;
+use crate::sched::{clock, park};
+use crate::sync::Mutex;
+use crate::{Builder, println, vm};
+
+/// How long events wait in the rings before the writer comes for them.
+const PERIOD: Duration = Duration::from_millis(100);
+const MOST_DEFAULT_BYTES: usize = 64 << 20;
+/// A flight recording is written in one go, perhaps at 115,200 baud.
+const FLIGHT_BYTES_PER_CORE: usize = 256 << 10;
+
+static WRITER: Mutex<Option<Writer>> = Mutex::new(None);
+/// Holds a session exactly while `WRITER` holds a writer.
+static SESSION: SpinLock<Option<(Session, Mode)>> = SpinLock::new(None);
+/// 0 for the default.
+static BYTES_PER_CORE: AtomicUsize = AtomicUsize::new(0);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Mode {
+    Console,
+    /// To a writer of the program's.
+    Elsewhere,
+    Flight,
+}
+
+type Sink = Box<dyn FnMut(&[u8]) -> Result<(), ErrorKind> + Send>;
+
+struct Writer {
+    /// Takes whole lines, and flushes when it is given none.
+    sink: Sink,
+    lines: String,
+    failure: Option<ErrorKind>,
+    from_boot: bool,
+    /// The id of the goroutine that writes while the trace is on.
+    goroutine: Option<u64>,
+}
+
+/// Why a trace could not be started or written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Error {
+    /// The program has started another trace and not stopped it.
+    AlreadyStarted,
+    /// There is no room for the buffers: see [`set_buffer_size`].
+    OutOfMemory,
+    /// The writer failed, and the trace ended there.
+    Write(ErrorKind),
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::AlreadyStarted => f.write_str("a trace has been started already"),
+            Self::OutOfMemory => f.write_str("there is not enough memory for the trace's buffers"),
+            Self::Write(kind) => write!(f, "the trace could not be written: {kind}"),
+        }
+    }
+}
+
+impl core::error::Error for Error {}
+
+/// Starts a trace that leaves over the console, for `gobare run --trace` or `gobare monitor`.
+///
+/// It lasts until [`stop`] or the end of the program, even by a fatal error. Like the other ways to
+/// start, it replaces a trace that a boot argument began.
+pub fn start() -> Result<(), Error> {
+    begin(Mode::Console, console_sink(), false)
+}
+
+/// Starts a trace that a goroutine sends to `writer`. `gobare monitor` reads what that receives.
+pub fn start_to(mut writer: impl embedded_io::Write + Send + 'static) -> Result<(), Error> {
+    let sink = move |lines: &[u8]| {
+        let written = if lines.is_empty() {
+            writer.flush()
+        } else {
+            writer.write_all(lines)
+        };
+        written.map_err(|error| error.kind())
+    };
+    begin(Mode::Elsewhere, Box::new(sink), false)
+}
+
+/// Starts a trace that keeps only the latest events, and writes them to the console on a fatal
+/// error or at [`stop`].
+pub fn start_flight_recorder() -> Result<(), Error> {
+    begin(Mode::Flight, console_sink(), false)
+}
+
+/// Stops the trace, if there is one, and returns when all of it has been written.
+pub fn stop() -> Result<(), Error> {
+    // The writer may be in the middle of a long pass, and the trace is to end now.
+    with_session(|session, _| session.stop_recording());
+    let mut writer = WRITER.lock();
+    writer
+        .take()
+        .map_or(Ok(()), |writer| writer.end(Ending::Finished))
+}
+
+/// Whether events are being recorded. Ask before building a message that only a trace would show.
+#[inline]
+pub fn is_enabled() -> bool {
+    events::is_on()
+}
+
+/// Sets the size of each core's buffer for later traces. It is rounded down to a power of two of at
+/// least 16 KiB.
+///
+/// By default the cores share a sixteenth of the free memory, up to 64 MiB, and a flight recorder
+/// has 256 KiB a core.
+pub fn set_buffer_size(bytes: usize) {
+    BYTES_PER_CORE.store(bytes.max(1), Relaxed);
+}
+
+pub fn start_at_boot(flight_recorder: bool) {
+    let mode = if flight_recorder {
+        Mode::Flight
+    } else {
+        Mode::Console
+    };
+    if let Err(error) = begin(mode, console_sink(), true) {
+        println!("gobare: not tracing, since {error}");
+    }
+}
+
+/// Ends a trace whose writer needs goroutines, while there still are any.
+pub fn before_exit() {
+    let may_block = !Guard::enter().is_nested();
+    let is_elsewhere = with_session(|_, mode| mode == Mode::Elsewhere) == Some(true);
+    if may_block
+        && is_elsewhere
+        && let Err(error) = stop()
+    {
+        println!("gobare: {error}");
+    }
+}
+
+/// Writes what is left of a trace for the console, once the other cores have been told to stop.
+pub fn last_words(is_fatal: bool) {
+    /// Long enough for another core to finish a step; one that failed in a step never will.
+    const ATTEMPTS: usize = 1 << 20;
+    let guard = &Guard::enter();
+    let lock = |_| {
+        relax();
+        SESSION.try_lock(guard)
+    };
+    let Some(mut locked) = (0..ATTEMPTS).find_map(lock) else {
+        return;
+    };
+    let Some((session, mode)) = &mut *locked else {
+        return;
+    };
+    if *mode == Mode::Elsewhere || *mode == Mode::Flight && !is_fatal {
+        return;
+    }
+    events::turn_off();
+    let mut console = LastWords::seize();
+    let mut write = |lines: &str| _ = fmt::Write::write_str(&mut console, lines);
+    if *mode == Mode::Flight {
+        session.list_in_place(guard, &mut write);
+    }
+    session.begin_pass();
+    let mut more = true;
+    while more {
+        write(session.lines());
+        session.lines().clear();
+        more = session.step();
+    }
+    session.finish(Ending::Finished);
+    write(session.lines());
+}
+
+fn console_sink() -> Sink {
+    Box::new(|lines| {
+        console::write(lines);
+        Ok(())
+    })
+}
+
+fn with_session<R>(action: impl FnOnce(&mut Session, Mode) -> R) -> Option<R> {
+    let guard = Guard::enter();
+    let mut locked = SESSION.lock(&guard);
+    locked
+        .as_mut()
+        .map(|(session, mode)| action(session, *mode))
+}
+
+fn begin(mode: Mode, sink: Sink, from_boot: bool) -> Result<(), Error> {
+    let mut slot = WRITER.lock();
+    if let Some(replaced) = slot.take_if(|writer| writer.from_boot) {
+        replaced.end(Ending::Replaced)?;
+    }
+    if slot.is_some() {
+        return Err(Error::AlreadyStarted);
+    }
+
+    let (when_full, default_bytes) = match mode {
+        Mode::Flight => (WhenFull::Overwrite, FLIGHT_BYTES_PER_CORE),
+        _ => (
+            WhenFull::Drop,
+            MOST_DEFAULT_BYTES.min(vm::usage().free / 16) / M::all().len(),
+        ),
+    };
+    let bytes = match BYTES_PER_CORE.load(Relaxed) {
+        0 => default_bytes,
+        bytes => bytes,
+    };
+    let mut lines = String::new();
+    lines
+        .try_reserve_exact(STEP_BYTES)
+        .map_err(|_| Error::OutOfMemory)?;
+    let spawn = || {
+        Builder::new()
+            .name("runtime.traceWriter")
+            .go(write_periodically)
+    };
+    let goroutine = (mode != Mode::Flight)
+        .then(spawn)
+        .transpose()
+        .map_err(|_| Error::OutOfMemory)?;
+    // SAFETY: `WRITER` is held and empty, and `end` drops a session before it lets go.
+    let mut session =
+        unsafe { Session::start(bytes, when_full) }.map_err(|_| Error::OutOfMemory)?;
+    vm::record_heap_size();
+    if mode != Mode::Flight {
+        session.list(session::goroutines());
+    }
+    *SESSION.lock(&Guard::enter()) = Some((session, mode));
+    let goroutine = goroutine.map(|handle| handle.id());
+    *slot = Some(Writer {
+        sink,
+        lines,
+        failure: None,
+        from_boot,
+        goroutine,
+    });
+    Ok(())
+}
+
+fn write_periodically() {
+    let own_id = Some(crate::current().id());
+    loop {
+        park::sleep(clock::after(PERIOD), true);
+        match WRITER
+            .lock()
+            .as_mut()
+            .filter(|writer| writer.goroutine == own_id)
+        {
+            Some(writer) => writer.pass(),
+            None => return,
+        }
+    }
+}
+
+impl Writer {
+    fn pass(&mut self) {
+        with_session(|session, _| session.begin_pass());
+        let mut more = true;
+        while more && self.failure.is_none() {
+            self.write(|session| more = session.step());
+        }
+        self.send();
+    }
+
+    /// Takes a step, and writes the lines that it completes.
+    fn write(&mut self, step: impl FnOnce(&mut Session)) {
+        with_session(|session, _| {
+            step(session);
+            self.lines.push_str(session.lines());
+        });
+        if !self.lines.is_empty() {
+            self.send();
+            with_session(|session, _| session.lines().clear());
+        }
+    }
+
+    fn send(&mut self) {
+        if self.failure.is_none()
+            && let Err(kind) = (self.sink)(self.lines.as_bytes())
+        {
+            self.failure = Some(kind);
+            with_session(|session, _| session.stop_recording());
+        }
+        self.lines.clear();
+    }
+
+    /// The caller holds `WRITER`.
+    fn end(mut self, ending: Ending) -> Result<(), Error> {
+        let mode = with_session(|session, mode| {
+            session.stop_recording();
+            mode
+        });
+        if ending == Ending::Finished {
+            if mode == Some(Mode::Flight) {
+                let goroutines = session::goroutines();
+                // From here on it is an ordinary trace, should the program end meanwhile.
+                if let Some((session, mode)) = &mut *SESSION.lock(&Guard::enter()) {
+                    session.list(goroutines);
+                    *mode = Mode::Console;
+                }
+            }
+            self.pass();
+        }
+        self.write(|session| session.finish(ending));
+        self.send();
+        // Freeing the rings takes too long for a spin lock.
+        let session = SESSION.lock(&Guard::enter()).take();
+        drop(session);
+        self.failure.map_or(Ok(()), |kind| Err(Error::Write(kind)))
+    }
+}
