@@ -102,7 +102,7 @@ impl<T> Owner<'_, T> {
         if self.0.next.load(Relaxed).is_null() {
             return None;
         }
-        NonNull::new(self.0.next.swap(ptr::null_mut(), Relaxed))
+        NonNull::new(self.0.next.swap(ptr::null_mut(), Release))
     }
 
     /// Adds `entry` at the back, unless the ring is full.

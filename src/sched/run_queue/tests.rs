@@ -1,1 +1,177 @@
+use std::num::NonZero;
 
+use super::*;
+
+type Queue = RunQueue<u8>;
+
+fn entry(number: usize) -> NonNull<u8> {
+    NonNull::without_provenance(NonZero::new(number).unwrap())
+}
+
+/// A queue whose indices are about to wrap.
+fn queue() -> Queue {
+    let start = u32::MAX - 1;
+    RunQueue {
+        next: AtomicPtr::new(ptr::null_mut()),
+        head: AtomicU32::new(start),
+        tail: AtomicU32::new(start),
+        slots: std::array::from_fn(|_| AtomicPtr::new(ptr::null_mut())),
+    }
+}
+
+fn owner(queue: &Queue) -> Owner<'_, u8> {
+    // SAFETY: each test gives a queue to one thread at a time.
+    unsafe { queue.owner() }
+}
+
+fn drain(queue: &Queue) -> Vec<usize> {
+    let owner = owner(queue);
+    let entries = std::iter::from_fn(|| owner.take_next().or_else(|| owner.pop()));
+    entries.map(|entry| entry.addr().get()).collect()
+}
+
+#[cfg(not(loom))]
+mod sequential {
+    use super::*;
+
+    #[test]
+    fn holds_its_capacity_in_order_across_the_wrap() {
+        let queue = queue();
+        assert!((1..=CAPACITY).all(|number| owner(&queue).push(entry(number))));
+        assert!(!owner(&queue).push(entry(999)));
+        assert_eq!(queue.len(), CAPACITY);
+        assert_eq!(drain(&queue), Vec::from_iter(1..=CAPACITY));
+        assert!(queue.is_empty());
+    }
+
+    #[test]
+    fn a_thief_takes_the_older_half_of_any_length() {
+        for len in 0..=CAPACITY {
+            let (victim, thief) = (queue(), queue());
+            assert!((1..=len).all(|number| owner(&victim).push(entry(number))));
+            let half = len.div_ceil(2);
+            assert_eq!(owner(&thief).steal_half(&victim), half);
+            assert_eq!(drain(&thief), Vec::from_iter(1..=half));
+            assert_eq!(drain(&victim), Vec::from_iter(half + 1..=len));
+        }
+    }
+
+    #[test]
+    fn run_next_goes_first_and_displaces_its_predecessor() {
+        let queue = queue();
+        assert!(owner(&queue).push(entry(1)));
+        assert_eq!(owner(&queue).replace_next(entry(2)), None);
+        assert_eq!(owner(&queue).replace_next(entry(3)), Some(entry(2)));
+        assert!(!queue.steal_next(entry(2)));
+        assert_eq!(drain(&queue), [3, 1]);
+    }
+}
+
+#[cfg(loom)]
+mod models {
+    use loom::sync::Arc;
+    use loom::thread::{self, JoinHandle};
+
+    use super::*;
+
+    fn filled(len: usize) -> Arc<Queue> {
+        let queue = Arc::new(queue());
+        assert!((1..=len).all(|number| owner(&queue).push(entry(number))));
+        queue
+    }
+
+    fn thief(victim: &Arc<Queue>) -> JoinHandle<Vec<usize>> {
+        let victim = victim.clone();
+        thread::spawn(move || {
+            let own = queue();
+            owner(&own).steal_half(&victim);
+            drain(&own)
+        })
+    }
+
+    fn assert_each_once(mut taken: Vec<usize>, count: usize) {
+        taken.sort_unstable();
+        assert_eq!(taken, Vec::from_iter(1..=count));
+    }
+
+    #[test]
+    fn loom_a_thief_never_keeps_a_slot_that_the_owner_refills() {
+        loom::model(|| {
+            let queue = filled(CAPACITY);
+            let thief = thief(&queue);
+            let mut taken =
+                Vec::from_iter(owner(&queue).take_half().map(|entry| entry.addr().get()));
+            assert!(owner(&queue).push(entry(CAPACITY + 1)));
+            taken.extend(thief.join().unwrap());
+            taken.extend(drain(&queue));
+            assert_each_once(taken, CAPACITY + 1);
+        });
+    }
+
+    #[test]
+    fn loom_two_thieves_and_the_owner_share_every_entry_once() {
+        let mut model = loom::model::Builder::new();
+        model.preemption_bound = Some(2);
+        model.check(|| {
+            let queue = filled(3);
+            let thieves = [thief(&queue), thief(&queue)];
+            let mut taken = Vec::from_iter(owner(&queue).pop().map(|entry| entry.addr().get()));
+            taken.extend(thieves.into_iter().flat_map(|thief| thief.join().unwrap()));
+            taken.extend(drain(&queue));
+            assert_each_once(taken, 3);
+        });
+    }
+
+    #[test]
+    fn loom_a_thief_sees_what_was_written_before_the_push() {
+        loom::model(|| {
+            let queue = filled(0);
+            let context = Arc::new(loom::cell::UnsafeCell::new(0));
+            let reader = thread::spawn({
+                let (queue, context) = (queue.clone(), context.clone());
+                move || {
+                    let from_next = queue.peek_next().is_some_and(|next| queue.steal_next(next));
+                    if from_next || owner(&super::queue()).steal_half(&queue) == 1 {
+                        // SAFETY: loom checks that the write happened before.
+                        assert_eq!(context.with(|value| unsafe { *value }), 7);
+                    }
+                }
+            });
+            // SAFETY: as above.
+            context.with_mut(|value| unsafe { *value = 7 });
+            assert!(owner(&queue).push(entry(1)));
+            owner(&queue).replace_next(entry(2));
+            reader.join().unwrap();
+        });
+    }
+
+    #[test]
+    fn loom_run_next_goes_to_the_owner_or_the_thief() {
+        loom::model(|| {
+            let queue = filled(0);
+            owner(&queue).replace_next(entry(1));
+            let thief = thread::spawn({
+                let queue = queue.clone();
+                move || queue.steal_next(entry(1))
+            });
+            let kept = owner(&queue).take_next().is_some();
+            assert_ne!(kept, thief.join().unwrap());
+        });
+    }
+
+    #[test]
+    fn loom_it_never_looks_empty_while_run_next_moves_to_the_ring() {
+        loom::model(|| {
+            let queue = filled(0);
+            owner(&queue).replace_next(entry(1));
+            let observer = thread::spawn({
+                let queue = queue.clone();
+                move || queue.is_empty()
+            });
+            let displaced = owner(&queue).replace_next(entry(2)).unwrap();
+            assert!(owner(&queue).push(displaced));
+            assert_eq!(owner(&queue).take_next(), Some(entry(2)));
+            assert!(!observer.join().unwrap());
+        });
+    }
+}
