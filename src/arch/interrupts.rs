@@ -41,6 +41,15 @@ pub unsafe fn restore(was_masked: bool) {
     }
 }
 
+/// Whether an interrupt is waiting for the mask to be lifted.
+#[inline(always)]
+pub fn is_pending() -> bool {
+    let status: u64;
+    // SAFETY: reads a register.
+    unsafe { asm!("mrs {}, isr_el1", out(reg) status, options(nostack, preserves_flags)) };
+    status & IRQ_MASK != 0
+}
+
 /// Sleeps until an interrupt is pending, masked or not.
 #[inline]
 pub fn wait() {

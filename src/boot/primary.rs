@@ -14,7 +14,7 @@ use crate::machine::{
     tree_size,
 };
 use crate::sched::m::M;
-use crate::sched::{clock, interrupt, p, preempt, search};
+use crate::sched::{clock, housekeeping, interrupt, p, preempt, search};
 use crate::trace;
 use crate::{Builder, console, println, runtime, vm};
 
@@ -53,7 +53,9 @@ unsafe extern "C" fn gobare_boot_primary(tree_address: u64) -> ! {
         fatal!("cannot boot: the device tree lists no memory");
     }
     vm::set_poison(arguments.poison);
-    vm::set_pack_always(arguments.pack_always);
+    if arguments.pack_always {
+        housekeeping::pack_at_every_park();
+    }
     vm::init(
         machine.memory.iter().cloned(),
         machine.reserved.iter().map(|held| held.range.clone()),

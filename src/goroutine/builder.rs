@@ -9,9 +9,10 @@ use core::ptr::NonNull;
 
 use super::{JoinHandle, Scope, ScopedJoinHandle};
 use crate::sched::g::Extras;
-use crate::sched::job;
+use crate::sched::job::{self, Order};
 use crate::sched::m::M;
 use crate::sched::priority::Priority;
+use crate::sched::stacks::Reserved;
 use crate::vm::MAX_STACK_LIMIT;
 
 /// Starts a goroutine with settings of its own, and reports failure instead of stopping the machine.
@@ -118,17 +119,14 @@ impl Builder {
         f: impl FnOnce() -> T + Send,
         epilogue: impl FnOnce() + Send + 'static,
     ) -> Result<JoinHandle<T>, SpawnError> {
-        let extras = self.into_extras()?;
+        let order = self.into_order()?;
         // SAFETY: the caller's promise.
-        unsafe { job::spawn(f, epilogue, extras) }
+        unsafe { job::spawn(f, epilogue, Some(order)) }
             .map(JoinHandle)
             .map_err(|_| SpawnError::OutOfMemory)
     }
 
-    fn into_extras(self) -> Result<Option<Box<Extras>>, SpawnError> {
-        if self == Self::default() {
-            return Ok(None);
-        }
+    fn into_order(self) -> Result<Order, SpawnError> {
         let Self {
             name,
             min_stack,
@@ -143,9 +141,15 @@ impl Builder {
         if limit > MAX_STACK_LIMIT || min_stack > limit {
             return Err(SpawnError::StackTooLarge);
         }
+        let stack = Reserved::new(min_stack, max_stack).map_err(|_| SpawnError::OutOfMemory)?;
+        if name.is_none() && core.is_none() && priority == Priority::Normal {
+            return Ok(Order {
+                stack,
+                extras: None,
+            });
+        }
         let mut extras = Extras::default();
         (extras.name, extras.core, extras.priority) = (name, core, priority);
-        (extras.min_stack, extras.max_stack) = (min_stack, max_stack);
         // Stable Rust has no `Box::try_new`.
         // SAFETY: the layout is not empty, and a box may own a block of that layout once it is filled.
         unsafe {
@@ -153,7 +157,10 @@ impl Builder {
                 .ok_or(SpawnError::OutOfMemory)?
                 .cast();
             block.write(extras);
-            Ok(Some(Box::from_raw(block.as_ptr())))
+            Ok(Order {
+                stack,
+                extras: Some(Box::from_raw(block.as_ptr())),
+            })
         }
     }
 }

@@ -10,7 +10,7 @@ mod stats;
 use core::alloc::{GlobalAlloc, Layout};
 use core::ptr::{self, NonNull};
 
-pub use cache::{drain_step, has_cached_blocks};
+pub use cache::{drain_caches, drain_own_cache, lend_cache};
 pub use stats::{MemStats, Report, stats};
 
 use crate::arch::zero::zero;
@@ -67,11 +67,11 @@ fn allocate_after_refill(class: Class) -> Option<NonNull<u8>> {
     })
 }
 
-/// Makes a second attempt with the frames that this core's cache was holding on to.
+/// Makes a second attempt with the frames that caches were holding on to.
 #[inline(always)]
 fn with_caches_drained<T>(mut attempt: impl FnMut() -> Option<T>) -> Option<T> {
     attempt().or_else(|| {
-        while drain_step(&Guard::enter()) {}
+        while drain_caches(&Guard::enter()) {}
         attempt()
     })
 }

@@ -22,6 +22,8 @@ pub const URGENT: u32 = 1 << 5;
 pub const PROC_WANTED: u32 = 1 << 6;
 /// The core may have to give up its P now, without waiting for the end of the slice.
 pub const SURRENDER: u32 = 1 << 7;
+/// Every stack is packed when its goroutine parks. It is never cleared.
+pub const PACK: u32 = 1 << 16;
 
 pub struct Attention(AtomicU32);
 

@@ -79,8 +79,6 @@ static NO_STACK: AtomicUsize = AtomicUsize::new(0);
 #[derive(Default)]
 pub struct Extras {
     pub name: Option<String>,
-    pub min_stack: usize,
-    pub max_stack: Option<usize>,
     /// The priority that it was given, whatever it inherits or forfeits.
     pub priority: Priority,
     /// The core that it was pinned to from the start.

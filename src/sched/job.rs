@@ -15,7 +15,7 @@ use super::g::{Extras, G, GPtr};
 use super::{WaitReason, park, ready, registry, stacks};
 use crate::cpu::{Guard, Guarded, fatal};
 use crate::heap;
-use crate::vm::{OutOfMemory, Stack};
+use crate::vm::OutOfMemory;
 
 /// Any other value of the word is the address of a goroutine that is parked in `join`.
 const RUNNING: usize = 0;
@@ -24,6 +24,12 @@ const SETTLED: usize = 1;
 const FINISHED: usize = 2;
 /// The handle is gone.
 const DETACHED: usize = 3;
+
+/// What a `Builder` has got ready for a goroutine.
+pub struct Order {
+    pub stack: stacks::Reserved,
+    pub extras: Option<Box<Extras>>,
+}
 
 /// What the scheduler knows of the type of a job.
 pub(super) struct Shape {
@@ -92,7 +98,7 @@ impl<F: FnOnce() -> T, E: FnOnce(), T> Job<F, E, T> {
 pub unsafe fn spawn<F, E, T>(
     body: F,
     epilogue: E,
-    extras: Option<Box<Extras>>,
+    order: Option<Order>,
 ) -> Result<Handle<T>, OutOfMemory>
 where
     F: FnOnce() -> T + Send,
@@ -108,17 +114,9 @@ where
     unsafe {
         let work = Job::<F, E, T>::payload::<(F, E)>(block);
         work.write((body, epilogue));
-        match extras {
+        match order {
             None => launch(guard.proof(), block, shape, Location::caller()),
-            Some(extras) => {
-                if let Err(error) = launch_with(&guard, block, shape, Location::caller(), extras) {
-                    let work = work.read();
-                    heap::free(&guard, block.cast(), shape.layout);
-                    drop(guard);
-                    drop(work);
-                    return Err(error);
-                }
-            }
+            Some(order) => launch_with(&guard, block, shape, Location::caller(), order),
         }
         Ok(Handle {
             g: GPtr(block),
@@ -171,23 +169,18 @@ unsafe fn launch_with(
     block: NonNull<G>,
     shape: &'static Shape,
     at: &'static Location<'static>,
-    extras: Box<Extras>,
-) -> Result<(), OutOfMemory> {
+    Order { stack, extras }: Order,
+) {
     // SAFETY: the caller's promise.
     let g = unsafe { describe(guard, block, shape, at) };
-    g.route.set_priority(extras.priority);
-    g.route.set_core(extras.core);
-    g.set_extras(extras);
-    // A stack to order is made now, while its failure can be reported.
-    if !stacks::wants_ordinary(&g) {
-        // SAFETY: nobody else has seen the descriptor.
-        g.set_stack(
-            stacks::create(&g, Stack::try_new).inspect_err(|_| unsafe { block.drop_in_place() })?,
-        );
+    if let Some(extras) = extras {
+        g.route.set_priority(extras.priority);
+        g.route.set_core(extras.core);
+        g.set_extras(extras);
     }
+    stack.bind(g);
     registry::add(guard, g);
     ready(guard, g);
-    Ok(())
 }
 
 /// For a caller that cannot report failure.

@@ -8,7 +8,6 @@ use super::{blocking, job, observe, pick, registry, stacks};
 use crate::arch::local;
 use crate::arch::switch::{leave_for_scheduler, switch};
 use crate::cpu::{Guard, Guarded, fatal};
-use crate::vm::Stack;
 
 /// Does what `g`, which this core has just taken, needs before it can be switched to.
 #[inline(always)]
@@ -27,10 +26,10 @@ fn set_up_slowly(proof: Guarded, g: GPtr) -> GPtr {
         blocking::detach(proof, g);
         return g;
     }
-    let warm = stacks::wants_ordinary(&g).then(|| M::current(guard).warm_stacks.take());
-    match warm
-        .flatten()
-        .map_or_else(|| stacks::create(&g, Stack::new), Ok)
+    match M::current(guard)
+        .warm_stacks
+        .take()
+        .map_or_else(stacks::create, Ok)
     {
         Ok(stack) => g.set_stack(stack),
         Err(_) => fatal!("out of memory"),
@@ -51,7 +50,7 @@ pub(super) extern "C" fn run_goroutines() -> ! {
         let guard = ManuallyDrop::new(Guard::enter());
         // SAFETY: the goroutine is running.
         let stack = unsafe { g.own_stack() };
-        let reusable = stacks::is_reusable(&g, stack);
+        let reusable = stacks::is_reusable(stack);
         registry::remove(&guard, g);
         // SAFETY: G0 is static and guarded. Interrupts must stop looking at the descriptor now,
         // because its handle may free it as soon as it is marked finished.
@@ -63,11 +62,7 @@ pub(super) extern "C" fn run_goroutines() -> ! {
         job::finish(guard, g);
 
         let next = pick::next_after(guard, || observe::finished(guard, id));
-        if reusable
-            && next.needs_setup.get()
-            && !next.is_blocking()
-            && stacks::wants_ordinary(&next)
-        {
+        if reusable && next.needs_setup.get() && !next.is_blocking() {
             next.set_stack(stack);
             // SAFETY: this core is its holder, and it is guarded until the top of the loop.
             unsafe { local::set_task(next.task()) };

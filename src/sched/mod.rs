@@ -38,7 +38,7 @@ pub mod blocking;
 #[cfg(target_os = "none")]
 pub mod g;
 #[cfg(target_os = "none")]
-mod housekeeping;
+pub mod housekeeping;
 #[cfg(target_os = "none")]
 pub mod interrupt;
 #[cfg(target_os = "none")]

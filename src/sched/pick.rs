@@ -5,13 +5,13 @@
 
 use core::sync::atomic::{Ordering::*, fence};
 
-use super::attention::{DUE, PINNED, PROC_WANTED, SURRENDER, URGENT};
+use super::attention::{DUE, PACK, PINNED, PROC_WANTED, SURRENDER, URGENT};
 use super::g::GPtr;
 use super::m::{M, RESERVED};
 use super::p::{Held, gomaxprocs};
 use super::priority::{self, Priority, WAITING};
 use super::wake::IDLE;
-use super::{interrupt, observe};
+use super::{housekeeping, interrupt, observe};
 use crate::cpu::{Guard, Guarded};
 
 /// After this many goroutines that timers woke, one from the queue gets a turn.
@@ -55,7 +55,11 @@ pub fn next_after(guard: &Guard, if_slow: impl FnOnce()) -> GPtr {
 fn next_slowly(proof: Guarded, poll: bool) -> GPtr {
     let guard = &proof.guard();
     let m = M::current(guard);
-    let Some(g) = carefully(guard, Priority::Normal, poll) else {
+    let via_scheduler = m.attention.has(PACK) && housekeeping::pack_later(guard);
+    let Some(g) = (!via_scheduler)
+        .then(|| carefully(guard, Priority::Normal, poll))
+        .flatten()
+    else {
         m.usage.charge(GPtr::current(guard));
         return m.g0();
     };

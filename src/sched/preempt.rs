@@ -40,7 +40,7 @@ pub(super) fn tick(guard: &Guard, interrupted: &Frame, due: u64, now: u64) -> u6
     m.slice_over.set(true);
     observe::tick(guard, interrupted);
     if !RESERVED.has(m) {
-        housekeeping::run(guard, now);
+        housekeeping::at_tick(guard, now);
     }
     // A core that has fallen behind still gives the next goroutine time to get somewhere.
     (due + slice()).max(clock::now() + slice() / 2)

@@ -12,6 +12,7 @@ use super::wake::{self, IDLE};
 use super::{alarm, housekeeping, interrupt, preempt, search};
 use crate::arch::interrupts;
 use crate::cpu::Guard;
+use crate::heap;
 
 const NAP: Duration = Duration::from_micros(100);
 
@@ -53,6 +54,7 @@ pub(super) fn until_granted(guard: &Guard, spinning: bool) -> bool {
     wake::for_waiting_work(guard);
 
     m.usage.set_awake(false);
+    housekeeping::stir();
     let mut watch = watching.then(Watch::begin);
     let grant = loop {
         if let Some(grant) = IDLE.with(guard, |idle| idle.take_grant(core)) {
@@ -82,13 +84,11 @@ fn doze(guard: &Guard, deadline: u64) {
     }
     let m = M::current(guard);
     let chores = if RESERVED.has(m) {
-        None
+        NEVER
     } else {
-        housekeeping::run(guard, clock::now())
+        housekeeping::before_sleep(guard, deadline)
     };
-    m.alarm
-        .own_deadline
-        .set(deadline.min(chores.unwrap_or(NEVER)));
+    m.alarm.own_deadline.set(deadline.min(chores));
     alarm::rearm(guard);
     let deadlocked = IDLE.with(guard, |idle| {
         idle.quiet |= idle.sleeping & bit(m.index());
@@ -97,7 +97,7 @@ fn doze(guard: &Guard, deadline: u64) {
     if deadlocked {
         gobare_deadlock();
     }
-    interrupts::wait();
+    heap::lend_cache(guard, interrupts::wait);
     IDLE.with(guard, |idle| idle.quiet &= !bit(m.index()));
     interrupt::serve(guard, None);
     guard.core().in_handler.store(false, Relaxed);

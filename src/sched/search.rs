@@ -5,12 +5,13 @@ use core::ptr::NonNull;
 use core::sync::atomic::Ordering::Relaxed;
 use core::time::Duration;
 
+use super::attention::PACK;
 use super::g::{G, GPtr};
 use super::m::{M, count};
 use super::p::{Held, P, gomaxprocs};
 use super::priority::Priority;
 use super::wake::{self, IDLE};
-use super::{blocking, clock, lifecycle, observe, pick, rest};
+use super::{blocking, clock, housekeeping, lifecycle, observe, pick, rest};
 use crate::arch::local::{self, TaskHead};
 use crate::arch::switch;
 use crate::cpu::{Guard, relax};
@@ -43,6 +44,9 @@ unsafe extern "C" fn gobare_schedule(task: *const TaskHead) -> ! {
     let m = M::current(guard);
     guard.core().interrupt_deferred.store(false, Relaxed);
     m.warm_stacks.destroy_abandoned();
+    if m.attention.has(PACK) {
+        housekeeping::pack_parked(guard);
+    }
     let g = if chosen.is_stand_in() {
         let g = find(guard);
         m.usage.charge(m.g0());

@@ -1,27 +1,28 @@
-//! Each core's warm stacks.
+//! Getting goroutines their stacks.
 //!
-//! A goroutine gets a stack only when it first runs, and the one that it leaves is kept for the
-//! next. A kept stack is suspended inside `lifecycle::run_goroutines`, so it is resumed like any
-//! other and `vm` may pack it like any other.
+//! Unless it has a [`Reserved`] one, a goroutine gets a stack only when it first runs. The one that it
+//! leaves is kept warm for the core's next. A kept stack is suspended inside
+//! `lifecycle::run_goroutines`, so it is resumed like any other and `vm` may pack it like any other.
 
 use core::cell::Cell;
+use core::mem::ManuallyDrop;
 use core::sync::atomic::{AtomicUsize, Ordering::*};
+use core::time::Duration;
 
-use super::g::G;
-use super::lifecycle;
+use super::g::GPtr;
 use super::priority::Priority;
-use crate::arch::on_system_stack;
+use super::{clock, lifecycle, park};
 use crate::arch::switch::Context;
-use crate::vm::{DEFAULT_STACK_LIMIT, OutOfMemory, Stack};
+use crate::cpu::Guard;
+use crate::vm::{DEFAULT_STACK_LIMIT, OutOfMemory, PAGE, Stack};
 
 const KEPT: usize = 32;
-const FIRST_SIZE: usize = 4096;
 
 static DEFAULT_LIMIT: AtomicUsize = AtomicUsize::new(DEFAULT_STACK_LIMIT);
 
 /// Sets the limit of stacks that have yet to be bound, and returns the old one.
 pub fn set_default_limit(bytes: usize) -> usize {
-    DEFAULT_LIMIT.swap(bytes.next_multiple_of(FIRST_SIZE).max(FIRST_SIZE), Relaxed)
+    DEFAULT_LIMIT.swap(bytes.next_multiple_of(PAGE).max(PAGE), Relaxed)
 }
 
 #[inline(always)]
@@ -29,48 +30,78 @@ pub fn default_limit() -> usize {
     DEFAULT_LIMIT.load(Relaxed)
 }
 
-/// Whether `g` needs nothing special of its stack.
+/// Whether the stack that a goroutine leaves is as good as new.
 #[inline(always)]
-pub(super) fn wants_ordinary(g: &G) -> bool {
-    g.extras().is_none_or(|extras| {
-        extras.min_stack <= FIRST_SIZE
-            && extras.max_stack.is_none()
-            && extras.priority == Priority::Normal
-    })
+pub(super) fn is_reusable(stack: &Stack) -> bool {
+    stack.is_plain() && stack.limit() == default_limit()
 }
 
-/// Whether the stack that `g` leaves is as good as new.
-#[inline(always)]
-pub(super) fn is_reusable(g: &G, stack: &Stack) -> bool {
-    stack.peak_size() == FIRST_SIZE && stack.limit() == default_limit() && wants_ordinary(g)
-}
-
-/// Makes a stack for `g`, suspended at the start of `lifecycle::run_goroutines`.
+/// Makes an ordinary stack, suspended at the start of `lifecycle::run_goroutines`.
 #[inline]
-pub(super) fn create(
-    g: &G,
-    new: impl FnOnce(usize, usize) -> Result<&'static Stack, OutOfMemory>,
-) -> Result<&'static Stack, OutOfMemory> {
-    let (size, limit) = g
-        .extras()
-        .map_or((0, None), |extras| (extras.min_stack, extras.max_stack));
-    let stack = new(
-        size.max(FIRST_SIZE),
-        limit.unwrap_or_else(|| default_limit().max(size)),
-    )?;
-    if g.extras()
-        .is_some_and(|extras| extras.priority > Priority::Normal)
-    {
-        stack.keep_resident(true);
-    }
-    let context = stack.top() - size_of::<Context>();
+pub(super) fn create() -> Result<&'static Stack, OutOfMemory> {
+    Stack::new(0, default_limit()).inspect(|stack| suspend_at(stack, lifecycle::run_goroutines))
+}
+
+#[inline(always)]
+fn suspend_at(new_stack: &Stack, entry: extern "C" fn() -> !) {
+    let context = new_stack.top() - size_of::<Context>();
     // SAFETY: the top page of a new stack is mapped, and nobody else knows of it.
     unsafe {
-        core::ptr::with_exposed_provenance_mut::<Context>(context)
-            .write(Context::starting(lifecycle::run_goroutines));
+        core::ptr::with_exposed_provenance_mut::<Context>(context).write(Context::starting(entry));
     }
-    stack.state().store(context, Release);
-    Ok(stack)
+    new_stack.state().store(context, Release);
+}
+
+/// A stack that is made before its goroutine, while failure can still be reported.
+///
+/// It is not packed before its first run. Empty, it would pack to nearly nothing, and more
+/// goroutines would be accepted than there is memory for once they have started.
+pub struct Reserved(&'static Stack);
+
+/// How many reserved stacks have yet to run.
+static UNSTARTED: AtomicUsize = AtomicUsize::new(0);
+
+impl Reserved {
+    pub fn new(min_size: usize, limit: Option<usize>) -> Result<Self, OutOfMemory> {
+        const RETRIES: usize = 3;
+        let attempt = || Stack::try_new(min_size, limit.unwrap_or_else(default_limit));
+        let mut stack = attempt();
+        // The stacks reserved before can be packed as soon as they have had a turn.
+        for _ in 0..RETRIES {
+            if stack.is_ok() || UNSTARTED.load(Relaxed) == 0 || Guard::enter().is_nested() {
+                break;
+            }
+            park::sleep(clock::after(Duration::from_millis(1)), false);
+            stack = attempt();
+        }
+        let stack = stack?;
+        stack.keep_resident(true);
+        suspend_at(stack, start_reserved);
+        UNSTARTED.fetch_add(1, Relaxed);
+        Ok(Self(stack))
+    }
+
+    pub(super) fn bind(self, g: GPtr) {
+        g.set_stack(ManuallyDrop::new(self).0);
+    }
+}
+
+impl Drop for Reserved {
+    fn drop(&mut self) {
+        UNSTARTED.fetch_sub(1, Relaxed);
+        discard(self.0);
+    }
+}
+
+extern "C" fn start_reserved() -> ! {
+    let g = GPtr::running();
+    let urgent = g
+        .extras()
+        .is_some_and(|extras| extras.priority > Priority::Normal);
+    // SAFETY: the goroutine is running.
+    unsafe { g.own_stack() }.keep_resident(urgent);
+    UNSTARTED.fetch_sub(1, Relaxed);
+    lifecycle::run_goroutines()
 }
 
 /// Only its own core touches it.
@@ -131,9 +162,7 @@ impl WarmStacks {
 
 #[cold]
 fn discard(stack: &'static Stack) {
-    on_system_stack(|| {
-        stack.claim();
-        // SAFETY: it was kept, so no goroutine has it, and it has been claimed.
-        unsafe { stack.destroy() };
-    });
+    stack.claim();
+    // SAFETY: no goroutine has it, and it has been claimed.
+    unsafe { stack.destroy() };
 }

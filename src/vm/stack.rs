@@ -95,6 +95,12 @@ impl Stack {
         self.resident.set(resident);
     }
 
+    /// Whether it has never been larger than a page, and is not kept resident.
+    #[inline(always)]
+    pub fn is_plain(&self) -> bool {
+        self.peak_order.get() == PAGE_ORDER && !self.resident.get()
+    }
+
     #[inline(always)]
     fn size_of_order(&self, order: u8) -> usize {
         self.limit().min(1 << order)

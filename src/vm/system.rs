@@ -1,9 +1,9 @@
 //! The operations that the rest of the runtime calls: the lock, and the loops round short steps.
 
 use core::ptr::{self, NonNull};
-use core::sync::atomic::AtomicBool;
+use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
-use spin::mutex::SpinMutex;
+use spin::mutex::{SpinMutex, SpinMutexGuard};
 
 use super::PAGE;
 use super::field::Field;
@@ -20,13 +20,31 @@ use crate::arch::{mmu, on_system_stack};
 use crate::cpu::{self, GiveWay, events};
 
 static SPACE: SpinMutex<Space, GiveWay> = SpinMutex::new(Space::new());
-static PACK_ALWAYS: AtomicBool = AtomicBool::new(false);
+static WAITERS: AtomicUsize = AtomicUsize::new(0);
+static SHORTAGES: AtomicUsize = AtomicUsize::new(0);
 static POISON: AtomicBool = AtomicBool::new(false);
 
 /// Runs one step.
 #[inline(always)]
 pub(super) fn with_space<R>(step: impl FnOnce(&mut Space) -> R) -> R {
-    on_system_stack(|| step(&mut SPACE.lock()))
+    on_system_stack(|| step(&mut SPACE.try_lock().unwrap_or_else(wait_for_space)))
+}
+
+#[cold]
+fn wait_for_space() -> SpinMutexGuard<'static, Space, GiveWay> {
+    WAITERS.fetch_add(1, Ordering::Relaxed);
+    let space = SPACE.lock();
+    WAITERS.fetch_sub(1, Ordering::Relaxed);
+    space
+}
+
+/// Comes between the steps of a long job. The lock is unfair, so the job could otherwise keep it
+/// from a core that needs a single step.
+fn let_others_in() {
+    const PATIENCE: usize = 200;
+    for _ in (0..PATIENCE).take_while(|_| WAITERS.get() > 0) {
+        cpu::relax();
+    }
 }
 
 /// Runs one step, reclaiming the frames that it lacks.
@@ -48,7 +66,9 @@ fn reclaim_for<R>(
 ) -> Result<R, OutOfMemory> {
     let from_goroutine = on_goroutine_stack();
     let mut search = Search::new();
+    SHORTAGES.fetch_add(1, Ordering::Relaxed);
     loop {
+        let_others_in();
         search.want(short.0);
         // Trying again under the same lock keeps other cores from taking what was reclaimed.
         let attempt = with_space(|space| {
@@ -234,6 +254,7 @@ pub unsafe fn free_region(start: NonNull<u8>, size: usize) {
 /// Maps the pages of a region from `from` up to `to`, or none of them.
 fn extend_region(start: usize, from: usize, to: usize, need: Need) -> Result<(), OutOfMemory> {
     for mapped in (from..to).step_by(STEP_PAGES) {
+        let_others_in();
         let pages = (to - mapped).min(STEP_PAGES);
         with_frames(|space| space.extend_region(start + mapped * PAGE, pages, need)).inspect_err(
             |_| {
@@ -251,6 +272,7 @@ fn truncate_region(start: usize, mut from: usize, to: usize) {
     while from > to {
         let pages = (from - to).min(STEP_PAGES);
         from -= pages;
+        let_others_in();
         with_space(|space| space.truncate_region(start + from * PAGE, pages));
     }
     record_heap_size();
@@ -274,12 +296,19 @@ pub fn record_heap_size() {
 
 /// Takes a step of the sweep that packs and shrinks stacks that have stayed idle.
 pub fn sweep() -> Sweep {
+    let_others_in();
     with_space(Space::sweep)
 }
 
 /// Takes a step of the work that has been put off. Returns false once there is none.
 pub fn tidy() -> bool {
+    let_others_in();
     with_space(Space::tidy)
+}
+
+/// How many requests have found too few frames free, whether or not they got them in the end.
+pub fn shortages() -> usize {
+    SHORTAGES.get()
 }
 
 /// Where the frames are.
@@ -307,14 +336,4 @@ pub fn set_poison(poison: bool) {
 #[inline(always)]
 pub fn poisons() -> bool {
     POISON.get()
-}
-
-/// Sets whether a stack is packed every time that its goroutine parks.
-pub fn set_pack_always(always: bool) {
-    PACK_ALWAYS.set(always);
-}
-
-#[inline(always)]
-pub fn packs_always() -> bool {
-    PACK_ALWAYS.get()
 }

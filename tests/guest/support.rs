@@ -199,3 +199,40 @@ pub fn interrupts_masked() -> bool {
     unsafe { asm!("mrs {}, daif", out(reg) daif, options(nostack, preserves_flags)) };
     daif & IRQ_MASK != 0
 }
+
+#[inline(always)]
+pub fn stack_pointer() -> usize {
+    let pointer;
+    // SAFETY: reading SP changes nothing.
+    unsafe { asm!("mov {}, sp", out(reg) pointer, options(nomem, nostack, preserves_flags)) };
+    pointer
+}
+
+/// Runs `work` with `bytes` more of the stack in use, a multiple of 16, each page of it touched.
+pub fn at_depth<F: FnOnce() -> T, T>(bytes: usize, work: F) -> T {
+    extern "C" fn run<F: FnOnce() -> T, T>(call: &mut (Option<F>, Option<T>)) {
+        call.1 = call.0.take().map(|work| work());
+    }
+    let mut call = (Some(work), None);
+    // SAFETY: nothing is live below SP, which is put back. The callee preserves x20.
+    unsafe {
+        asm!(
+            "mov x20, sp",
+            "2: cmp x1, #4096",
+            "csel x3, x1, x2, lo",
+            "sub sp, sp, x3",
+            "ldr xzr, [sp]",
+            "subs x1, x1, x3",
+            "b.ne 2b",
+            "bl {run}",
+            "mov sp, x20",
+            run = sym run::<F, T>,
+            in("x0") &raw mut call,
+            in("x1") bytes & !15,
+            in("x2") 4096usize,
+            out("x20") _,
+            clobber_abi("C"),
+        );
+    }
+    call.1.expect("the work has run")
+}

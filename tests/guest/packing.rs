@@ -1,0 +1,201 @@
+//! Idle stacks are packed, and nothing can tell.
+
+use alloc::vec::Vec;
+use core::hint::black_box;
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use gobare::{
+    Builder, Priority, chan, go,
+    runtime::{self, mem_stats},
+    scope,
+    sync::WaitGroup,
+    time::{Instant, sleep},
+    yield_now,
+};
+
+use crate::support::{Flag, at_depth, busy_for, ms};
+
+const PAGE: usize = 4096;
+
+/// Runs `meanwhile` while `count` goroutines are parked, each of which then checks its locals.
+fn with_parked<T>(count: usize, builder: fn() -> Builder, meanwhile: impl FnOnce() -> T) -> T {
+    let (release, gate) = chan::bounded::<()>(0);
+    let (gate, started) = (&gate, &WaitGroup::new());
+    started.add(count);
+    scope(|scope| {
+        for id in 0..count {
+            let wait = move || {
+                let locals = [id, !id];
+                black_box(&locals);
+                started.done();
+                gate.recv().unwrap_err();
+                assert_eq!(*black_box(&locals), [id, !id]);
+            };
+            builder().go_scoped(scope, wait).unwrap();
+        }
+        started.wait();
+        let result = meanwhile();
+        drop(release);
+        result
+    })
+}
+
+#[gobare::test(cores = 1, icount)]
+fn stacks_are_packed_after_about_a_second() {
+    with_parked(2000, Builder::new, || {
+        if !runtime::boot_args().contains("gobare.pack=always") {
+            sleep(ms(700));
+            assert!(mem_stats().stack_in_use >= 2000 * PAGE);
+        }
+        sleep(ms(600));
+        let stats = mem_stats();
+        assert!(stats.stack_in_use <= 4 * PAGE, "{stats:?}");
+        assert!((1..2000 * 600).contains(&stats.stack_packed), "{stats:?}");
+    });
+}
+
+#[gobare::test(cores = 1)]
+fn stacks_are_packed_while_every_core_is_busy() {
+    with_parked(200, Builder::new, || {
+        while mem_stats().stack_in_use > 10 * PAGE {
+            busy_for(ms(20));
+        }
+    });
+}
+
+#[gobare::test(cores = 1, icount)]
+fn urgent_goroutines_are_never_packed() {
+    with_parked(
+        100,
+        || Builder::new().priority(Priority::High),
+        || {
+            sleep(ms(5000));
+            assert!(mem_stats().stack_in_use >= 100 * PAGE);
+        },
+    );
+}
+
+#[gobare::test(cores = 1, icount)]
+fn packing_does_not_hold_up_a_timer() {
+    let (_release, gate) = chan::bounded::<()>(0);
+    for _ in 0..5000 {
+        let gate = gate.clone();
+        go(move || {
+            at_depth(20_000, || ());
+            gate.recv()
+        });
+    }
+    sleep(ms(300));
+    let watcher = Builder::new().priority(Priority::High).go(|| {
+        let lateness = |_| {
+            let start = Instant::now();
+            sleep(ms(1) / 10);
+            start.elapsed() - ms(1) / 10
+        };
+        (0..12_000).map(lateness).max()
+    });
+    let worst = watcher.unwrap().join().unwrap();
+    assert!(worst.as_nanos() < 20_000, "{worst:?}");
+    assert!(mem_stats().stack_in_use < 100 * PAGE);
+}
+
+#[gobare::test(cores = 1, icount)]
+fn a_machine_with_nothing_left_to_pack_stays_asleep() {
+    // Each wake-up would cost the host a timer event, and a year holds 79 million rounds.
+    with_parked(100, Builder::new, || sleep(ms(1000) * 3600 * 24 * 365));
+}
+
+#[gobare::test(cores = [1, 2], memory = "32M")]
+fn runnable_goroutines_are_packed_when_memory_is_short() {
+    const COUNT: usize = 10_000;
+    static STARTED: AtomicUsize = AtomicUsize::new(0);
+    assert!(COUNT * PAGE > mem_stats().total);
+    let spinners: Vec<_> = (0..COUNT)
+        .map(|id| {
+            go(move || {
+                let local = black_box(id);
+                STARTED.fetch_add(1, Relaxed);
+                while STARTED.load(Relaxed) < COUNT {
+                    yield_now();
+                }
+                *black_box(&local)
+            })
+        })
+        .collect();
+    assert!(
+        spinners
+            .into_iter()
+            .map(|spinner| spinner.join())
+            .eq(0..COUNT)
+    );
+}
+
+#[gobare::test(cores = 1, memory = "32M")]
+fn one_sender_reaches_more_packed_receivers_than_fit_unpacked() {
+    const COUNT: usize = 10_000;
+    let (send, receive) = chan::bounded(0);
+    let receivers: Vec<_> = (0..COUNT)
+        .map(|_| {
+            let receive = receive.clone();
+            go(move || receive.recv().unwrap())
+        })
+        .collect();
+    sleep(ms(100));
+    (0..COUNT).for_each(|number| send.send([number; 4]).unwrap());
+    let sum: usize = receivers
+        .into_iter()
+        .map(|receiver| receiver.join()[3])
+        .sum();
+    assert_eq!(sum, COUNT * (COUNT - 1) / 2);
+}
+
+/// Children on the other cores update their parent's locals, while the parent parks `parks` times.
+fn hammer_a_parent(parks: usize) {
+    let parent = move || {
+        let (total, done) = (AtomicUsize::new(0), Flag::new());
+        let mut buffers = [[0usize; 8]; 3];
+        let (total, done) = (&total, &done);
+        let rounds: Vec<usize> = scope(|scope| {
+            let hammers: Vec<_> = (1..runtime::num_cpu())
+                .zip(&mut buffers)
+                .map(|(core, buffer)| {
+                    let hammer = move || {
+                        let mut rounds = 0;
+                        while !done.is_raised() {
+                            total.fetch_add(1, Relaxed);
+                            black_box(&mut *buffer)
+                                .iter_mut()
+                                .for_each(|word| *word += 1);
+                            rounds += 1;
+                        }
+                        rounds
+                    };
+                    Builder::new().core(core).go_scoped(scope, hammer).unwrap()
+                })
+                .collect();
+            for _ in 0..parks {
+                sleep(ms(1) / 50);
+            }
+            done.raise();
+            hammers.into_iter().map(|hammer| hammer.join()).collect()
+        });
+        assert_eq!(total.load(Relaxed), rounds.iter().sum::<usize>());
+        assert!(
+            buffers
+                .iter()
+                .zip(&rounds)
+                .all(|(buffer, &rounds)| rounds > 0 && *buffer == [rounds; 8])
+        );
+    };
+    Builder::new().core(0).go(parent).unwrap().join();
+}
+
+#[gobare::test(cores = 2, boot_args = "gobare.pack=always")]
+fn no_update_to_a_borrowed_local_is_lost() {
+    hammer_a_parent(10_000);
+}
+
+#[gobare::test(cores = 4, boot_args = "gobare.pack=always")]
+fn no_update_from_three_borrowers_is_lost() {
+    hammer_a_parent(500);
+}
