@@ -45,6 +45,14 @@ impl<T> Buffer<T> {
         self.rest.back_mut().unwrap_or(&mut self.front)
     }
 
+    /// Undoes a `pop`.
+    pub fn push_front(&mut self, message: T) {
+        if !self.front.is_empty() && self.front.len() == self.front.capacity() {
+            self.rest.push_front(core::mem::take(&mut self.front));
+        }
+        self.front.push_front(message);
+    }
+
     #[inline(always)]
     pub fn pop(&mut self) -> Option<T> {
         let message = self.front.pop_front();

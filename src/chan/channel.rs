@@ -3,8 +3,9 @@
 //! One spin lock covers the buffer and both queues of parked goroutines. Every operation works on a
 //! *slot*, an `Option<T>` on its caller's stack: a send empties it and a receive fills it. Whoever
 //! completes the operation of a parked goroutine does that for it, so a woken goroutine has nothing
-//! left to do, and a slot that is unchanged means that the channel was closed. Since a message is
-//! always in exactly one slot or in the buffer, it is delivered or dropped exactly once.
+//! left to do. A sender whose slot is unchanged has seen the channel close; such a receiver tries
+//! again, because `offer` can also wake it. Since a message is always in exactly one slot or in the
+//! buffer, it is delivered or dropped exactly once.
 
 use alloc::boxed::Box;
 use alloc::sync::Arc;
@@ -13,9 +14,10 @@ use core::ptr;
 
 use super::buffer::Buffer;
 use super::clockwork::Clockwork;
+use super::offer::collect;
 use crate::cpu::atomic::AtomicUsize;
 use crate::cpu::{Guard, SpinLock};
-use crate::sched::wait_queue::{Claimed, Enqueued, WaitQueue};
+use crate::sched::wait_queue::{Claimed, WaitQueue};
 use crate::sched::{WaitReason, clock};
 
 /// It begins with its `state`, through which a select reaches it without knowing `T`.
@@ -23,7 +25,7 @@ use crate::sched::{WaitReason, clock};
 pub struct Channel<T> {
     pub state: SpinLock<State>,
     /// Belongs to the lock.
-    buffer: UnsafeCell<Buffer<T>>,
+    pub buffer: UnsafeCell<Buffer<T>>,
     pub senders: AtomicUsize,
     pub receivers: AtomicUsize,
     /// As reported. The buffer can hold more: a timer's tick, or a message that was put back.
@@ -36,11 +38,21 @@ pub struct Channel<T> {
 unsafe impl<T: Send> Sync for Channel<T> {}
 
 pub struct State {
-    closed: bool,
-    len: usize,
-    limit: usize,
+    pub mode: Mode,
+    pub len: usize,
+    /// The capacity, less the room that is reserved.
+    pub limit: usize,
     senders: WaitQueue,
     receivers: WaitQueue,
+}
+
+/// One test of this keeps all that is rare off an operation's path.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    Ordinary,
+    /// A `Select` has had a send on it, so some of its parked senders may be offers.
+    WithOffers,
+    Closed,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -81,6 +93,8 @@ pub enum Attempt {
     Done {
         peer: Option<Claimed>,
     },
+    /// A receiver has claimed an offer, and must [`collect`] from it after the unlock.
+    Promised(Claimed),
     WouldBlock,
 }
 
@@ -93,10 +107,24 @@ impl State {
         }
     }
 
+    /// Those who wait for an operation on `side`.
+    #[inline(always)]
+    pub fn peers(&mut self, side: Side) -> &mut WaitQueue {
+        match side {
+            Side::Send => &mut self.receivers,
+            Side::Receive => &mut self.senders,
+        }
+    }
+
+    #[inline(always)]
+    pub fn is_closed(&self) -> bool {
+        self.mode == Mode::Closed
+    }
+
     /// Whether an attempt is worth making. It can still fail, if another waker gets the peer first.
     #[inline(always)]
     pub fn looks_ready(&self, side: Side) -> bool {
-        self.closed
+        self.is_closed()
             || match side {
                 Side::Send => self.len < self.limit || !self.receivers.is_empty(),
                 Side::Receive => self.len > 0 || !self.senders.is_empty(),
@@ -120,7 +148,7 @@ impl<T> Channel<T> {
         };
         Arc::new(Self {
             state: SpinLock::new(State {
-                closed: false,
+                mode: Mode::Ordinary,
                 len: 0,
                 limit: capacity.unwrap_or(usize::MAX),
                 senders: WaitQueue::new(),
@@ -140,24 +168,67 @@ impl<T> Channel<T> {
     /// `state` is this channel's, locked.
     #[inline(always)]
     pub unsafe fn attempt(&self, state: &mut State, side: Side, slot: &mut Option<T>) -> Attempt {
+        // SAFETY: the caller's promise. An ordinary channel has no offers.
+        unsafe {
+            if state.mode != Mode::Ordinary {
+                return self.attempt_with_care(state, side, slot);
+            }
+            let peer = state.peers(side).claim();
+            self.exchange(state, side, slot, peer)
+        }
+    }
+
+    /// # Safety
+    /// As for [`attempt`](Self::attempt).
+    #[cold]
+    unsafe fn attempt_with_care(
+        &self,
+        state: &mut State,
+        side: Side,
+        slot: &mut Option<T>,
+    ) -> Attempt {
+        // SAFETY: the caller's promise. The peer is from this channel, and only an offer's is empty.
+        unsafe {
+            if state.is_closed() {
+                if side == Side::Receive {
+                    self.exchange(state, side, slot, None);
+                }
+                return Attempt::Done { peer: None };
+            }
+            match state.peers(side).claim() {
+                Some(sender) if side == Side::Receive && slot_of::<T>(&sender).is_none() => {
+                    self.meet_offer(state, slot, sender)
+                }
+                peer => self.exchange(state, side, slot, peer),
+            }
+        }
+    }
+
+    /// Moves the messages of an operation on an open channel.
+    ///
+    /// # Safety
+    /// As for [`attempt`](Self::attempt). `peer` was parked on the other side, and is not an offer.
+    #[inline(always)]
+    pub unsafe fn exchange(
+        &self,
+        state: &mut State,
+        side: Side,
+        slot: &mut Option<T>,
+        peer: Option<Claimed>,
+    ) -> Attempt {
         // SAFETY: the caller holds the lock.
         let buffer = unsafe { &mut *self.buffer.get() };
-        // SAFETY: a parked goroutine leaves its slot, an `Option<T>`, to whoever claims it.
-        let slot_of = |peer: &Claimed| unsafe { &mut *peer.slot().cast::<Option<T>>() };
+        // SAFETY: the caller's promise.
+        let slot_of = |peer: &Claimed| unsafe { slot_of::<T>(peer) };
         // SAFETY: a sender's slot is full until this empties it.
         let empty = |slot: &mut Option<T>| unsafe { slot.take().unwrap_unchecked() };
         // The old value is `None`, and must not be read: a receiver's stack may be cold.
         // SAFETY: it is a valid place.
         let fill = |slot: &mut Option<T>, message| unsafe { ptr::write(slot, message) };
 
-        let peer = match side {
-            _ if state.closed => None,
-            Side::Send => state.receivers.claim(),
-            Side::Receive => state.senders.claim(),
-        };
         match (side, &peer) {
             (Side::Send, Some(receiver)) => fill(slot_of(receiver), Some(empty(slot))),
-            (Side::Send, None) if !state.closed && state.len < state.limit => {
+            (Side::Send, None) if state.len < state.limit => {
                 buffer.push(empty(slot));
                 state.len += 1;
             }
@@ -172,7 +243,6 @@ impl<T> Channel<T> {
                 fill(slot, buffer.pop());
                 state.len -= 1;
             }
-            (_, None) if state.closed => {}
             (_, None) => return Attempt::WouldBlock,
         }
         Attempt::Done { peer }
@@ -181,45 +251,90 @@ impl<T> Channel<T> {
     /// Sends from `slot` or receives into it. Returns false if patience ran out.
     #[inline(always)]
     pub fn transfer(&self, side: Side, slot: &mut Option<T>, patience: Patience) -> bool {
-        let mut guard = Guard::enter();
-        match self.begin(&guard, side, slot, patience) {
-            Ok(done) => done,
-            Err(enqueued) => enqueued
-                .park(&mut guard, |guard, leave| {
-                    leave(self.state.lock(guard).queue(side))
-                })
-                .is_some(),
-        }
+        let reason = match side {
+            Side::Send => WaitReason::ChanSend,
+            Side::Receive => WaitReason::ChanReceive,
+        };
+        self.transfer_as(reason, side, slot, patience)
     }
 
     #[inline(always)]
-    fn begin(
+    pub fn transfer_as(
         &self,
-        guard: &Guard,
+        reason: WaitReason,
         side: Side,
         slot: &mut Option<T>,
         patience: Patience,
-    ) -> Result<bool, Enqueued> {
-        let mut state = self.state.lock(guard);
-        // SAFETY: it was locked just now.
-        if let Attempt::Done { peer } = unsafe { self.attempt(&mut state, side, slot) } {
-            drop(state);
-            if let Some(peer) = peer {
-                peer.wake(guard);
-            }
-            return Ok(true);
+    ) -> bool {
+        match self.take_turn(reason, side, slot, patience) {
+            Ok(done) => done,
+            Err(offer) => self.persist(reason, slot, patience, offer),
         }
-        let reason = match (patience, side) {
-            (Patience::None, _) => return Ok(false),
-            (_, Side::Send) => WaitReason::ChanSend,
-            (_, Side::Receive) => WaitReason::ChanReceive,
-        };
-        Err(state.queue(side).enqueue(
-            guard,
-            reason,
-            ptr::from_mut(slot).cast(),
-            patience.deadline(),
-        ))
+    }
+
+    /// Goes on with a receive that has met an offer, or was woken without a message.
+    #[cold]
+    fn persist(
+        &self,
+        reason: WaitReason,
+        slot: &mut Option<T>,
+        patience: Patience,
+        mut offer: Option<Claimed>,
+    ) -> bool {
+        loop {
+            // SAFETY: the offer is from this channel, and the slot is an empty one of its type.
+            if offer.is_some_and(|offer| unsafe {
+                collect(&self.state, offer, ptr::from_mut(slot).cast())
+            }) {
+                return true;
+            }
+            match self.take_turn(reason, Side::Receive, slot, patience) {
+                Ok(done) => return done,
+                Err(next) => offer = next,
+            }
+        }
+    }
+
+    /// Parks at most once. Only a receive can be left unfinished, with the offer that it has met.
+    #[inline(always)]
+    fn take_turn(
+        &self,
+        reason: WaitReason,
+        side: Side,
+        slot: &mut Option<T>,
+        patience: Patience,
+    ) -> Result<bool, Option<Claimed>> {
+        let mut guard = Guard::enter();
+        let mut state = self.state.lock(&guard);
+        // SAFETY: it was locked just now.
+        match unsafe { self.attempt(&mut state, side, slot) } {
+            Attempt::Done { peer } => {
+                drop(state);
+                if let Some(peer) = peer {
+                    peer.wake(&guard);
+                }
+                return Ok(true);
+            }
+            Attempt::Promised(offer) if side == Side::Receive => return Err(Some(offer)),
+            _ if matches!(patience, Patience::None) => return Ok(false),
+            _ => {}
+        }
+        let place = ptr::from_mut(slot).cast();
+        let enqueued = state
+            .queue(side)
+            .enqueue(&guard, reason, place, patience.deadline());
+        drop(state);
+        let woken = enqueued
+            .park(&mut guard, |guard, leave| {
+                leave(self.state.lock(guard).queue(side))
+            })
+            .is_some();
+        drop(guard);
+        if woken && side == Side::Receive && slot.is_none() {
+            Err(None)
+        } else {
+            Ok(woken)
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -228,7 +343,7 @@ impl<T> Channel<T> {
     }
 
     pub fn is_closed(&self) -> bool {
-        self.state.lock(&Guard::enter()).closed
+        self.state.lock(&Guard::enter()).is_closed()
     }
 
     pub fn is_full(&self) -> bool {
@@ -259,9 +374,17 @@ pub fn close(state: &SpinLock<State>) {
     loop {
         let guard = Guard::enter();
         let mut state = state.lock(&guard);
-        state.closed = true;
+        state.mode = Mode::Closed;
         if !state.receivers.wake_batch(&guard) && !state.senders.wake_batch(&guard) {
             return;
         }
     }
+}
+
+/// # Safety
+/// `peer` was parked on a channel of `T`, and the reference is not used after its wake.
+#[inline(always)]
+pub unsafe fn slot_of<'a, T>(peer: &Claimed) -> &'a mut Option<T> {
+    // SAFETY: a parked goroutine leaves its slot, an `Option<T>`, to whoever claims it.
+    unsafe { &mut *peer.slot().cast() }
 }

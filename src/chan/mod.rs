@@ -18,8 +18,10 @@ mod buffer;
 mod channel;
 pub(crate) mod clockwork;
 mod error;
+mod offer;
 mod receiver;
 pub(crate) mod select;
+mod select_list;
 mod select_macro;
 mod sender;
 
@@ -29,6 +31,7 @@ use crate::sched::clock::Instant;
 use channel::Channel;
 pub use error::*;
 pub use receiver::{IntoIter, Iter, Receiver, TryIter};
+pub use select_list::{Select, SelectedOperation};
 pub use sender::Sender;
 
 /// A channel that holds up to `capacity` messages, with the room allocated now. With none it is a

@@ -6,10 +6,11 @@
 //! that one case, and the select takes the other nodes back.
 
 use core::marker::PhantomData;
-use core::ptr::{self, NonNull};
+use core::ptr::NonNull;
 use core::time::Duration;
 
 use super::channel::{Attempt, Channel, Patience, Side, State};
+use super::offer::collect;
 pub use super::sender::outcome as send_outcome;
 use super::{Receiver, Sender};
 use crate::cpu::{Guard, SpinLock};
@@ -18,14 +19,15 @@ use crate::sched::wait_queue::{self, Waiter};
 use crate::sched::{WaitReason, clock, park};
 
 /// One operation of a select, without its type.
+#[derive(Clone)]
 pub struct Case<'a> {
     /// The first field of a channel.
-    state: NonNull<SpinLock<State>>,
-    slot: *mut (),
-    attempt: unsafe fn(&Case, &mut State) -> Attempt,
-    side: Side,
+    pub(super) state: NonNull<SpinLock<State>>,
+    pub(super) slot: *mut (),
+    pub(super) attempt: unsafe fn(&Case, &mut State) -> Attempt,
+    pub(super) side: Side,
     /// The caller's number for it. The cases get sorted.
-    index: u32,
+    pub(super) index: u32,
     borrows: PhantomData<&'a mut ()>,
 }
 
@@ -45,17 +47,17 @@ impl<'a> Case<'a> {
     }
 
     #[inline(always)]
-    fn new<T, const SENDS: bool>(
+    pub(super) fn new<T, const SENDS: bool>(
         index: u32,
         channel: &'a Channel<T>,
-        slot: &'a mut Option<T>,
+        slot: *mut Option<T>,
     ) -> Self {
         const fn side(sends: bool) -> Side {
             if sends { Side::Send } else { Side::Receive }
         }
         Self {
             state: NonNull::from_ref(channel).cast(),
-            slot: ptr::from_mut(slot).cast(),
+            slot: slot.cast(),
             // SAFETY: these are the types that were erased, and the caller holds the lock.
             attempt: |case, state| unsafe {
                 case.state.cast::<Channel<T>>().as_ref().attempt(
@@ -138,27 +140,54 @@ pub fn select<const N: usize>(mut cases: [Case; N], timeout: Option<Duration>) -
         Some(Duration::ZERO) => Patience::None,
         Some(timeout) => Patience::Until(clock::after(timeout)),
     };
-    complete_one(&mut cases, patience)
+    complete_one(&mut cases, patience).map(|case| case.index)
 }
 
 /// The case that is completed is spent, and must not be offered again.
 #[inline(never)]
-pub(super) fn complete_one(cases: &mut [Case], patience: Patience) -> Option<u32> {
+pub(super) fn complete_one<'a, 'b>(
+    cases: &'a mut [Case<'b>],
+    patience: Patience,
+) -> Option<&'a Case<'b>> {
     cases.sort_unstable_by_key(|case| case.state);
+    take_turn(cases, patience).unwrap_or_else(|| persist(cases, patience))
+}
+
+#[cold]
+fn persist<'a, 'b>(cases: &'a [Case<'b>], patience: Patience) -> Option<&'a Case<'b>> {
+    loop {
+        if let Some(outcome) = take_turn(cases, patience) {
+            return outcome;
+        }
+    }
+}
+
+/// Parks at most once. Returns `None` if the select was turned away, and must begin again.
+#[inline(always)]
+fn take_turn<'a, 'b>(cases: &'a [Case<'b>], patience: Patience) -> Option<Option<&'a Case<'b>>> {
     let mut guard = Guard::enter();
     let mut locked = Locked::new(&guard, cases);
     while let Some(case) = locked.choose(&guard) {
         // SAFETY: the state is that of the case's channel, locked.
-        if let Attempt::Done { peer } = unsafe { (case.attempt)(case, locked.state(case)) } {
-            drop(locked);
-            if let Some(peer) = peer {
-                peer.wake(&guard);
+        match unsafe { (case.attempt)(case, locked.state(case)) } {
+            Attempt::Done { peer } => {
+                drop(locked);
+                if let Some(peer) = peer {
+                    peer.wake(&guard);
+                }
+                return Some(Some(case));
             }
-            return Some(case.index);
+            Attempt::Promised(offer) => {
+                drop(locked);
+                drop(guard);
+                // SAFETY: the offer is from the case's channel, and the slot is an empty one.
+                return unsafe { collect(case.lock(), offer, case.slot) }.then_some(Some(case));
+            }
+            Attempt::WouldBlock => {}
         }
     }
     if let Patience::None = patience {
-        return None;
+        return Some(None);
     }
 
     let g = park::prepare_contest(&guard, WaitReason::Select);
@@ -190,5 +219,5 @@ pub(super) fn complete_one(cases: &mut [Case], patience: Patience) -> Option<u32
             };
         }
     }
-    winner.map(|position| cases[position].index)
+    winner.map_or(Some(None), |position| cases.get(position).map(Some))
 }

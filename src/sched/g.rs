@@ -9,7 +9,8 @@
 use alloc::boxed::Box;
 use alloc::string::String;
 use alloc::vec::Vec;
-use core::cell::{Cell, UnsafeCell};
+use core::any::Any;
+use core::cell::{Cell, OnceCell, UnsafeCell};
 use core::mem::MaybeUninit;
 use core::ops::Deref;
 use core::panic::Location;
@@ -87,6 +88,8 @@ pub struct Extras {
     pub(super) pins: Cell<usize>,
     /// Holder: the wait nodes of its selects, kept from one to the next.
     pub(super) waiters: UnsafeCell<Vec<Waiter>>,
+    /// Holder, under the guard: what `chan::Select` keeps from one use to the next.
+    pub select_memory: OnceCell<Box<dyn Any>>,
 }
 
 impl G {
@@ -195,7 +198,7 @@ impl G {
 
     /// For the holder only.
     #[inline(always)]
-    pub(super) fn extras_or_default(&self) -> &Extras {
+    pub fn extras_or_default(&self) -> &Extras {
         self.extras()
             .unwrap_or_else(|| self.set_extras(Box::default()))
     }

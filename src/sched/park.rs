@@ -119,6 +119,11 @@ pub(super) fn claim(g: GPtr, number: u32) -> bool {
         .is_ok()
 }
 
+/// Changes the number under which the caller has claimed `g` to one that no waker uses.
+pub(super) fn void_claim(g: GPtr) {
+    g.winner.store(TIMED_OUT - 1, Relaxed);
+}
+
 /// Parks after [`prepare_contest`]. Returns the number of the waker that won, or `None` if the
 /// deadline came first.
 #[inline(always)]

@@ -235,6 +235,13 @@ impl Claimed {
         self.node().slot.set(slot);
     }
 
+    /// Marks the coming wake as one for nothing: the slot is null and, if the wait was contested,
+    /// the winner's number is that of no node.
+    pub fn turn_away(&self) {
+        self.set_slot(core::ptr::null_mut());
+        park::void_claim(self.goroutine());
+    }
+
     #[inline(always)]
     pub fn wake(self, guard: &Guard) {
         ready(guard, self.goroutine());

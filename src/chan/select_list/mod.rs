@@ -1,0 +1,232 @@
+//! A select over a list that is built at run time.
+//!
+//! Only one case is chosen, so all cases with one type of message share a `Berth`. The berths lie in
+//! a block that the chosen operation takes with it, since it may outlive the list.
+
+mod memory;
+mod operation;
+
+use core::alloc::Layout;
+use core::marker::PhantomData;
+use core::ptr;
+use core::time::Duration;
+use core::{fmt, mem};
+
+use self::memory::{Block, Lists, with_spare};
+use self::operation::Kind;
+pub use self::operation::SelectedOperation;
+use super::channel::{Channel, Patience};
+use super::select::{Case, complete_one};
+use super::{Receiver, SelectTimeoutError, Sender, TrySelectError};
+use crate::sched::clock::{self, Instant};
+
+/// Waits on a list of channel operations that is built at run time. For a fixed list,
+/// [`select!`](crate::select) is shorter and faster.
+///
+/// Each ready operation is equally likely to be chosen. A goroutine reuses the memory of its last
+/// `Select`, so making one for every turn of a loop allocates nothing.
+///
+/// ```
+/// # #![no_std]
+/// # #![no_main]
+/// use gobare::chan::{self, Select};
+///
+/// # #[gobare::main]
+/// # fn main() {
+/// let channels = [chan::unbounded(), chan::unbounded(), chan::unbounded()];
+/// channels[2].0.send("hello").unwrap();
+///
+/// let mut select = Select::new();
+/// for (_, receiver) in &channels {
+///     select.recv(receiver);
+/// }
+/// let operation = select.select();
+/// let index = operation.index();
+/// assert_eq!((index, operation.recv(&channels[index].1)), (2, Ok("hello")));
+/// # }
+/// ```
+#[derive(Clone)]
+pub struct Select<'a> {
+    lists: Lists,
+    /// Of a block with all the berths.
+    layout: Layout,
+    /// The block that the cases' slots point into. Only the offsets from it hold good.
+    base: *mut u8,
+    next_index: u32,
+    borrows: PhantomData<&'a ()>,
+}
+
+/// Where the berth for one type of message lies in the block.
+#[derive(Clone, Copy)]
+struct Place {
+    kind: &'static Kind,
+    offset: usize,
+}
+
+impl<'a> Select<'a> {
+    /// An empty list.
+    #[inline]
+    pub fn new() -> Self {
+        Self {
+            lists: with_spare(|spare| spare.lists.take()),
+            layout: Layout::new::<()>(),
+            base: ptr::null_mut(),
+            next_index: 0,
+            borrows: PhantomData,
+        }
+    }
+
+    /// Adds a receive, and returns its index. Indices count up from 0.
+    #[inline]
+    pub fn recv<T>(&mut self, receiver: &'a Receiver<T>) -> usize {
+        let case = Case::new::<T, false>(self.next_index, &receiver.channel, self.slot_for());
+        self.add(case)
+    }
+
+    /// Adds a send, and returns its index. The message is given once the send has been chosen.
+    #[inline]
+    pub fn send<T>(&mut self, sender: &'a Sender<T>) -> usize {
+        sender.channel.expect_offers();
+        let mut case = Case::new::<T, true>(self.next_index, &sender.channel, self.slot_for());
+        // SAFETY: the caller holds the lock, and the slot begins an empty berth.
+        case.attempt = |case, state| unsafe { Channel::<T>::reserve(state, case.slot.cast()) };
+        self.add(case)
+    }
+
+    #[inline]
+    fn add(&mut self, case: Case<'a>) -> usize {
+        let index = case.index;
+        self.next_index = index
+            .checked_add(1)
+            .expect("too many operations have been added to a `Select`");
+        // SAFETY: `self` borrows for `'a`, and the cases are cleared when it is dropped.
+        self.lists
+            .cases
+            .push(unsafe { mem::transmute::<Case<'a>, Case<'static>>(case) });
+        index as usize
+    }
+
+    #[inline]
+    fn slot_for<T>(&mut self) -> *mut Option<T> {
+        let kind = Kind::of::<T>();
+        let known = self
+            .lists
+            .places
+            .iter()
+            .find(|place| ptr::eq(place.kind, kind));
+        let offset = known.map(|place| place.offset);
+        let offset = offset.unwrap_or_else(|| self.add_place(kind));
+        self.base.wrapping_add(offset).cast()
+    }
+
+    fn add_place(&mut self, kind: &'static Kind) -> usize {
+        let offset;
+        (self.layout, offset) = self
+            .layout
+            .extend(kind.berth)
+            .expect("the messages fit in memory");
+        self.lists.places.push(Place { kind, offset });
+        offset
+    }
+
+    /// Takes an operation off the list. The others keep their indices.
+    ///
+    /// # Panics
+    /// If no operation on the list has that index.
+    #[track_caller]
+    pub fn remove(&mut self, index: usize) {
+        let cases = &mut self.lists.cases;
+        let Some(position) = cases.iter().position(|case| case.index as usize == index) else {
+            panic!("the `Select` has no operation with index {index}");
+        };
+        cases.remove(position);
+    }
+
+    /// Waits until an operation is ready, and chooses it. One on a closed channel is ready.
+    ///
+    /// # Panics
+    /// If the list is empty.
+    #[inline]
+    #[track_caller]
+    pub fn select(&mut self) -> SelectedOperation<'a> {
+        assert!(
+            !self.lists.cases.is_empty(),
+            "the `Select` has no operation to wait for"
+        );
+        self.choose(Patience::Endless)
+            .expect("only a choice ends the wait")
+    }
+
+    /// Chooses an operation if one is ready now. Interrupt handlers may call it.
+    pub fn try_select(&mut self) -> Result<SelectedOperation<'a>, TrySelectError> {
+        self.choose(Patience::None).ok_or(TrySelectError)
+    }
+
+    /// As [`select`](Self::select), waiting at most `timeout`.
+    pub fn select_timeout(
+        &mut self,
+        timeout: Duration,
+    ) -> Result<SelectedOperation<'a>, SelectTimeoutError> {
+        self.choose(Patience::until(clock::after(timeout)))
+            .ok_or(SelectTimeoutError)
+    }
+
+    /// As [`select`](Self::select), waiting until `deadline` at the latest.
+    pub fn select_deadline(
+        &mut self,
+        deadline: Instant,
+    ) -> Result<SelectedOperation<'a>, SelectTimeoutError> {
+        self.choose(Patience::until(deadline.deadline()))
+            .ok_or(SelectTimeoutError)
+    }
+
+    fn choose(&mut self, patience: Patience) -> Option<SelectedOperation<'a>> {
+        let block = Block::take(self.layout);
+        let (start, Lists { cases, places }) = (block.start, &mut self.lists);
+        let before = mem::replace(&mut self.base, start.as_ptr());
+        for case in cases.iter_mut() {
+            case.slot = self
+                .base
+                .wrapping_add(case.slot.addr().wrapping_sub(before.addr()))
+                .cast();
+        }
+        for place in places.iter() {
+            // SAFETY: the block has room for a berth of that kind there.
+            unsafe { (place.kind.prepare)(start.add(place.offset)) };
+        }
+        let Some(case) = complete_one(cases, patience) else {
+            block.give_back();
+            return None;
+        };
+        let offset = case.slot.addr() - self.base.addr();
+        let place = places
+            .iter()
+            .find(|place| place.offset == offset)
+            .expect("every case has a place");
+        // SAFETY: the case has been chosen, and its berth is of that kind and lies in the block.
+        Some(unsafe { SelectedOperation::new(case.clone(), place.kind, block) })
+    }
+}
+
+impl Default for Select<'_> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Drop for Select<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.lists.cases.clear();
+        self.lists.places.clear();
+        with_spare(|spare| spare.lists.set(mem::take(&mut self.lists)));
+    }
+}
+
+impl fmt::Debug for Select<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("Select")
+            .field("operations", &self.lists.cases.len())
+            .finish()
+    }
+}
