@@ -3,11 +3,11 @@
 //! Guests come from `examples/` and `tests/programs/`. A test that needs a system package asks
 //! `gobare_cli::install` for it.
 
+mod boards;
 mod compile_fail;
 mod debugger;
 mod examples;
 mod guest_tests;
-mod boards;
 mod harness;
 mod image;
 mod installer;

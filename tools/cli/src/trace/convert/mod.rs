@@ -152,7 +152,9 @@ fn apply(model: &mut Model, names: &mut Names<'_>, core: u8, wire: WireEvent) {
         Event::StackGrow { bytes } => {
             model.note(core, "stack", &format!("grew to {} KiB", bytes / 1024))
         }
-        Event::StackPack { bytes } => model.note(core, "stack", &format!("packed into {bytes} bytes")),
+        Event::StackPack { bytes } => {
+            model.note(core, "stack", &format!("packed into {bytes} bytes"))
+        }
         Event::StackUnpack {} => model.note(core, "stack", "unpacked"),
         Event::Lost { count } => {
             model.note(core, "lost", &format!("{count} events"));

@@ -68,12 +68,10 @@ impl<'a> Names<'a> {
         }
         let frames = self.frames(id);
         // The outermost frame may come to name the goroutine, so the runtime's trampoline goes.
-        let end = frames
-            .iter()
-            .rposition(is_programs)
-            .map_or(frames.len(), |last| last + 1);
-        let start = frames.iter().position(is_programs).filter(|_| cut_back);
-        let stack = out.stack(&frames[start.unwrap_or(0).saturating_sub(1)..end]);
+        let end = frames.iter().rposition(is_programs);
+        let end = end.map_or(frames.len(), |last| last + 1);
+        let start = if cut_back { callee(&frames) } else { 0 };
+        let stack = out.stack(&frames[start..end]);
         self.stacks.insert((id, cut_back), stack);
         stack
     }
@@ -118,15 +116,52 @@ impl<'a> Names<'a> {
     }
 }
 
-/// Whether a frame is the program's own, not the runtime's or the standard library's.
+/// Where the function is that the program called, or else the one that recorded the event.
+fn callee(frames: &[Frame]) -> usize {
+    let is_hook = |frame: &&Frame| frame.function.starts_with("gobare::sched::observe::");
+    match frames.iter().position(is_programs) {
+        // Assembly has no file, and the program never called it.
+        Some(own) if own > 0 && frames[own - 1].file.is_some() => own - 1,
+        Some(own) => own,
+        None => frames.iter().take_while(is_hook).count(),
+    }
+}
+
 fn is_programs(frame: &Frame) -> bool {
-    const LIBRARIES: [&str; 5] = ["gobare::", "core::", "alloc::", "lock_api::", "__rust"];
-    let name = frame.function.trim_start_matches(['<', '&']);
-    // In `<T as Trait>::method` with a bare `T`, only the trait tells where the code is from.
-    let path = match name.split_once(" as ") {
-        Some((implementor, of_trait)) if !implementor.contains("::") => of_trait,
-        _ => name,
+    frame.file.is_some() && !is_library(&frame.function)
+}
+
+/// Whether a function is the runtime's, its macros' or the standard library's.
+fn is_library(function: &str) -> bool {
+    const CRATES: [&str; 5] = ["gobare", "core", "alloc", "lock_api", "__rustc"];
+    let Some((first, _)) = function.split_once("::") else {
+        return function.starts_with("gobare_");
     };
-    let is_seam = path.starts_with("gobare_") && !path.contains("::");
-    frame.file.is_some() && !is_seam && !LIBRARIES.iter().any(|library| path.starts_with(library))
+    // The first path's crate: in `<T as core::Trait>::method` the trait's, in `<u64>::method` none.
+    let owner = first
+        .rsplit(['<', '&', '[', '(', ' '])
+        .next()
+        .unwrap_or(first);
+    CRATES.contains(&owner) || owner.ends_with('>') || function.contains("::GOBARE_")
+}
+
+#[test]
+fn the_programs_functions_are_told_from_the_libraries() {
+    let libraries = [
+        "gobare::chan::Sender<T>::send",
+        "<gobare::cpu::Guard as core::ops::Drop>::drop",
+        "<F as core::ops::FnOnce<()>>::call_once",
+        "<*const T>::read",
+        "<[T]>::len",
+        "app::GOBARE_MAIN::{{closure}}",
+        "gobare_preempted",
+    ];
+    let own = [
+        "gobare_demo::main",
+        "<&app::Pin as core::fmt::Debug>::fmt",
+        "<u8 as app::Word>::get",
+        "isr",
+    ];
+    assert!(libraries.into_iter().all(is_library));
+    assert!(!own.into_iter().any(is_library));
 }
