@@ -188,7 +188,11 @@ fn pinned(Held { m, guard, .. }: Held) -> Option<GPtr> {
 fn unpinned(held: Held, poll: bool) -> Option<GPtr> {
     let Held { p, m, guard } = held;
     if poll && let Some(g) = super::p::GLOBAL.pop(guard) {
-        return Some(g);
+        // Run-next keeps the slice that it inherits, or those who switch often would lose theirs.
+        if p.queue.peek_next().is_none() {
+            return Some(g);
+        }
+        held.push(g);
     }
     let queued = || held.pop().or_else(|| held.refill());
     if !m.attention.has(DUE) {
