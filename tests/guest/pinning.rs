@@ -10,7 +10,7 @@ use gobare::{
     yield_now,
 };
 
-use crate::support::{Cores, Flag, compute, in_parallel, meet_on_distinct_cores, us};
+use crate::support::{Cores, Flag, compute, in_parallel, meet_on_distinct_cores, us, yield_until};
 
 /// Leaves the core in each way there is, and counts the cores on which it comes back.
 fn cores_seen_in(rounds: usize) -> usize {
@@ -51,9 +51,7 @@ fn move_to_another_core() {
         let occupied = || without_interrupts(|| moved.spin());
         let occupier = Builder::new().core(here).go_scoped(scope, occupied);
         assert!(occupier.is_ok());
-        while core_id() == here {
-            sleep(us(100));
-        }
+        yield_until(|| core_id() != here);
         moved.raise();
     });
 }

@@ -10,7 +10,7 @@ use core::{
 
 use gobare::{chan, runtime, time::sleep, yield_now};
 
-use crate::support::{Rng, in_parallel, us};
+use crate::support::{Rng, in_parallel, rounds, us};
 
 /// The state that only preemption has to keep.
 #[derive(Clone, Debug, PartialEq)]
@@ -139,8 +139,12 @@ fn a_preempted_goroutine_does_not_lend_its_rounding_mode() {
 
 #[gobare::test(cores = [1, 2, 4])]
 fn locals_survive_every_way_of_switching() {
+    rounds(100).for_each(|round| pass_tokens_round_a_ring(round as u64));
+}
+
+fn pass_tokens_round_a_ring(seed: u64) {
     const PLAYERS: usize = 8;
-    const STEPS: usize = 500_000 / PLAYERS;
+    const STEPS: usize = 5_000 / PLAYERS;
     // A ring that holds four tokens, so that wakes come from all sides at once.
     let ring: Vec<_> = (0..PLAYERS).map(|_| chan::bounded(4)).collect();
     for (sender, _) in ring.iter().step_by(2) {
@@ -148,7 +152,7 @@ fn locals_survive_every_way_of_switching() {
     }
     let shared = [const { AtomicUsize::new(0) }; PLAYERS];
     let totals = in_parallel(PLAYERS, |id| {
-        let mut rng = Rng::new(id as u64);
+        let mut rng = Rng::new(seed << 8 | id as u64);
         // Enough live floats to fill the registers that a call preserves.
         let mut floats: [f64; 8] = array::from_fn(|lane| (id * 8 + lane) as f64);
         for step in 0..STEPS {

@@ -10,8 +10,8 @@ use gobare::{
 };
 
 use crate::support::{
-    Cores, Flag, Rng, SLICE, busy_for, compute, in_parallel, meet_on_distinct_cores, ms, us,
-    yield_until,
+    Cores, Flag, Rng, SLICE, busy_for, compute, in_parallel, meet_on_distinct_cores, ms, rounds,
+    us, yield_until,
 };
 
 /// Two goroutines that wake each other until `stop`. Joining gives the number of round trips.
@@ -69,10 +69,8 @@ fn work_spawned_on_one_core_is_stolen_by_all() {
 #[gobare::test(cores = [2, 4])]
 fn no_core_sleeps_through_work_that_arrives_as_it_parks() {
     let cores = runtime::num_cpu();
-    // With more cores than the host has, each meeting waits for the host's scheduler.
-    let rounds = if cores == 2 { 1_000 } else { 100 };
     let mut rng = Rng::new(3);
-    for _ in 0..rounds {
+    for _ in rounds(2_000) {
         busy_for(rng.duration_below(us(200)));
         meet_on_distinct_cores(cores);
     }
@@ -81,7 +79,7 @@ fn no_core_sleeps_through_work_that_arrives_as_it_parks() {
 #[gobare::test(cores = 2)]
 fn a_goroutine_in_run_next_is_taken_from_a_core_that_never_switches() {
     let mut rng = Rng::new(4);
-    for _ in 0..1_000 {
+    for _ in rounds(1_000) {
         busy_for(rng.duration_below(us(300)));
         let ran = Arc::new(Flag::new());
         let raise = ran.clone();

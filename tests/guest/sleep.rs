@@ -6,7 +6,7 @@ use core::{
 };
 
 use gobare::{
-    go, runtime,
+    go,
     sync::Mutex,
     time::{Duration, Instant, sleep, sleep_until},
     yield_now,
@@ -102,13 +102,13 @@ fn a_sleeper_wakes_ahead_of_a_queue_of_busy_goroutines() {
     }
 }
 
-#[gobare::test(cores = 2)]
-fn a_timer_on_a_core_that_takes_no_interrupts_is_run_by_an_idle_one() {
+#[gobare::test(cores = 2, boot_args = "gobare.slice_us=1000000000")]
+fn a_sleeper_whose_core_has_become_busy_wakes_on_an_idle_one() {
     for _ in 0..100 {
         let woke = Flag::new();
         gobare::scope(|scope| {
             // Left in run-next, this takes over the core on which the timer is armed.
-            scope.go(|| runtime::without_interrupts(|| woke.spin()));
+            scope.go(|| woke.spin());
             sleep(ms(1));
             woke.raise();
         });

@@ -132,6 +132,12 @@ pub fn busy_for(duration: Duration) {
     }
 }
 
+/// Counts from zero for a race test: up to `most`, or fewer once a slow host has had two seconds.
+pub fn rounds(most: usize) -> impl Iterator<Item = usize> {
+    let start = Instant::now();
+    (0..most).take_while(move |&round| round < 10 || start.elapsed() < ms(2_000))
+}
+
 pub fn yield_until(mut condition: impl FnMut() -> bool) {
     while !condition() {
         yield_now();

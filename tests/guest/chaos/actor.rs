@@ -7,12 +7,12 @@ use core::{
 };
 
 use gobare::{
-    Builder, current, runtime, scope,
+    Builder, Priority, current, runtime, scope,
     time::{Instant, sleep_until},
     yield_now,
 };
 
-use super::world::World;
+use super::{timers, world::World};
 use crate::{
     registers::hold_a_pattern,
     support::{Rng, compute, us},
@@ -27,8 +27,9 @@ type Act = (usize, fn(&mut Actor));
 const SIMPLE: &[Act] = &[
     (20, |actor| actor.world.office.send(&mut actor.rng)),
     (5, |actor| actor.world.office.try_send(&mut actor.rng)),
-    (10, Actor::pause),
-    (10, Actor::lock),
+    (10, |actor| pause(&mut actor.rng)),
+    (15, |actor| actor.world.locks.exercise(&mut actor.rng)),
+    (6, |actor| timers::exercise(&mut actor.rng)),
     (4, Actor::critical_section),
     (3, Actor::hold_registers),
     (1, Actor::change_procs),
@@ -84,21 +85,6 @@ impl Actor {
         self.world.acts.fetch_add(1, Relaxed);
     }
 
-    fn pause(&mut self) {
-        pause(&mut self.rng);
-    }
-
-    fn lock(&mut self) {
-        let mutex = &self.world.under_mutex;
-        let tally = match self.rng.below(4) {
-            0 => mutex.try_lock(),
-            _ => Some(mutex.lock()),
-        };
-        if let Some(tally) = tally {
-            tally.increment(|| pause(&mut self.rng));
-        }
-    }
-
     fn critical_section(&mut self) {
         let World { office, .. } = &*self.world;
         critical_section::with(|_| {
@@ -135,6 +121,8 @@ impl Actor {
             0 => builder = builder.name(format!("child of {}", current().id())),
             1 => builder = builder.min_stack(self.rng.below(100_000)),
             2 => builder = builder.max_stack(1 << (22 + self.rng.below(8))),
+            3 => builder = builder.priority(Priority::High),
+            4 => builder = builder.priority(Priority::Highest),
             _ => {}
         }
 
@@ -202,7 +190,7 @@ impl Actor {
     }
 }
 
-fn pause(rng: &mut Rng) {
+pub fn pause(rng: &mut Rng) {
     match rng.below(4) {
         0 => yield_now(),
         1 => {

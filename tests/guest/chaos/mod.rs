@@ -7,25 +7,31 @@
 //! The seed fixes what each actor does. How they interleave repeats only under `--icount`.
 
 mod actor;
+mod locks;
 mod post;
+mod pressure;
+mod timers;
 mod world;
 
 use alloc::sync::Arc;
 
-use gobare::{go, println, runtime, time::Instant};
+use gobare::{
+    go, println, runtime,
+    time::{Instant, sleep},
+};
 
-use crate::support::{Rng, in_parallel, ms, yield_until};
+use crate::support::{Rng, in_parallel, ms};
 use actor::Actor;
 use world::World;
 
-#[gobare::test(cores = [1, 2, 4], memory = "256M")]
+#[gobare::test(cores = [1, 2, 4], memory = "64M")]
 fn with_default_settings() {
     run();
 }
 
 #[gobare::test(
     cores = [1, 2, 4],
-    memory = "256M",
+    memory = "64M",
     boot_args = "gobare.slice_us=50 gobare.pack=always gobare.poison=1"
 )]
 fn with_every_test_switch() {
@@ -53,16 +59,31 @@ fn run() {
 
     let mut rng = Rng::new(seed);
     let (mut rounds, mut acts) = (0, 0);
-    let (goroutines, mut heap) = (runtime::num_goroutine(), None);
-    while rounds < 3 || Instant::now() < end {
+    // The first round lets the runtime make what it makes once and keeps.
+    let (goroutines, mut heap) = (runtime::num_goroutine(), usize::MAX);
+    while rounds < 2 || Instant::now() < end {
         let seed = rng.word();
         acts += go(move || round(seed)).join();
+        if rounds % 16 == 0 {
+            go(move || pressure::exhaust_memory(seed)).join();
+        }
         rounds += 1;
-        yield_until(|| runtime::num_goroutine() == goroutines);
-        let in_use = runtime::mem_stats().heap_in_use;
-        assert_eq!(*heap.get_or_insert(in_use), in_use, "round {rounds} leaked");
+        settle("goroutines", goroutines, runtime::num_goroutine);
+        heap = settle("heap bytes", heap, || runtime::mem_stats().heap_in_use);
     }
     println!("chaos: {rounds} rounds, {acts} acts");
+}
+
+/// Gives the goroutines that are just ending time to bring `level` down to `limit`.
+fn settle(what: &str, limit: usize, level: fn() -> usize) -> usize {
+    for _ in 0..5_000 {
+        sleep(ms(1));
+        let level = level();
+        if level <= limit {
+            return level;
+        }
+    }
+    panic!("leak: {} {what}, up from {limit}", level());
 }
 
 /// Returns the number of acts performed.

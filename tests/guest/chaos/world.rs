@@ -2,9 +2,9 @@
 
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use gobare::sync::{Mutex, WaitGroup};
+use gobare::sync::WaitGroup;
 
-use super::post::Office;
+use super::{locks::Locks, post::Office};
 
 /// A count that comes out right only if its increments exclude each other.
 #[derive(Default)]
@@ -22,9 +22,11 @@ impl Tally {
         self.exact.fetch_add(1, Relaxed);
     }
 
-    fn audit(&self, what: &str) {
+    /// Returns the count.
+    pub fn audit(&self, what: &str) -> u64 {
         let (fragile, exact) = (self.fragile.load(Relaxed), self.exact.load(Relaxed));
         assert_eq!(fragile, exact, "increments under {what}");
+        exact
     }
 }
 
@@ -33,7 +35,7 @@ pub struct World {
     pub acts: AtomicU64,
     /// The goroutines that nobody joins.
     pub detached: WaitGroup,
-    pub under_mutex: Mutex<Tally>,
+    pub locks: Locks,
     pub in_critical_section: Tally,
 }
 
@@ -43,7 +45,7 @@ impl World {
             office,
             acts: AtomicU64::new(0),
             detached: WaitGroup::new(),
-            under_mutex: Mutex::default(),
+            locks: Locks::new(),
             in_critical_section: Tally::default(),
         }
     }
@@ -51,7 +53,7 @@ impl World {
     /// Returns the number of acts performed.
     pub fn audit(&self) -> u64 {
         self.office.audit();
-        self.under_mutex.lock().audit("the mutex");
+        self.locks.audit();
         self.in_critical_section.audit("the critical section");
         self.acts.load(Relaxed)
     }

@@ -23,11 +23,11 @@ pub struct Args {
 }
 
 const MACHINES: [&str; 7] = [
-    "--board qemu-virt --cores 2 --memory 256M",
-    "--board qemu-virt --cores 4 --memory 256M --entry el2 --cpu cortex-a76",
-    "--board qemu-virt --cores 8 --memory 256M",
-    "--board qemu-virt-gicv2 --cores 2 --memory 256M --cpu cortex-a53",
-    "--board qemu-virt-gicv2 --cores 8 --memory 256M --entry el2",
+    "--board qemu-virt --cores 2 --memory 64M",
+    "--board qemu-virt --cores 4 --memory 64M --entry el2 --cpu cortex-a76",
+    "--board qemu-virt --cores 8 --memory 64M",
+    "--board qemu-virt-gicv2 --cores 2 --memory 64M --cpu cortex-a53",
+    "--board qemu-virt-gicv2 --cores 8 --memory 64M --entry el2",
     "--board rpi3",
     "--board zcu102",
 ];

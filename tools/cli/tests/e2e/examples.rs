@@ -50,6 +50,22 @@ fn the_sieve_finds_the_thousandth_prime() {
 }
 
 #[test]
+fn the_pipeline_reports_each_sensor_once_and_winds_down() {
+    let run = finish(&mut boot("pipeline", &[]));
+    run.exits(0);
+    run.prints(&["enough: cancelling", "every stage has stopped"]);
+    let mut reports = rows(&run, "sensor ");
+    reports.sort();
+    assert!(reports.len() >= 20, "{run}");
+    for (sensor, report) in (1_u64..).zip(reports) {
+        match sensor % 7 {
+            0 => assert_eq!(report, [sensor], "{run}"),
+            _ => assert_eq!(report, [sensor, sensor * sensor], "{run}"),
+        }
+    }
+}
+
+#[test]
 fn in_the_hand_off_other_cores_carry_on_during_the_call() {
     let run = finish(&mut boot("handoff", &[]));
     run.exits(0).prints(&["GOMAXPROCS=1", "GOMAXPROCS=4"]);
@@ -59,4 +75,44 @@ fn in_the_hand_off_other_cores_carry_on_during_the_call() {
         let (wakes, cores) = (others[1], &others[2..]);
         assert!(wakes > 0 && !cores.contains(&call[0]), "{run}");
     }
+}
+
+#[test]
+fn idle_threads_are_taken_and_given_back() {
+    let mut command = boot("idle_threads", &[]);
+    command.envs([("GOMAXPROCS", "1"), ("GODEBUG", "schedtrace=250")]);
+    let run = finish(&mut command);
+    run.exits(0).prints(&[
+        "blocking: 500 goroutines made 10000 calls",
+        "locked: 50 goroutines made 1000 calls",
+    ]);
+    for round in rows(&run, "the ticker ticked") {
+        assert!(round[3] > 0, "{run}");
+    }
+
+    let mut idle = Vec::new();
+    for line in run.stdout.lines().filter(|line| line.contains("SCHED")) {
+        let [
+            time,
+            _,
+            idle_procs,
+            _,
+            spinning,
+            idle_threads,
+            global,
+            local,
+        ] = numbers(line)[..]
+        else {
+            panic!("{line:?} has the wrong fields");
+        };
+        let expected = format!(
+            "SCHED {time}ms: gomaxprocs=1 idleprocs={idle_procs} threads=4 \
+             spinningthreads={spinning} idlethreads={idle_threads} runqueue={global} [{local}]"
+        );
+        assert_eq!(line, expected);
+        idle.push(idle_threads);
+    }
+    let taken = idle.iter().position(|&threads| threads <= 1);
+    let given_back = taken.is_some_and(|taken| idle[taken..].iter().any(|&threads| threads >= 3));
+    assert!(given_back, "{run}");
 }

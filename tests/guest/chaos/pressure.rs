@@ -1,0 +1,52 @@
+//! Memory is taken until the heap refuses, while goroutines keep waking on stacks being packed.
+//!
+//! This runs between rounds, because an actor that needed memory now would end the program.
+
+use alloc::vec::Vec;
+use core::{
+    hint::black_box,
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+};
+
+use gobare::{chan, scope};
+
+use crate::support::Rng;
+
+const SLEEPERS: usize = 300;
+
+pub fn exhaust_memory(seed: u64) {
+    let mut rng = Rng::new(seed);
+    let (wake, woken) = chan::bounded(0);
+    let wakes = AtomicUsize::new(0);
+    let mut hoard: Vec<Vec<u8>> = Vec::with_capacity(4_096);
+    let mut sent = 0;
+
+    scope(|scope| {
+        for _ in 0..SLEEPERS {
+            let (mark, woken, wakes) = (rng.word(), &woken, &wakes);
+            scope.go(move || {
+                let local = [mark; 32];
+                black_box(&local);
+                for () in woken {
+                    assert_eq!(black_box(&local), &[mark; 32]);
+                    wakes.fetch_add(1, Relaxed);
+                }
+            });
+        }
+        let mut size = 1 << 30;
+        while size >= 1 << 14 {
+            let mut block = Vec::new();
+            match block.try_reserve_exact(size) {
+                Ok(()) => hoard.push(block),
+                Err(_) => size /= 2,
+            }
+            for _ in 0..rng.below(40) {
+                wake.send(()).unwrap();
+                sent += 1;
+            }
+        }
+        hoard.clear();
+        wake.close();
+    });
+    assert_eq!(wakes.into_inner(), sent);
+}

@@ -1,0 +1,58 @@
+//! Timers, tickers and contexts, stopped at about the moment that they are due.
+
+use gobare::{
+    chan,
+    context::Context,
+    go, select,
+    time::{Instant, Ticker, Timer, after_func},
+};
+
+use super::actor::pause;
+use crate::support::{HOUR, Rng, us};
+
+pub fn exercise(rng: &mut Rng) {
+    let acts = [reset_a_timer, stop_a_ticker, race_a_callback, end_a_context];
+    acts[rng.below(acts.len())](rng);
+}
+
+fn reset_a_timer(rng: &mut Rng) {
+    let timer = Timer::new(rng.duration_below(us(100)));
+    pause(rng);
+    let (start, delay) = (Instant::now(), rng.duration_below(us(200)));
+    assert!(timer.reset(delay), "nothing had been received");
+    timer.receiver().recv().unwrap();
+    assert!(start.elapsed() >= delay);
+    assert!(!timer.stop());
+}
+
+fn stop_a_ticker(rng: &mut Rng) {
+    let ticker = Ticker::new(us(100) + rng.duration_below(us(200)));
+    let first = ticker.receiver().recv().unwrap();
+    assert!(ticker.receiver().recv().unwrap() > first);
+    pause(rng);
+    ticker.stop();
+    pause(rng);
+    assert!(ticker.receiver().try_recv().is_err());
+}
+
+fn race_a_callback(rng: &mut Rng) {
+    let (call, calls) = chan::unbounded();
+    let callback = after_func(rng.duration_below(us(100)), move || call.send(()).unwrap());
+    pause(rng);
+    let stopped = callback.stop();
+    drop(callback);
+    assert_eq!(calls.iter().count(), usize::from(!stopped));
+}
+
+fn end_a_context(rng: &mut Rng) {
+    let (root, cancel) = Context::background().with_cancel();
+    let patience = [HOUR, rng.duration_below(us(200))][rng.below(2)];
+    let (branch, _branch) = root.with_timeout(patience);
+    let waiter = go(move || {
+        let (leaf, _leaf) = branch.with_cancel();
+        select! { recv(leaf.done()) -> _ => leaf.err() }
+    });
+    pause(rng);
+    cancel.cancel();
+    assert!(waiter.join().is_some());
+}
