@@ -1,9 +1,13 @@
 //! `cargo xtask lint`.
 
+use std::fs;
+use std::process::Command;
+
 use anyhow::{Result, ensure};
+use gobare_cli::install;
 use gobare_cli::process::CommandExt;
 
-use crate::{bench, cargo};
+use crate::{bench, cargo, root};
 
 const CHECKS: &[&str] = &[
     "fmt --all --check",
@@ -17,14 +21,25 @@ const CHECKS: &[&str] = &[
 
 pub fn execute() -> Result<()> {
     let mut failed = Vec::new();
-    for check in CHECKS {
-        eprintln!("== cargo {check}");
-        if let Err(error) = cargo(check).env("RUSTDOCFLAGS", "--deny warnings").run() {
-            failed.push(error.to_string());
-        }
+    for mut check in CHECKS.iter().copied().map(cargo).chain(outside_cargo()?) {
+        eprintln!("== {}", check.shown());
+        let outcome = check.env("RUSTDOCFLAGS", "--deny warnings").run();
+        failed.extend(outcome.err().map(|error| error.to_string()));
     }
     eprintln!("== benches/peers");
     failed.extend(bench::lint_peers().err().map(|error| format!("{error:#}")));
     ensure!(failed.is_empty(), failed.join("\n"));
     Ok(())
+}
+
+/// The checks of sources that belong to no Cargo target.
+fn outside_cargo() -> Result<[Command; 2]> {
+    let mut rustfmt = Command::new("rustfmt");
+    rustfmt.args(["--check", "--edition", "2024"]);
+    for file in fs::read_dir(root().join("tests/compile_fail"))? {
+        rustfmt.arg(file?.path());
+    }
+    let mut shellcheck = Command::new(install::system("shellcheck", "shellcheck")?);
+    shellcheck.arg(root().join(".ci/run"));
+    Ok([rustfmt, shellcheck])
 }

@@ -30,7 +30,7 @@ enum Part {
     Packed,
     /// The examples in the API's documentation
     Doc,
-    /// A short set of guest tests on each emulated board, with junk in RAM
+    /// A short set of guest tests on each emulated board, with junk in RAM; a filter replaces it
     Boards,
     /// The host tool and whole programs, driven from outside
     E2e,
@@ -53,7 +53,7 @@ const SHORT_SET: &str = "smoke::";
 
 impl Part {
     /// Each command ends in the harness's arguments, so more can follow.
-    fn commands(self) -> Vec<Command> {
+    fn commands(self, harness: &[String]) -> Vec<Command> {
         match self {
             Self::Host => vec![cargo(
                 "test --workspace --lib --bins --target host-tuple --",
@@ -75,7 +75,9 @@ impl Part {
                 vec![doc]
             }
             Self::Boards => {
-                let on = |board| cargo(&format!("{GUEST_SUITE} {board} --junk {SHORT_SET}"));
+                let has_filter = harness.first().is_some_and(|word| !word.starts_with('-'));
+                let set = if has_filter { "" } else { SHORT_SET };
+                let on = |board| cargo(&format!("{GUEST_SUITE} {board} --junk {set}"));
                 BOARDS.iter().map(on).collect()
             }
             Self::E2e => vec![cargo(
@@ -95,7 +97,7 @@ pub fn execute(args: Args) -> Result<()> {
     for part in parts {
         let (started, failed_before) = (Instant::now(), failed.len());
         let name = format!("{part:?}").to_lowercase();
-        for mut command in part.commands() {
+        for mut command in part.commands(&args.harness) {
             eprintln!("== {name}: {}", command.args(&args.harness).shown());
             failed.extend(command.run().err().map(|error| error.to_string()));
         }
