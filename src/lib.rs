@@ -50,8 +50,12 @@ mod diag;
 mod goroutine;
 #[cfg(target_os = "none")]
 mod heap;
+#[cfg(target_os = "none")]
+pub mod irq;
 #[doc(hidden)]
 pub mod machine;
+#[cfg(target_os = "none")]
+pub mod platform;
 #[cfg(target_os = "none")]
 pub mod runtime;
 mod sched;

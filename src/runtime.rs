@@ -70,6 +70,7 @@ pub fn reserve_core(core: usize) {
         reserved,
         "cannot reserve core {core}: it is the last one for other goroutines"
     );
+    crate::irq::leave_reserved_cores();
 }
 
 /// Sets the size past which a stack overflows, for goroutines that have not begun to run, and returns

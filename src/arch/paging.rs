@@ -16,6 +16,8 @@ pub const ADDRESS: u64 = 0x0000_ffff_ffff_f000;
 /// MAIR_EL1: write-back memory, Device-nGnRE and non-cacheable memory, in that order.
 pub const MEMORY_TYPES: u64 = 0x44_04_ff;
 const TYPE_DEVICE: u64 = 1 << 2;
+/// Turns an entry for write-back memory into one for non-cacheable memory.
+pub const TYPE_UNCACHED: u64 = 2 << 2;
 
 const READ_ONLY: u64 = 1 << 7;
 const INNER_SHAREABLE: u64 = 0b11 << 8;

@@ -16,7 +16,7 @@ use crate::machine::{
 use crate::sched::m::M;
 use crate::sched::{clock, housekeeping, interrupt, p, preempt, search};
 use crate::trace;
-use crate::{Builder, console, println, runtime, vm};
+use crate::{Builder, console, platform, println, runtime, vm};
 
 const SLICE: Duration = Duration::from_millis(10);
 
@@ -35,6 +35,7 @@ unsafe extern "C" fn gobare_boot_primary(tree_address: u64) -> ! {
         firmware::halt()
     };
 
+    platform::set_device_tree(tree);
     arguments::set_line(tree.boot_args());
     if let Ok(description) = ConsoleDescription::find(tree) {
         // SAFETY: the tree describes this machine, and nothing else drives the console.

@@ -7,7 +7,7 @@ use core::panic::PanicInfo;
 use crate::arch::vectors::{Frame, Trap};
 use crate::cpu::Guard;
 use crate::diag::{exception, report};
-use crate::sched::interrupt;
+use crate::irq;
 
 #[panic_handler]
 fn panic(info: &PanicInfo) -> ! {
@@ -30,6 +30,6 @@ extern "C" fn gobare_exception(frame: &Frame, trap: Trap) {
 }
 
 #[unsafe(no_mangle)]
-fn gobare_device_interrupt(_: &Guard, line: u32) {
-    interrupt::controller().disable(line);
+fn gobare_device_interrupt(guard: &Guard, line: u32) {
+    irq::serve(guard, line);
 }

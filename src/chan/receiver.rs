@@ -8,6 +8,7 @@ use core::time::Duration;
 use super::channel::{Channel, Patience, Side};
 use super::{RecvError, RecvTimeoutError, TryRecvError};
 use crate::cpu::atomic::Ordering::*;
+use crate::sched::WaitReason;
 use crate::sched::clock::{self, Instant};
 
 /// The receiving side of a channel. Each message goes to one clone. Dropping the last closes the
@@ -57,6 +58,15 @@ impl<T> Receiver<T> {
     /// Waits for a message until `deadline` at the latest.
     pub fn recv_deadline(&self, deadline: Instant) -> Result<T, RecvTimeoutError> {
         self.recv_by(deadline.deadline())
+    }
+
+    /// Receives for a primitive that is built on a channel, and shows in dumps as that primitive.
+    #[inline(always)]
+    pub(crate) fn recv_as(&self, reason: WaitReason, deadline: Option<u64>) -> Option<T> {
+        let (mut slot, patience) = (None, deadline.map_or(Patience::Endless, Patience::until));
+        self.channel
+            .transfer_as(reason, Side::Receive, &mut slot, patience);
+        slot
     }
 
     fn recv_by(&self, deadline: u64) -> Result<T, RecvTimeoutError> {

@@ -32,10 +32,22 @@ impl<const SIZE: usize> Registers<SIZE> {
         Self(map(address, SIZE))
     }
 
+    /// # Safety
+    ///
+    /// `start` is a device's `SIZE` bytes, mapped for good at a multiple of 4.
+    pub(crate) unsafe fn at_address(start: NonNull<u8>) -> Self {
+        Self(start)
+    }
+
+    /// The first byte, for a driver that lays the registers out in its own way.
+    pub fn as_ptr(self) -> NonNull<u8> {
+        self.0
+    }
+
     #[inline(always)]
     fn at<T>(self, offset: usize) -> NonNull<T> {
         assert!(
-            offset < SIZE && offset.is_multiple_of(size_of::<T>()),
+            SIZE.saturating_sub(offset) >= size_of::<T>() && offset.is_multiple_of(size_of::<T>()),
             "no such register"
         );
         // SAFETY: the offset lies within the mapping.

@@ -48,12 +48,12 @@ unsafe impl Sync for M {}
 pub(super) const UNAVAILABLE: u8 = Priority::Highest as u8 + 1;
 
 /// A set of cores that is read without a lock.
-pub(super) struct Cores(AtomicU8);
+pub struct Cores(AtomicU8);
 
 pub(super) static ONLINE: Cores = Cores::new();
 /// The cores that are inside `blocking`.
 pub(super) static BLOCKING: Cores = Cores::new();
-pub(super) static RESERVED: Cores = Cores::new();
+pub static RESERVED: Cores = Cores::new();
 
 impl Cores {
     const fn new() -> Self {

@@ -36,6 +36,12 @@ reasons! {
     Sleep = "sleep",
     /// Another goroutine's result.
     Join = "join",
+    /// A device's interrupt.
+    Interrupt = "interrupt",
+    /// Input, or room for output.
+    Io = "IO wait",
+    /// A future's waker.
+    Future = "future",
     /// A `Mutex`.
     Mutex = "sync.Mutex.Lock",
     /// A `WaitGroup`, or the end of a scope.

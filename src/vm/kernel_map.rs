@@ -18,7 +18,7 @@ use crate::arch::{entry, mmu, system_stack};
 use crate::cpu::{self, MAX_CORES};
 
 const FRAME: u64 = PAGE as u64;
-const BLOCK: usize = entry_span(2);
+pub(super) const BLOCK: usize = entry_span(2);
 
 /// Firmware keeps things in the lowest 2 MiB without always saying so. The rest is beyond the map.
 const OFF_LIMITS: [Range<u64>; 2] = [0..2 << 20, (LINEAR.end - LINEAR.start) as u64..u64::MAX];
@@ -39,7 +39,7 @@ static HAS_RAM: AtomicBool = AtomicBool::new(false);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum MapError {
-    /// The range is empty, over 1 GiB long, or beyond the physical address space.
+    /// The range is empty, misaligned, over 1 GiB long, or beyond the physical address space.
     BadRange,
     /// The range overlaps RAM that the runtime uses.
     OverlapsRam,
@@ -50,7 +50,7 @@ pub enum MapError {
 impl fmt::Display for MapError {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(match self {
-            Self::BadRange => "the range is empty, over 1 GiB long or beyond the address space",
+            Self::BadRange => "the range is empty, misaligned, over 1 GiB long or beyond the address space",
             Self::OverlapsRam => "the range overlaps RAM that is in use",
             Self::OutOfMemory => "out of memory",
         })
@@ -217,7 +217,7 @@ pub fn prepare_core(index: usize, mpidr: u64) -> u64 {
 }
 
 /// The entry for `address` in a table of `level`, making tables on the way as needed.
-fn entry_for(pool: &mut Pool, address: usize, level: usize) -> Option<&'static AtomicU64> {
+pub(super) fn entry_for(pool: &mut Pool, address: usize, level: usize) -> Option<&'static AtomicU64> {
     let mut entry = &mmu::root_table()[entry_index(address, 0)];
     for level in 1..=level {
         if entry.get() == 0 {

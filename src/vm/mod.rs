@@ -37,9 +37,11 @@ cfg_select! {
 
 cfg_select! {
     target_os = "none" => {
+        mod contiguous;
         mod kernel_map;
         mod system;
 
+        pub use contiguous::{Caching, take_contiguous};
         pub use field::Field;
         pub use frame::Frame;
         pub use growth::Fault;

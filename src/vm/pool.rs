@@ -123,6 +123,31 @@ impl Pool {
         }
     }
 
+    /// Takes `len` bytes of frames that have never been handed out, from a multiple of `align`
+    /// and `within` a range of physical addresses. Both numbers are multiples of a frame.
+    pub fn take_run(&mut self, len: u64, align: u64, within: &Range<u64>) -> Option<u64> {
+        let mut run = &mut self.untouched;
+        while run.start != run.end {
+            // The first frame stays, because it holds the link.
+            let start = (run.start + FRAME).max(within.start).checked_next_multiple_of(align)?;
+            let end = start.saturating_add(len);
+            if end <= run.end.min(within.end) {
+                let above = Run { start: end, ..*run };
+                run.end = start;
+                if above.start != above.end {
+                    // SAFETY: the frame is the pool's, and now the first of a run.
+                    unsafe { linear(above.start).cast().write(*run) };
+                    *run = above;
+                }
+                self.ready -= (len / FRAME) as usize;
+                return Some(start);
+            }
+            // SAFETY: `add` wrote the next run into this one's first frame.
+            run = unsafe { linear(run.start).cast().as_mut() };
+        }
+        None
+    }
+
     /// Takes back a frame that no core can reach but through the linear map.
     #[inline(always)]
     pub fn give(&mut self, frame: Frame) {

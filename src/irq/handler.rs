@@ -1,0 +1,95 @@
+//! Code that runs in the interrupt itself.
+
+use alloc::boxed::Box;
+use alloc::sync::Arc;
+use core::fmt;
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use super::Error;
+use super::line::Claim;
+use crate::cpu::{Guard, SpinLock};
+use crate::sched::interrupt::controller;
+use crate::sched::rest::WakeSource;
+
+/// A handler's closure. A core that is serving the line may hold it for a moment after its removal.
+pub struct Routine {
+    removed: AtomicBool,
+    closure: SpinLock<Option<Box<dyn FnMut() + Send>>>,
+}
+
+impl Routine {
+    pub(super) fn run(&self, guard: &Guard) {
+        if let Some(closure) = &mut *self.closure.lock(guard)
+            && !self.removed.load(Relaxed)
+        {
+            closure();
+        }
+    }
+}
+
+/// A handler that [`Interrupt::attach`](super::Interrupt::attach) has attached.
+///
+/// Dropping it removes the handler, and waits for a run that is under way on another core. In a
+/// handler or a critical section it does not wait, since that run may be waiting for the caller.
+#[must_use = "dropping it removes the handler; `keep` leaves it attached for good"]
+pub struct Handler {
+    claim: Claim,
+    routine: Arc<Routine>,
+    _wake_source: Option<WakeSource>,
+}
+
+impl Handler {
+    pub(super) fn new(
+        claim: Claim,
+        closure: Box<dyn FnMut() + Send>,
+        wake_source: Option<WakeSource>,
+    ) -> Self {
+        let routine = Arc::new(Routine {
+            removed: AtomicBool::new(false),
+            closure: SpinLock::new(Some(closure)),
+        });
+        claim.attach(routine.clone());
+        Self {
+            claim,
+            routine,
+            _wake_source: wake_source,
+        }
+    }
+
+    /// Leaves the handler attached for as long as the program runs.
+    pub fn keep(self) {
+        core::mem::forget(self);
+    }
+
+    /// See [`Interrupt::aim_at`](super::Interrupt::aim_at).
+    pub fn aim_at(&self, core: usize) -> Result<(), Error> {
+        self.claim.aim(core)
+    }
+
+    /// See [`Interrupt::raise`](super::Interrupt::raise).
+    #[inline]
+    pub fn raise(&self) {
+        controller().set_pending(self.claim.line.number);
+    }
+}
+
+impl Drop for Handler {
+    fn drop(&mut self) {
+        self.routine.removed.store(true, Relaxed);
+        self.claim.detach(&self.routine);
+        let guard = Guard::enter();
+        if !guard.is_nested() {
+            let closure = self.routine.closure.lock(&guard).take();
+            drop(guard);
+            drop(closure);
+        }
+    }
+}
+
+impl fmt::Debug for Handler {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_tuple("Handler")
+            .field(&self.claim.line.number)
+            .finish()
+    }
+}

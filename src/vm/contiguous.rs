@@ -1,0 +1,58 @@
+//! Physically contiguous memory, for devices.
+
+use core::ops::Range;
+use core::ptr::NonNull;
+
+use super::PAGE;
+use super::field::Field;
+use super::frame::linear;
+use super::kernel_map::{BLOCK, entry_for};
+use super::space::Need;
+use super::system::with_space;
+use crate::arch::{cache, mmu, paging};
+
+/// How the cores reach a stretch of RAM.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Caching {
+    WriteBack,
+    Off,
+}
+
+/// Takes at least `len` bytes out of the pool for good, from the physical addresses `within`.
+/// Returns their mapping and where they are.
+pub fn take_contiguous(
+    len: usize,
+    within: &Range<u64>,
+    caching: Caching,
+) -> Option<(NonNull<u8>, Range<u64>)> {
+    let unit = match caching {
+        Caching::WriteBack => PAGE,
+        Caching::Off => BLOCK,
+    };
+    let len = len.checked_next_multiple_of(unit)?;
+    let start = with_space(|space| {
+        let spare = space.free().saturating_sub(Need::Program.reserve());
+        (len / PAGE <= spare).then(|| space.pool.take_run(len as u64, unit as u64, within))?
+    })?;
+    let address = linear(start).addr().get();
+    if caching == Caching::Off {
+        (address..address + len).step_by(BLOCK).for_each(uncache);
+        // Only now can no core fetch these lines again.
+        cache::clean_invalidate(address, len);
+    }
+    Some((linear(start), start..start + len as u64))
+}
+
+/// Changes the type of a block in the linear map itself, since a cached alias would be incoherent.
+fn uncache(address: usize) {
+    with_space(|space| {
+        let entry = entry_for(&mut space.pool, address, 2).expect("the block is mapped");
+        let block = entry.get();
+        assert!(block & paging::TABLE_OR_PAGE == paging::VALID);
+        // Break before make.
+        entry.set(0);
+        mmu::invalidate_all();
+        entry.set(block | paging::TYPE_UNCACHED);
+        mmu::publish_entries();
+    });
+}
