@@ -70,8 +70,12 @@ pub(super) fn at_tick(guard: &Guard, now: u64) {
 pub(super) fn before_sleep(guard: &Guard, deadline: u64) -> u64 {
     loop {
         let now = clock::now();
-        if now >= deadline || interrupts::is_pending() {
+        if now >= deadline {
             return now;
+        }
+        if interrupts::is_pending() {
+            // Not `now`: an alarm that is due would be served ahead of a device, time after time.
+            return clock::after(PERIOD / 8);
         }
         let due = step(guard, now, true);
         if due > now {
