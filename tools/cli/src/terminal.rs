@@ -36,7 +36,9 @@ impl Keyboard {
             tcsetattr(&stdin, OptionalActions::Now, &raw)?;
         }
         // A read of standard input cannot be cancelled, so this thread ends with the process.
-        thread::spawn(move || io::copy(&mut stdin.lock(), &mut guest));
+        // `dyn` keeps `copy` from using splice(2), which can hold the pipe's lock against its
+        // reader while it waits for a key.
+        thread::spawn(move || io::copy(&mut stdin.lock(), &mut guest as &mut dyn Write));
         Ok(Self { saved })
     }
 }
