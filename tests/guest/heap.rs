@@ -146,7 +146,8 @@ fn a_sleeping_core_gives_up_its_cache() {
         0
     });
     sleep(ms(50));
-    assert!(on_core(0, largest_block) + 16 * PAGE >= largest);
+    let after = on_core(0, largest_block);
+    assert!(after + 16 * PAGE >= largest, "{after} after {largest}");
 }
 
 #[gobare::test(cores = [1, 4], memory = "64M")]

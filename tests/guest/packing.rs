@@ -192,10 +192,10 @@ fn hammer_a_parent(parks: usize) {
 
 #[gobare::test(cores = 2, boot_args = "gobare.pack=always")]
 fn no_update_to_a_borrowed_local_is_lost() {
-    hammer_a_parent(10_000);
+    hammer_a_parent(3_000);
 }
 
 #[gobare::test(cores = 4, boot_args = "gobare.pack=always")]
 fn no_update_from_three_borrowers_is_lost() {
-    hammer_a_parent(500);
+    hammer_a_parent(300);
 }

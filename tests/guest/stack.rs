@@ -58,19 +58,17 @@ fn doubles_from_256_to_512_mib() {
 /// Runs `operation` at every depth in the last KiB of a fresh page, so that each of its stores in
 /// turn is the one that faults.
 fn with_the_fault_anywhere(operation: impl Fn() + Sync) {
-    let mut grown_by_it = 0;
-    for room in (0..KIB).step_by(16) {
-        let grew = in_parallel(1, |_| {
-            let left = stack_pointer() % (4 * KIB);
-            at_depth(left - room, || {
-                let before = black_box(stack_size as fn() -> usize)();
-                operation();
-                stack_size() > before
-            })
-        });
-        grown_by_it += usize::from(grew[0]);
-    }
-    assert!(grown_by_it > 0);
+    let growths = |operation: &(dyn Fn() + Sync)| {
+        let grows_with = |&room: &usize| {
+            let size = in_parallel(1, |_| {
+                at_depth(stack_pointer() % (4 * KIB) - room, operation);
+                stack_size()
+            });
+            size[0] > 4 * KIB
+        };
+        (0..KIB).step_by(16).filter(grows_with).count()
+    };
+    assert!(growths(&operation) > growths(&|| ()));
 }
 
 #[gobare::test(cores = [1, 4])]
@@ -203,8 +201,7 @@ fn no_core_keeps_a_translation_of_a_reused_stack() {
 #[gobare::test(cores = 1, icount)]
 fn shrinks_while_its_goroutine_keeps_busy() {
     at_depth(6 * MIB, || ());
-    let peak = mem_stats().stack_in_use;
-    assert!(peak >= 8 * MIB);
+    assert!(stack_size() == 8 * MIB && mem_stats().stack_in_use >= 6 * MIB);
     for _ in 0..100 {
         sleep(ms(10));
     }
