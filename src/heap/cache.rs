@@ -1,12 +1,12 @@
 //! Each core's free blocks, a stack of them for each class.
 //!
-//! Only the guard protects them, so another core can empty them only while their own sleeps.
+//! Only the guard protects them, so another core can empty them only on a `loan`.
 
 use core::ptr::{self, NonNull};
-use core::sync::atomic::{AtomicPtr, AtomicU8, AtomicU32, Ordering::*};
+use core::sync::atomic::{AtomicPtr, AtomicU32, Ordering::Relaxed};
 
 use super::central;
-use crate::cpu::{Guard, MAX_CORES, PerCore, relax};
+use crate::cpu::{Guard, MAX_CORES, PerCore};
 use crate::vm::{self, Class, Field, Link, Need};
 
 /// The most blocks that go back to their spans in one step.
@@ -35,11 +35,6 @@ static BINS: PerCore<Bins> = PerCore::new(
         }; _]
     }; MAX_CORES],
 );
-
-/// Whether each core has offered its bins to the others, and whether one has taken them.
-static LOANS: PerCore<AtomicU8> = PerCore::new([const { AtomicU8::new(0) }; MAX_CORES]);
-const OFFERED: u8 = 1;
-const TAKEN: u8 = 2;
 
 impl Bin {
     #[inline(always)]
@@ -118,43 +113,31 @@ unsafe fn make_room(class: Class, block: NonNull<u8>) -> u32 {
     bin.count.get()
 }
 
-/// Runs `sleep`, which must not use the heap, and lets other cores empty this one's cache meanwhile.
-#[inline]
-pub fn lend_cache(guard: &Guard, sleep: impl FnOnce()) {
-    let loan = LOANS.get(guard);
-    loan.store(OFFERED, Release);
-    sleep();
-    loan.fetch_and(!OFFERED, Relaxed);
-    while loan.load(Acquire) & TAKEN != 0 {
-        relax();
-    }
-}
-
 /// Gives some of this core's blocks back to their spans. Returns false once it has none.
 pub fn drain_own_cache(guard: &Guard) -> bool {
-    drain(guard, BINS.get(guard))
+    // SAFETY: the guard is held.
+    unsafe { drain(guard, guard.core_index()) }
 }
 
-/// Gives back some blocks of this core or of a sleeping one. Returns false once they have none.
-pub fn drain_caches(guard: &Guard) -> bool {
-    drain_own_cache(guard)
-        || LOANS.iter().zip(BINS.iter()).any(|(loan, bins)| {
-            loan.compare_exchange(OFFERED, OFFERED | TAKEN, Acquire, Relaxed)
-                .is_ok()
-                && {
-                    let drained = drain(guard, bins);
-                    loan.fetch_and(!TAKEN, Release);
-                    drained
-                }
-        })
-}
-
-fn drain(guard: &Guard, bins: &Bins) -> bool {
-    Class::all()
-        .zip(bins)
-        .find(|(_, bin)| bin.count.get() > 0)
+/// Like [`drain_own_cache`], for any core.
+///
+/// # Safety
+///
+/// Nothing else may use that core's cache meanwhile.
+pub unsafe fn drain(guard: &Guard, core: usize) -> bool {
+    first_filled(core)
         .map(|(class, bin)| bin.release(guard, class, BATCH))
         .is_some()
+}
+
+pub fn is_empty(core: usize) -> bool {
+    first_filled(core).is_none()
+}
+
+fn first_filled(core: usize) -> Option<(Class, &'static Bin)> {
+    Class::all()
+        .zip(BINS.of(core))
+        .find(|(_, bin)| bin.count.get() > 0)
 }
 
 /// The bytes in every core's cache.

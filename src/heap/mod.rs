@@ -5,12 +5,14 @@
 
 mod cache;
 mod central;
+mod loan;
 mod stats;
 
 use core::alloc::{GlobalAlloc, Layout};
 use core::ptr::{self, NonNull};
 
-pub use cache::{drain_caches, drain_own_cache, lend_cache};
+pub use cache::drain_own_cache;
+pub use loan::{drain_caches, lend_cache, set_idle};
 pub use stats::{MemStats, Report, stats};
 
 use crate::arch::zero::zero;
@@ -71,7 +73,7 @@ fn allocate_after_refill(class: Class) -> Option<NonNull<u8>> {
 #[inline(always)]
 fn with_caches_drained<T>(mut attempt: impl FnMut() -> Option<T>) -> Option<T> {
     attempt().or_else(|| {
-        while drain_caches(&Guard::enter()) {}
+        loan::drain_idle_caches();
         attempt()
     })
 }
