@@ -31,15 +31,46 @@ pub fn halt() -> ! {
 pub fn semihosting_exit(status: i32) -> ! {
     const SYS_EXIT: u64 = 0x18;
     const APPLICATION_EXIT: u64 = 0x2_0026;
-    let arguments = [APPLICATION_EXIT, status as u64];
-    // SAFETY: the host only reads the two words.
+    semihosting(SYS_EXIT, &[APPLICATION_EXIT, status as u64]);
+    halt()
+}
+
+/// The standard output of the debugger or emulator.
+pub struct HostOutput(u64);
+
+impl HostOutput {
+    /// As for [`semihosting_exit`], one must be attached.
+    pub fn open() -> Option<Self> {
+        const SYS_OPEN: u64 = 0x01;
+        const FOR_WRITING: u64 = 4;
+        let name = c":tt";
+        let arguments = [name.as_ptr() as u64, FOR_WRITING, name.count_bytes() as u64];
+        Some(Self(semihosting(SYS_OPEN, &arguments))).filter(|opened| opened.0 != u64::MAX)
+    }
+
+    /// Writes `bytes`, which must be mapped: the host takes no stack fault.
+    pub fn write(&self, mut bytes: &[u8]) {
+        const SYS_WRITE: u64 = 0x05;
+        while !bytes.is_empty() {
+            let unwritten = semihosting(
+                SYS_WRITE,
+                &[self.0, bytes.as_ptr() as u64, bytes.len() as u64],
+            );
+            bytes = &bytes[bytes.len().saturating_sub(unwritten as usize)..];
+        }
+    }
+}
+
+fn semihosting(operation: u64, arguments: &[u64]) -> u64 {
+    let result;
+    // SAFETY: for the operations above, the host only reads memory.
     unsafe {
         asm!(
             "hlt #0xf000",
-            inout("x0") SYS_EXIT => _,
-            in("x1") &arguments,
+            inout("x0") operation => result,
+            in("x1") arguments.as_ptr(),
             options(nostack, readonly),
         );
     }
-    halt()
+    result
 }

@@ -25,6 +25,7 @@ pub struct Arguments {
     pub test: Option<usize>,
     pub trace: bool,
     pub flight_recorder: bool,
+    pub trace_semihosting: bool,
     pub trace_buffer_bytes: Option<usize>,
     pub slice: Option<Duration>,
     pub pack_always: bool,
@@ -76,6 +77,7 @@ impl Arguments {
                 self.trace = value == "flight" || switch("it takes 0, 1 or `flight`")?;
                 self.flight_recorder = value == "flight";
             }
+            (_, "gobare.trace_semihosting") => self.trace_semihosting = switch("it takes 0 or 1")?,
             (_, "gobare.trace_kib") => {
                 let kib: NonZero<u32> = number(value, "it takes a number of KiB from 1 up")?;
                 self.trace_buffer_bytes = Some(kib.get() as usize * 1024);

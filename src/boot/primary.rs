@@ -85,6 +85,9 @@ unsafe extern "C" fn gobare_boot_primary(tree_address: u64) -> ! {
         if let Some(bytes) = arguments.trace_buffer_bytes {
             trace::set_buffer_size(bytes);
         }
+        if arguments.trace_semihosting {
+            trace::use_semihosting();
+        }
         if arguments.trace {
             trace::start_at_boot(arguments.flight_recorder);
         }

@@ -11,9 +11,9 @@ use core::time::Duration;
 
 use embedded_io::{Error as _, ErrorKind};
 
+use super::port;
 use super::session::{self, STEP_BYTES, Session};
 use super::wire::Ending;
-use crate::console::{self, LastWords};
 use crate::cpu::events::{self, WhenFull};
 use crate::cpu::{Guard, SpinLock, relax};
 use crate::sched::m::M;
@@ -171,8 +171,7 @@ pub fn last_words(is_fatal: bool) {
         return;
     }
     events::turn_off();
-    let mut console = LastWords::seize();
-    let mut write = |lines: &str| _ = fmt::Write::write_str(&mut console, lines);
+    let mut write = port::last_writer();
     if *mode == Mode::Flight {
         session.list_in_place(guard, &mut write);
     }
@@ -189,7 +188,7 @@ pub fn last_words(is_fatal: bool) {
 
 fn console_sink() -> Sink {
     Box::new(|lines| {
-        console::write(lines);
+        port::write(lines);
         Ok(())
     })
 }

@@ -25,6 +25,8 @@ mod annotate;
 #[cfg(target_os = "none")]
 mod control;
 #[cfg(target_os = "none")]
+mod port;
+#[cfg(target_os = "none")]
 mod session;
 #[doc(hidden)]
 pub mod wire;
@@ -37,3 +39,5 @@ pub use control::{
 };
 #[cfg(target_os = "none")]
 pub(crate) use control::{before_exit, last_words, start_at_boot};
+#[cfg(target_os = "none")]
+pub(crate) use port::use_semihosting;

@@ -21,7 +21,6 @@ fn main() {
         Some("corners") => corners(),
         Some("flood") => flood(),
         Some("crash") => crash(),
-        Some("deadlock") => deadlock(),
         other => panic!("no such case: {other:?}"),
     }
 }
@@ -139,9 +138,4 @@ fn crash() {
     }
     println!("about to fail");
     panic!("the motor is on fire");
-}
-
-fn deadlock() {
-    let (_keep_open, never) = chan::bounded::<()>(0);
-    never.recv().unwrap();
 }

@@ -48,7 +48,10 @@ impl<'a> Console<'a> {
         };
         let mut text = Vec::new();
         traces.filter(bytes, &mut text);
-        self.show(&text)
+        let reports = traces.take_reports().to_vec();
+        self.show(&text)?;
+        reports.iter().for_each(|report| eprint!("{report}"));
+        Ok(())
     }
 
     /// Ends the stream.
@@ -63,8 +66,10 @@ impl<'a> Console<'a> {
         if self.lines.address().is_some() {
             self.show(b"\n")?;
         }
-        if saved.transpose()?.is_some_and(|reports| reports.is_empty()) {
-            eprintln!("trace: none was saved, since the console's output held none");
+        match saved.transpose()? {
+            Some(Some(reports)) => reports.iter().for_each(|report| eprint!("{report}")),
+            Some(None) => eprintln!("trace: none was saved, since the console's output held none"),
+            None => {}
         }
         Ok(())
     }

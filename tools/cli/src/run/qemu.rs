@@ -122,7 +122,12 @@ fn boot_args(options: &Options) -> String {
         let value = env::var(name).ok().filter(|value| !value.is_empty());
         words.extend(value.map(|value| format!("{name}={value}")));
     }
-    words.extend(options.trace.as_ref().map(|_| "gobare.trace=1".into()));
+    words.extend(
+        options
+            .trace
+            .as_ref()
+            .map(|_| "gobare.trace=1 gobare.trace_semihosting=1".into()),
+    );
     words.extend(options.boot_args.iter().cloned());
     words.join(" ")
 }

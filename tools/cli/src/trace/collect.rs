@@ -16,6 +16,7 @@ use crate::elf::Elf;
 /// Takes traces out of a console's output, and saves each in Go's format as it ends.
 pub struct Collector<'a> {
     filter: Filter,
+    announced: usize,
     traces: Traces<'a>,
 }
 
@@ -72,6 +73,7 @@ impl<'a> Collector<'a> {
         };
         Ok(Self {
             filter: Filter::default(),
+            announced: 0,
             traces,
         })
     }
@@ -82,8 +84,14 @@ impl<'a> Collector<'a> {
             .feed(bytes, shown, |line| self.traces.receive(line));
     }
 
-    /// Saves the trace that is still open, and says what became of them all.
-    pub fn finish(mut self, shown: &mut Vec<u8>) -> Result<Vec<Report>> {
+    /// The reports of the traces that have been saved since the last call.
+    pub fn take_reports(&mut self) -> &[Report] {
+        &self.traces.saved[mem::replace(&mut self.announced, self.traces.saved.len())..]
+    }
+
+    /// Saves the trace that is still open, and gives the reports that have not been taken.
+    /// `None` means that the output held no trace.
+    pub fn finish(mut self, shown: &mut Vec<u8>) -> Result<Option<Vec<Report>>> {
         self.filter.finish(shown, |line| self.traces.receive(line));
         self.traces.save_current();
         let Traces {
@@ -95,7 +103,7 @@ impl<'a> Collector<'a> {
         } = self.traces;
         match (failure, other_version) {
             (Some(failure), _) => Err(failure),
-            _ if !saved.is_empty() => Ok(saved),
+            _ if !saved.is_empty() => Ok(Some(saved[self.announced..].into())),
             (_, Some(other)) => bail!(
                 "the trace has format version {other}, and this tool reads version {VERSION}: \
                  use the `gobare` tool that matches the firmware's gobare library"
@@ -104,7 +112,7 @@ impl<'a> Collector<'a> {
                 "no trace was saved: it had {}, all damaged (are long lines being cut or wrapped?)",
                 plural(unreadable_lines, "frame")
             ),
-            _ => Ok(saved),
+            _ => Ok(None),
         }
     }
 }
@@ -148,7 +156,6 @@ impl Traces<'_> {
             inferred: converted.inferred,
             cut_short: recording.ending().is_none(),
         };
-        eprint!("{report}");
         self.saved.push(report);
     }
 }

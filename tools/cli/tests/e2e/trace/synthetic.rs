@@ -122,7 +122,10 @@ fn try_collect(console: &str, folder: &Path) -> anyhow::Result<(Vec<Report>, Str
     let mut collector = Collector::with_resolver(Box::new(resolve), &folder.join("trace.out"))?;
     let mut shown = Vec::new();
     collector.filter(console.as_bytes(), &mut shown);
-    Ok((collector.finish(&mut shown)?, String::from_utf8(shown)?))
+    Ok((
+        collector.finish(&mut shown)?.unwrap_or_default(),
+        String::from_utf8(shown)?,
+    ))
 }
 
 struct Saved {
