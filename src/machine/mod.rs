@@ -30,5 +30,4 @@ pub use registers::{MapDevice, Registers};
 pub use tree::{DeviceTree, DmaRange, MAX_TREE_SIZE, Node, Property, tree_size};
 pub use uart::{ConsoleDescription, Port, Uart, UartDriver};
 
-/// The most cores that run goroutines.
-pub const MAX_CORES: usize = 8;
+pub use crate::cpu::MAX_CORES;

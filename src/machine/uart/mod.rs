@@ -70,8 +70,10 @@ pub struct Port {
     pub reg_io_width: u32,
 }
 
-/// Makes a [`UartDriver`](crate::machine::UartDriver) available for the console. It is preferred
-/// to a built-in driver for the same `compatible` string.
+/// Makes a [`UartDriver`] available for the console. It is preferred to a built-in driver for the
+/// same `compatible` string.
+///
+/// `examples/console_driver.rs` is a whole driver.
 #[macro_export]
 macro_rules! console_driver {
     ($driver:expr) => {

@@ -146,6 +146,14 @@ fn a_fault_in_the_tree_is_reported_on_the_console() {
         .prints(&["no driver for the interrupt controller `acme,intc`"]);
 }
 
+#[test]
+fn a_program_supplies_its_own_console_driver() {
+    let dtb = changed_tree("rpi3", r#"&pl011 { compatible = "acme,uart"; };"#);
+    finish(&mut with_tree("console_driver", "rpi3", &dtb))
+        .exits(0)
+        .prints(&["Hello", "the Acme driver has sent 7 bytes"]);
+}
+
 /// Debian's U-Boot on QEMU's virt machine, entering the kernel at EL2.
 fn u_boot(folder: &Path, devices: &str) -> Session {
     let loader = install::system("/usr/lib/u-boot/qemu_arm64/u-boot.bin", "u-boot-qemu").unwrap();
