@@ -12,7 +12,7 @@ pub const NO_PROC: u32 = 1 << 0;
 pub const TRACE: u32 = 1 << 1;
 /// The core is firing timers, so whoever it wakes goes first.
 pub const FIRING: u32 = 1 << 2;
-/// Goroutines that timers woke may be waiting on the core's P.
+/// Goroutines that timers woke may be waiting, on the core's P or on none.
 pub const DUE: u32 = 1 << 3;
 /// Goroutines pinned to the core may be waiting.
 pub const PINNED: u32 = 1 << 4;

@@ -53,6 +53,9 @@ pub(super) static PROCS: [P; MAX_CORES] = [
 /// Runnable goroutines that belong to no P.
 pub(super) static GLOBAL: SharedQueue = SharedQueue::new();
 
+/// Those that timers woke on a core without a P. The next P to schedule takes them as its own.
+pub(super) static GLOBAL_DUE: SharedQueue = SharedQueue::new();
+
 /// Changed under the lock of `IDLE`.
 static GOMAXPROCS: AtomicUsize = AtomicUsize::new(0);
 
@@ -182,12 +185,14 @@ impl<'a> Held<'a> {
         }
         // `IDLE` still counts the P as this core's.
         let queue = self.queue();
-        let due = iter::from_fn(|| self.p.due.pop(guard));
+        while let Some(g) = self.p.due.pop(guard) {
+            push_global_due(guard, g);
+        }
         let queued = queue
             .take_next()
             .into_iter()
             .chain(iter::from_fn(|| queue.pop()));
-        for g in due.chain(queued.map(GPtr)) {
+        for g in queued.map(GPtr) {
             GLOBAL.push(guard, g);
         }
         interrupt::wake(guard, IDLE.with(guard, |idle| idle.release(index, core)));
@@ -259,6 +264,21 @@ impl<'a> Held<'a> {
         }
         first
     }
+}
+
+/// Leaves `g`, which a timer woke, for whichever P schedules first.
+#[inline(never)]
+pub(super) fn push_global_due(guard: &Guard, g: GPtr) {
+    GLOBAL_DUE.push(guard, g);
+    for m in M::all() {
+        m.attention.set(DUE);
+    }
+}
+
+/// How many goroutines of Normal priority wait on no P.
+#[inline(always)]
+pub(super) fn global_len() -> usize {
+    GLOBAL.len() + GLOBAL_DUE.len()
 }
 
 /// How many goroutines can run at once.

@@ -7,10 +7,11 @@ use core::sync::atomic::{Ordering::*, fence};
 
 use super::attention::{DUE, PACK, PINNED, PROC_WANTED, SURRENDER, URGENT};
 use super::g::GPtr;
+use super::idle::Work;
 use super::m::{M, RESERVED};
-use super::p::{Held, gomaxprocs};
+use super::p::{GLOBAL, GLOBAL_DUE, Held, gomaxprocs};
 use super::priority::{self, Priority, WAITING};
-use super::wake::IDLE;
+use super::wake::{self, IDLE};
 use super::{housekeeping, interrupt, observe};
 use crate::cpu::{Guard, Guarded};
 
@@ -187,7 +188,7 @@ fn pinned(Held { m, guard, .. }: Held) -> Option<GPtr> {
 #[inline]
 fn unpinned(held: Held, poll: bool) -> Option<GPtr> {
     let Held { p, m, guard } = held;
-    if poll && let Some(g) = super::p::GLOBAL.pop(guard) {
+    if poll && let Some(g) = GLOBAL.pop(guard) {
         // Run-next keeps the slice that it inherits, or those who switch often would lose theirs.
         if p.queue.peek_next().is_none() {
             return Some(g);
@@ -197,6 +198,11 @@ fn unpinned(held: Held, poll: bool) -> Option<GPtr> {
     let queued = || held.pop().or_else(|| held.refill());
     if !m.attention.has(DUE) {
         return queued();
+    }
+    if let Some(g) = GLOBAL_DUE.pop(guard) {
+        p.due.push(guard, g);
+        // A core that looked while it was on neither queue has gone to sleep.
+        wake::for_work(guard, Work::Queued);
     }
     let streak = p.due_streak.replace(0);
     if streak >= DUE_STREAK
@@ -208,7 +214,10 @@ fn unpinned(held: Held, poll: bool) -> Option<GPtr> {
         p.due_streak.set(streak % DUE_STREAK + 1);
         return Some(g);
     }
-    // Only the P's own core adds to that queue.
     m.attention.clear(DUE);
+    // Only the P's own core adds to its queue, but any may have added to this one.
+    if !GLOBAL_DUE.is_empty() {
+        m.attention.set(DUE);
+    }
     queued()
 }

@@ -10,7 +10,7 @@ use super::attention::{PINNED, PROC_WANTED, SURRENDER, URGENT};
 use super::g::GPtr;
 use super::m::{M, RESERVED, count};
 use super::observe::{self, Stop};
-use super::p::{GLOBAL, Held};
+use super::p::{GLOBAL, Held, global_len};
 use super::pick::{self, DUE_STREAK};
 use super::priority::{self, Priority, WAITING};
 use super::ready::{Place, enqueue};
@@ -72,7 +72,7 @@ fn has_rival(guard: &Guard, priority: Priority, held: Option<Held>) -> bool {
     if beats(m.pinned.highest()) {
         return true;
     }
-    let queued = || (!GLOBAL.is_empty()).then_some(Priority::Normal);
+    let queued = || (global_len() != 0).then_some(Priority::Normal);
     let Some(held) = held else {
         // Inside `blocking`, it gives way only to work that no other core can serve.
         let (free, held) = IDLE.with(guard, |idle| (idle.free(), idle.held));

@@ -4,7 +4,7 @@ use super::attention::{DUE, FIRING, TRACE};
 use super::g::GPtr;
 use super::idle::Work;
 use super::m::M;
-use super::p::{GLOBAL, Held};
+use super::p::{GLOBAL, Held, push_global_due};
 use super::priority::{self, Priority};
 use super::{observe, wake};
 use crate::cpu::{Guard, Guarded};
@@ -73,6 +73,7 @@ pub(super) fn enqueue(guard: &Guard, g: GPtr, place: Place) {
                 held.m.attention.set(DUE);
             }
         }
+        (None, Place::Due) => push_global_due(guard, g),
         (None, _) | (_, Place::Global) => GLOBAL.push(guard, g),
     }
     wake::for_work(guard, Work::Queued);

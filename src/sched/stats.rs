@@ -9,7 +9,7 @@ use super::clock;
 use super::g::{G, GPtr};
 use super::idle::bit;
 use super::m::{BLOCKING, M, count};
-use super::p::{GLOBAL, P, gomaxprocs};
+use super::p::{P, global_len, gomaxprocs};
 use super::wake::IDLE;
 use crate::cpu::Guard;
 
@@ -160,7 +160,7 @@ pub fn sched_stats() -> SchedStats {
         threads: M::all().len(),
         spinning_threads: idle.spinning.into(),
         idle_threads: idle.sleeping.count_ones() as usize,
-        global_queue: GLOBAL.len(),
+        global_queue: global_len(),
         procs,
         cores: M::all().iter().map(core_stats).collect(),
     }

@@ -4,7 +4,7 @@ use super::attention::{PINNED, PROC_WANTED, SURRENDER};
 use super::idle::{Idle, Summons, Work};
 use super::interrupt;
 use super::m::M;
-use super::p::{GLOBAL, P};
+use super::p::{P, global_len};
 use super::priority::{self, Priority};
 use crate::cpu::{Guard, Guarded};
 
@@ -30,7 +30,7 @@ fn spinner(proof: Guarded) {
 
 /// Whether any core could take a goroutine from a queue.
 pub fn is_work_queued() -> bool {
-    !GLOBAL.is_empty()
+    global_len() != 0
         || priority::WAITING.highest().is_some()
         || P::all()
             .iter()

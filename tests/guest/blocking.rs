@@ -113,6 +113,18 @@ fn a_call_on_the_only_core_delays_a_sleeper_by_a_slice_at_most() {
     }
 }
 
+#[gobare::test(cores = 1, icount)]
+fn a_sleeper_that_is_due_during_a_call_goes_ahead_of_the_queue() {
+    for _ in 0..500 {
+        go(|| blocking(|| busy_for(us(300))));
+    }
+    for _ in 0..10 {
+        let start = Instant::now();
+        sleep(ms(1));
+        assert!(start.elapsed() < ms(2), "{:?}", start.elapsed());
+    }
+}
+
 #[gobare::test(cores = [2, 4], boot_args = "GOMAXPROCS=1")]
 fn a_goroutine_back_from_a_call_waits_for_a_p() {
     let running = AtomicUsize::new(0);
