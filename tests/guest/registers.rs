@@ -8,8 +8,9 @@ use core::{
     sync::atomic::{AtomicUsize, Ordering::SeqCst},
 };
 
-use gobare::{chan, runtime, time::sleep, yield_now};
+use gobare::{Builder, chan, irq::Trigger, runtime, time::sleep, yield_now};
 
+use crate::interrupts::spare;
 use crate::support::{Rng, in_parallel, rounds, us};
 
 /// The state that only preemption has to keep.
@@ -115,6 +116,32 @@ fn preemption_and_migration_keep_every_register() {
 #[gobare::test(cores = [1, 4], boot_args = "gobare.slice_us=200 gobare.pack=always")]
 fn constant_preemption_keeps_every_register() {
     hold_patterns_through(1_000);
+}
+
+#[gobare::test(cores = 2)]
+fn a_handler_that_uses_the_registers_gives_them_back() {
+    static RUNS: AtomicUsize = AtomicUsize::new(0);
+    let mut rng = Rng::new(1);
+    let handler = spare(Trigger::Edge).attach(move || {
+        // Leaves its own pattern in all that a call may change.
+        hold_a_pattern(&mut rng, 1);
+        RUNS.fetch_add(1, SeqCst);
+    });
+    handler.aim_at(1).unwrap();
+    let holder = Builder::new().core(1).go(|| {
+        let mut rng = Rng::new(2);
+        while RUNS.load(SeqCst) < 100 {
+            hold_a_pattern(&mut rng, 1_000_000);
+        }
+    });
+    let raiser = Builder::new().core(0).go(move || {
+        while RUNS.load(SeqCst) < 100 {
+            handler.raise();
+            sleep(us(100));
+        }
+    });
+    raiser.unwrap().join();
+    holder.unwrap().join();
 }
 
 #[gobare::test(cores = 1, boot_args = "gobare.slice_us=200")]

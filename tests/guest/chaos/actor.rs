@@ -86,11 +86,7 @@ impl Actor {
     }
 
     fn critical_section(&mut self) {
-        let World { office, .. } = &*self.world;
-        critical_section::with(|_| {
-            let tally = &self.world.in_critical_section;
-            tally.increment(|| office.try_send(&mut self.rng));
-        });
+        self.world.send_in_a_critical_section(&mut self.rng);
     }
 
     fn hold_registers(&mut self) {

@@ -7,6 +7,7 @@
 //! The seed fixes what each actor does. How they interleave repeats only under `--icount`.
 
 mod actor;
+mod device;
 mod locks;
 mod post;
 mod pressure;
@@ -91,13 +92,20 @@ fn round(seed: u64) -> u64 {
     let mut rng = Rng::new(seed);
     let (office, carriers) = post::open(&mut rng);
     let world = Arc::new(World::new(office));
+    let device = device::Device::attach(&world, rng.word());
 
     let actors = 2 + rng.below(30);
     in_parallel(actors, |id| {
         let mut actor = Actor::new(&world, seed ^ id as u64);
-        (0..600 / actors).for_each(|_| actor.act());
+        for step in 0..600 / actors {
+            actor.act();
+            if step % 4 == id % 4 {
+                device.interrupt(step);
+            }
+        }
     });
     world.detached.wait();
+    drop(device);
 
     world.office.close();
     carriers.into_iter().for_each(|carrier| carrier.join());

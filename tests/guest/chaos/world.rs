@@ -5,6 +5,7 @@ use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use gobare::sync::WaitGroup;
 
 use super::{locks::Locks, post::Office};
+use crate::support::Rng;
 
 /// A count that comes out right only if its increments exclude each other.
 #[derive(Default)]
@@ -36,7 +37,7 @@ pub struct World {
     /// The goroutines that nobody joins.
     pub detached: WaitGroup,
     pub locks: Locks,
-    pub in_critical_section: Tally,
+    in_critical_section: Tally,
 }
 
 impl World {
@@ -48,6 +49,11 @@ impl World {
             locks: Locks::new(),
             in_critical_section: Tally::default(),
         }
+    }
+
+    pub fn send_in_a_critical_section(&self, rng: &mut Rng) {
+        let send = || self.office.try_send(rng);
+        critical_section::with(|_| self.in_critical_section.increment(send));
     }
 
     /// Returns the number of acts performed.

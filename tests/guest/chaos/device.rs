@@ -1,0 +1,42 @@
+//! An interrupt handler that sends parcels, allocates and answers whoever raised its line.
+
+use alloc::sync::Arc;
+
+use gobare::{
+    chan::{self, Receiver},
+    irq::{Handler, Trigger},
+    runtime,
+    sync::Mutex,
+};
+
+use super::world::World;
+use crate::{interrupts::spare, registers::hold_a_pattern, support::Rng};
+
+pub struct Device {
+    handler: Handler,
+    /// Held from a raise to its answer, since two raises at once would count as one.
+    answers: Mutex<Receiver<()>>,
+}
+
+impl Device {
+    pub fn attach(world: &Arc<World>, seed: u64) -> Self {
+        let (world, mut rng) = (world.clone(), Rng::new(seed));
+        let (answer, answers) = chan::bounded(1);
+        let handler = spare(Trigger::Edge).attach(move || {
+            hold_a_pattern(&mut rng, 1);
+            world.send_in_a_critical_section(&mut rng);
+            answer.try_send(()).expect("one run for each raise");
+        });
+        let answers = Mutex::new(answers);
+        Self { handler, answers }
+    }
+
+    /// Has the handler run once, unless another goroutine is doing so.
+    pub fn interrupt(&self, turn: usize) {
+        if let Some(answers) = self.answers.try_lock() {
+            self.handler.aim_at(turn % runtime::num_cpu()).unwrap();
+            self.handler.raise();
+            answers.recv().unwrap();
+        }
+    }
+}
