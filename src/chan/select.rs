@@ -190,7 +190,8 @@ fn take_turn<'a, 'b>(cases: &'a [Case<'b>], patience: Patience) -> Option<Option
         return Some(None);
     }
 
-    let g = park::prepare_contest(&guard, WaitReason::Select);
+    let terms = park::Terms::until(patience.deadline());
+    let g = park::prepare_contest(&guard, WaitReason::Select, terms);
     // SAFETY: the nodes are used for this wait only. Each has won or been removed before the return.
     let waiters = unsafe { wait_queue::spare_waiters(&guard, cases.len()) };
     for (position, case) in cases.iter().enumerate() {
@@ -206,8 +207,7 @@ fn take_turn<'a, 'b>(cases: &'a [Case<'b>], patience: Patience) -> Option<Option
         }
     }
     drop(locked);
-    let winner =
-        park::park_contested(&mut guard, patience.deadline()).map(|number| number as usize - 1);
+    let winner = park::park_contested(&mut guard, terms).map(|number| number as usize - 1);
     for (position, case) in cases.iter().enumerate() {
         if Some(position) != winner {
             // SAFETY: that node was pushed on this queue.

@@ -83,7 +83,7 @@ fn leave() {
     observe::blocking_left(&guard);
     if may_stay {
         if m.proc().is_some() {
-            m.rank.store(g.route.priority() as u8, Relaxed);
+            m.set_rank(g.route.priority());
         } else {
             observe::started(&guard, g);
         }

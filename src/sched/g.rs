@@ -41,10 +41,12 @@ pub struct G {
     pub(super) blocking: AtomicBool,
     /// The registry list that it is on.
     pub(super) home: u8,
+    /// The tag of the shared queue that it is on, or 0. Written under that queue's lock.
+    pub(super) queued_in: AtomicU8,
     /// Which of several rival wakers has claimed it: see `wait_queue`.
     pub(super) winner: AtomicU32,
-    /// Holder: how many mutexes name it as their owner.
-    pub locks_held: Cell<u32>,
+    /// Anyone: how many mutexes name it as their owner.
+    pub(super) locks_held: AtomicU32,
     /// Anyone: null until it first runs.
     stack: AtomicPtr<Stack>,
     /// Anyone: null until it is needed, then fixed.
@@ -107,8 +109,9 @@ impl G {
             route: Route::new(),
             blocking: AtomicBool::new(false),
             home,
+            queued_in: AtomicU8::new(0),
             winner: AtomicU32::new(0),
-            locks_held: Cell::new(0),
+            locks_held: AtomicU32::new(0),
             stack: AtomicPtr::new(ptr::null_mut()),
             extras: AtomicPtr::new(ptr::null_mut()),
             join: AtomicUsize::new(0),

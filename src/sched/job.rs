@@ -206,7 +206,7 @@ pub(super) fn finish(guard: &Guard, g: GPtr) {
 #[inline(never)]
 unsafe fn free(proof: Guarded, g: GPtr) {
     // A mutex whose guard was forgotten names the descriptor for ever.
-    if g.locks_held.get() == 0 {
+    if g.locks_held.load(Relaxed) == 0 {
         let layout = g.shape.layout;
         // SAFETY: the caller's promise.
         unsafe {

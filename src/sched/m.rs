@@ -5,7 +5,7 @@ use core::ptr::NonNull;
 use core::sync::atomic::{AtomicU8, AtomicU64, Ordering::*};
 
 use super::alarm::Alarm;
-use super::attention::{Attention, NO_PROC};
+use super::attention::{Attention, NO_PROC, URGENT};
 use super::g::{G, GPtr};
 use super::idle::{Set, bit};
 use super::p::{P, PROCS};
@@ -103,7 +103,7 @@ impl M {
             warm_stacks: WarmStacks::new(),
             members: Members::new(),
             alarm: Alarm::new(),
-            pinned: RankedQueue::new(),
+            pinned: RankedQueue::new(Some(index)),
             usage: Usage::new(),
             random: Cell::new((index as u64) << 40),
         }
@@ -156,6 +156,15 @@ impl M {
     #[inline(always)]
     pub(super) fn proc(&self) -> Option<&'static P> {
         (!self.attention.has(NO_PROC)).then(|| self.proc.get())
+    }
+
+    /// Says what this core, which has a P, is running. The next switch then looks for what waits.
+    #[inline(always)]
+    pub(super) fn set_rank(&self, priority: Priority) {
+        self.rank.store(priority as u8, Relaxed);
+        if !self.attention.has(URGENT) {
+            self.attention.set(URGENT);
+        }
     }
 
     /// A number below `bound`, evenly spread. It is wyrand: good statistics, no secrecy.

@@ -40,6 +40,8 @@ pub mod g;
 #[cfg(target_os = "none")]
 pub mod housekeeping;
 #[cfg(target_os = "none")]
+pub mod inherit;
+#[cfg(target_os = "none")]
 pub mod interrupt;
 #[cfg(target_os = "none")]
 pub mod job;

@@ -10,7 +10,7 @@ use super::g::{G, GPtr};
 use super::idle::{Set, Work};
 use super::m::{M, UNAVAILABLE};
 use super::run_queue::{CAPACITY, Owner, RunQueue};
-use super::shared_queue::SharedQueue;
+use super::shared_queue::{SharedQueue, Tag};
 use super::wake::{self, IDLE};
 use super::{interrupt, observe};
 use crate::cpu::{Guard, Guarded, MAX_CORES};
@@ -51,7 +51,7 @@ pub(super) static PROCS: [P; MAX_CORES] = [
 ];
 
 /// Runnable goroutines that belong to no P.
-pub(super) static GLOBAL: SharedQueue = SharedQueue::new();
+pub(super) static GLOBAL: SharedQueue = SharedQueue::new(Tag::Global);
 
 /// Those that timers woke on a core without a P. The next P to schedule takes them as its own.
 pub(super) static GLOBAL_DUE: SharedQueue = SharedQueue::new();
@@ -65,7 +65,7 @@ impl P {
             queue: RunQueue::new(),
             until_poll: AtomicU32::new(POLL_INTERVAL),
             polls: AtomicU32::new(0),
-            due: SharedQueue::new(),
+            due: SharedQueue::new(Tag::Due { proc: index }),
             due_streak: Cell::new(0),
             pinned_turn: Cell::new(true),
             holder: AtomicUsize::new(0),

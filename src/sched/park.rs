@@ -6,7 +6,7 @@
 
 use core::mem::offset_of;
 use core::ptr::NonNull;
-use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::Ordering::*;
 
 use super::attention::TRACE;
 use super::g::{G, GPtr};
@@ -99,24 +99,68 @@ fn step_aside(proof: Guarded) -> Option<GPtr> {
     preempt::give_way(proof, Stop::Yield, poll)
 }
 
-/// The claim of a goroutine's own timer: see [`claim`].
-pub(super) const TIMED_OUT: u32 = u32::MAX;
+/// What else than a waker may end a wait.
+#[derive(Clone, Copy)]
+pub struct Terms {
+    pub deadline: Option<u64>,
+    /// The deadline is the runtime's own, and hides no deadlock.
+    pub background: bool,
+    /// [`nudge`] may end it, which counts as the deadline.
+    pub nudgeable: bool,
+}
+
+impl Terms {
+    #[inline(always)]
+    pub fn until(deadline: Option<u64>) -> Self {
+        Self {
+            deadline,
+            background: false,
+            nudgeable: false,
+        }
+    }
+
+    #[inline(always)]
+    pub fn is_contested(self) -> bool {
+        self.deadline.is_some() || self.nudgeable
+    }
+}
+
+/// A goroutine's `winner` is 0 or this while the contest is open, and then the winner's number.
+const NUDGEABLE: u32 = 1 << 31;
+const NUDGED: u32 = u32::MAX - 1;
+const TIMED_OUT: u32 = u32::MAX;
 
 /// Starts a wait that several wakers compete to end.
 #[inline(always)]
-pub fn prepare_contest(guard: &Guard, reason: WaitReason) -> GPtr {
+pub fn prepare_contest(guard: &Guard, reason: WaitReason, terms: Terms) -> GPtr {
     let g = prepare(guard, reason);
-    g.winner.store(0, Relaxed);
+    // A nudge takes no queue's lock, so this is what publishes the goroutine to it.
+    if terms.nudgeable {
+        g.winner.store(NUDGEABLE, Release)
+    } else {
+        g.winner.store(0, Relaxed)
+    }
     g
 }
 
-/// Tries to become the one waker of `g`, under a `number` that is not zero.
+/// Tries to become the one waker of `g`, under a `number` from 1 up.
 #[inline(always)]
 pub(super) fn claim(g: GPtr, number: u32) -> bool {
     // The winner passes everything else on through `ready`.
-    g.winner
-        .compare_exchange(0, number, Relaxed, Relaxed)
-        .is_ok()
+    let win = |winner| (winner & !NUDGEABLE == 0).then_some(number);
+    g.winner.try_update(Relaxed, Relaxed, win).is_ok()
+}
+
+/// Wakes `g` if it is in a wait that allows this, and tells whether it was.
+pub(super) fn nudge(guard: &Guard, g: GPtr) -> bool {
+    let won = g
+        .winner
+        .compare_exchange(NUDGEABLE, NUDGED, Acquire, Relaxed)
+        .is_ok();
+    if won {
+        ready(guard, g);
+    }
+    won
 }
 
 /// Changes the number under which the caller has claimed `g` to one that no waker uses.
@@ -127,25 +171,24 @@ pub(super) fn void_claim(g: GPtr) {
 /// Parks after [`prepare_contest`]. Returns the number of the waker that won, or `None` if the
 /// deadline came first.
 #[inline(always)]
-pub fn park_contested(guard: &mut Guard, deadline: Option<u64>) -> Option<u32> {
-    let timer = deadline.map(|deadline| start_timer(guard.proof(), deadline, false));
+pub fn park_contested(guard: &mut Guard, terms: Terms) -> Option<u32> {
+    let timer = terms
+        .deadline
+        .map(|deadline| start_timer(guard.proof(), deadline, terms.background));
     park(guard);
     let winner = GPtr::current(guard).winner.load(Relaxed);
-    if winner == TIMED_OUT {
-        return None;
-    }
-    if let Some(timer) = timer {
+    if let Some(timer) = timer.filter(|_| winner != TIMED_OUT) {
         // SAFETY: it lies in this goroutine's descriptor, and nobody else starts or cancels it.
         unsafe { alarm::cancel(guard, timer) };
     }
-    Some(winner)
+    (winner < NUDGED).then_some(winner)
 }
 
 /// Parks until `deadline`. A `background` sleep is the runtime's own, and hides no deadlock.
 #[inline(always)]
 pub fn sleep(deadline: u64, background: bool) {
     let mut guard = Guard::enter();
-    prepare_contest(&guard, WaitReason::Sleep);
+    prepare_contest(&guard, WaitReason::Sleep, Terms::until(Some(deadline)));
     start_timer(guard.proof(), deadline, background);
     park(&mut guard);
 }

@@ -164,10 +164,7 @@ fn urgent(Held { m, guard, p }: Held, least: Priority) -> Option<GPtr> {
         let Some(g) = queue.pop(guard, priority) else {
             continue;
         };
-        m.rank.store(priority as u8, Relaxed);
-        if !m.attention.has(URGENT) {
-            m.attention.set(URGENT);
-        }
+        m.set_rank(priority);
         fence(SeqCst);
         if let Some(left) = WAITING.highest() {
             priority::find_core(guard, left);

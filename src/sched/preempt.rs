@@ -80,7 +80,8 @@ fn has_rival(guard: &Guard, priority: Priority, held: Option<Held>) -> bool {
             && free != 0
             && (beats(WAITING.highest()) || held == 0 && beats(queued()));
     };
-    if m.rank.swap(priority as u8, Relaxed) != priority as u8 {
+    if m.rank.load(Relaxed) != priority as u8 {
+        m.set_rank(priority);
         fence(SeqCst);
         // Another core may have chosen this one by the old rank.
         if let Some(waiting) = WAITING.highest() {

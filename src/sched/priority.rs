@@ -7,7 +7,7 @@ use super::attention::URGENT;
 use super::g::GPtr;
 use super::interrupt;
 use super::m::{BLOCKING, M};
-use super::shared_queue::SharedQueue;
+use super::shared_queue::{SharedQueue, Tag};
 use super::wake::IDLE;
 use crate::cpu::Guard;
 
@@ -88,6 +88,25 @@ impl Route {
         );
     }
 
+    /// Makes it count as at least `priority`, and tells whether that was a change.
+    pub(super) fn raise(&self, priority: Priority) -> bool {
+        let raised = |route: u8| {
+            let level = (route & Self::PRIORITY).max(priority as u8);
+            let is_lower = route & Self::DEMOTED != 0 || route & Self::PRIORITY < level;
+            is_lower.then_some(route & !(Self::PRIORITY | Self::WARNED | Self::DEMOTED) | level)
+        };
+        self.0.try_update(Relaxed, Relaxed, raised).is_ok()
+    }
+
+    /// Undoes [`raise`](Self::raise), and tells whether that was a change.
+    pub(super) fn lower(&self, priority: Priority) -> bool {
+        let is_higher = self.0.load(Relaxed) & Self::PRIORITY > priority as u8;
+        if is_higher {
+            self.set_priority(priority);
+        }
+        is_higher
+    }
+
     pub(super) fn set_core(&self, core: Option<usize>) {
         self.replace(
             u8::MAX << Self::CORE_SHIFT,
@@ -122,11 +141,24 @@ impl Route {
 pub(super) struct RankedQueue([SharedQueue; 4]);
 
 /// The goroutines above Normal that any core may run.
-pub(super) static WAITING: RankedQueue = RankedQueue::new();
+pub(super) static WAITING: RankedQueue = RankedQueue::new(None);
 
 impl RankedQueue {
-    pub const fn new() -> Self {
-        Self([const { SharedQueue::new() }; 4])
+    /// The queues of the goroutines that are pinned to `core`, or to none.
+    pub const fn new(core: Option<usize>) -> Self {
+        const fn queue(core: Option<usize>, priority: usize) -> SharedQueue {
+            SharedQueue::new(Tag::Ranked { core, priority })
+        }
+        Self([
+            queue(core, 0),
+            queue(core, 1),
+            queue(core, 2),
+            queue(core, 3),
+        ])
+    }
+
+    pub fn queues(&self) -> &[SharedQueue] {
+        &self.0
     }
 
     #[inline(always)]

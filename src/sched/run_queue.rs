@@ -76,6 +76,26 @@ impl<T> RunQueue<T> {
             .is_ok()
     }
 
+    /// How many entries seem to be before `entry` in the ring.
+    pub fn position(&self, entry: NonNull<T>) -> Option<usize> {
+        let head = self.head.load(Acquire);
+        (0..self.len()).find(|&offset| {
+            self.slot(head.wrapping_add(offset as u32)).load(Relaxed) == entry.as_ptr()
+        })
+    }
+
+    /// Takes the oldest entry of the ring.
+    pub fn steal_first(&self) -> Option<NonNull<T>> {
+        let mut entry = ptr::null_mut();
+        let past = |head: u32| {
+            let is_filled = head != self.tail.load(Acquire);
+            entry = self.slot(head).load(Relaxed);
+            is_filled.then(|| head.wrapping_add(1))
+        };
+        self.head.fetch_update(Release, Acquire, past).ok()?;
+        NonNull::new(entry)
+    }
+
     #[inline(always)]
     fn slot(&self, index: u32) -> &AtomicPtr<T> {
         &self.slots[index as usize % CAPACITY]

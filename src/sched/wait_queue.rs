@@ -10,6 +10,7 @@
 use core::cell::Cell;
 use core::ptr::NonNull;
 
+use super::park::Terms;
 use super::{GPtr, WaitReason, park, ready};
 use crate::cpu::Guard;
 
@@ -92,31 +93,53 @@ impl WaitQueue {
         slot: *mut (),
         deadline: Option<u64>,
     ) -> Enqueued {
-        let enqueued = Enqueued::new(guard, reason, slot, deadline);
+        self.append(guard, reason, slot, Terms::until(deadline))
+    }
+
+    /// As [`enqueue`](Self::enqueue), on any terms.
+    #[inline(always)]
+    pub fn append(
+        &mut self,
+        guard: &Guard,
+        reason: WaitReason,
+        slot: *mut (),
+        terms: Terms,
+    ) -> Enqueued {
+        let enqueued = Enqueued::new(guard, reason, slot, terms);
         // SAFETY: the node is new, and `Enqueued::park` returns only once it is off the queue.
         unsafe { self.push(enqueued.waiter) };
         enqueued
     }
 
-    /// Adds the running goroutine at the front, as one that has had to wait already.
+    /// Adds the running goroutine before the first that it `overtakes`.
     #[inline(always)]
-    pub fn enqueue_first(
+    pub fn insert(
         &mut self,
         guard: &Guard,
         reason: WaitReason,
         slot: *mut (),
-        deadline: Option<u64>,
+        terms: Terms,
+        overtakes: impl Fn(GPtr) -> bool,
     ) -> Enqueued {
-        let enqueued = Enqueued::new(guard, reason, slot, deadline);
-        let node = Some(enqueued.waiter);
-        // SAFETY: as in `enqueue`.
-        unsafe { enqueued.waiter.as_ref() }.next.set(self.head);
-        match self.head {
-            // SAFETY: it is on the queue.
-            Some(head) => unsafe { head.as_ref() }.previous.set(node),
-            None => self.tail = node,
+        let enqueued = Enqueued::new(guard, reason, slot, terms);
+        let (mut previous, mut next) = (None, self.head);
+        // SAFETY: as in `enqueue`, and the other nodes are on the queue.
+        unsafe {
+            while let Some(other) = next.filter(|other| !overtakes(other.as_ref().g)) {
+                (previous, next) = (next, other.as_ref().next.get());
+            }
+            let (node, link) = (enqueued.waiter.as_ref(), Some(enqueued.waiter));
+            node.previous.set(previous);
+            node.next.set(next);
+            match previous {
+                Some(previous) => previous.as_ref().next.set(link),
+                None => self.head = link,
+            }
+            match next {
+                Some(next) => next.as_ref().previous.set(link),
+                None => self.tail = link,
+            }
         }
-        self.head = node;
         enqueued
     }
 
@@ -252,20 +275,21 @@ impl Claimed {
 #[must_use = "the goroutine is on a queue and must park"]
 pub struct Enqueued {
     waiter: NonNull<Waiter>,
-    deadline: Option<u64>,
+    terms: Terms,
 }
 
 impl Enqueued {
     #[inline(always)]
-    fn new(guard: &Guard, reason: WaitReason, slot: *mut (), deadline: Option<u64>) -> Self {
-        let g = match deadline {
-            Some(_) => park::prepare_contest(guard, reason),
-            None => park::prepare(guard, reason),
+    fn new(guard: &Guard, reason: WaitReason, slot: *mut (), terms: Terms) -> Self {
+        let g = if terms.is_contested() {
+            park::prepare_contest(guard, reason, terms)
+        } else {
+            park::prepare(guard, reason)
         };
         let waiter = NonNull::from_ref(&g.waiter).cast::<Waiter>();
         // SAFETY: the goroutine is running, so its own node is on no queue.
-        unsafe { waiter.write(Waiter::new(g, slot, deadline.is_some().into())) };
-        Self { waiter, deadline }
+        unsafe { waiter.write(Waiter::new(g, slot, terms.is_contested().into())) };
+        Self { waiter, terms }
     }
 
     /// Parks. Returns the slot as the waker left it, or `None` if the deadline came first; in that
@@ -276,9 +300,9 @@ impl Enqueued {
         guard: &mut Guard,
         lock_queue: impl FnOnce(&Guard, &dyn Fn(&mut WaitQueue)),
     ) -> Option<*mut ()> {
-        if self.deadline.is_none() {
+        if !self.terms.is_contested() {
             park::park(guard);
-        } else if park::park_contested(guard, self.deadline).is_none() {
+        } else if park::park_contested(guard, self.terms).is_none() {
             // SAFETY: `lock_queue` gives the queue that the node was put on.
             lock_queue(guard, &|queue| unsafe { queue.remove(self.waiter) });
             return None;

@@ -5,6 +5,8 @@
 //! keeps the lock busy while the waiter is on its way; handing over every time makes a convoy. The
 //! woken waiter answers for the rest of the queue: it sets the flag again. If it loses the race it
 //! returns to the front, and once it has waited a millisecond it asks for the lock to be handed over.
+//!
+//! A waiter above Normal queues by priority, asks for that at once, and lends the owner its priority.
 
 use core::ptr;
 use core::time::Duration;
@@ -12,11 +14,16 @@ use core::time::Duration;
 use crate::cpu::atomic::{AtomicUsize, Ordering::*};
 use crate::cpu::{Guard, SpinLock, relax};
 use crate::sched::clock::{self, Instant};
+use crate::sched::inherit::{self, Loan};
 use crate::sched::p::gomaxprocs;
+use crate::sched::priority::Priority;
 use crate::sched::wait_queue::WaitQueue;
 use crate::sched::{GPtr, WaitReason};
 
 /// Exclusive access to a value. A goroutine that finds it locked parks, and none is starved.
+///
+/// Waiters are served by [`Priority`], and the owner runs at that of the highest until it holds no
+/// mutex.
 ///
 /// ```
 /// # #![no_std]
@@ -75,7 +82,9 @@ impl RawMutex {
     fn lock_contended(&self, deadline: Option<u64>) -> bool {
         let me = GPtr::running();
         let taken = self.spin(me) || self.queue_up(me, deadline);
-        me.locks_held.update(|held| held.wrapping_add(taken.into()));
+        if taken {
+            inherit::locked(me);
+        }
         taken
     }
 
@@ -94,37 +103,44 @@ impl RawMutex {
     #[inline(always)]
     fn queue_up(&self, me: GPtr, deadline: Option<u64>) -> bool {
         let mut starves_at = None;
+        let mut loan = Loan::default();
         loop {
             let mut guard = Guard::enter();
             let mut waiters = self.waiters.lock(&guard);
             let mine = me.address() | usize::from(!waiters.is_empty());
-            if self.word.update(Acquire, Relaxed, |word| {
-                if word == 0 { mine } else { word | CONTENDED }
-            }) == 0
-            {
+            let take_or_flag = |word| if word == 0 { mine } else { word | CONTENDED };
+            let owner = self.word.update(Acquire, Relaxed, take_or_flag) & !CONTENDED;
+            if owner == 0 {
                 return true;
             }
             let now = clock::now();
             if deadline.is_some_and(|deadline| deadline <= now) {
                 return false;
             }
-            let enqueued = match starves_at {
-                None => {
-                    starves_at = Some(now + clock::ticks(STARVATION));
-                    waiters.enqueue(&guard, WaitReason::Mutex, PATIENT, deadline)
-                }
-                Some(starves_at) => {
-                    let plea = if now >= starves_at { STARVING } else { PATIENT };
-                    waiters.enqueue_first(&guard, WaitReason::Mutex, plea, deadline)
-                }
+            // SAFETY: with the flag set, the owner needs `waiters` to unlock. If it has ended without
+            // unlocking, its descriptor is kept.
+            let owner = unsafe { GPtr::from_address(owner) };
+            let terms = loan.renew(&guard, owner, now, deadline);
+            let (priority, is_newcomer) = (me.route.priority(), starves_at.is_none());
+            let starves_at = *starves_at.get_or_insert_with(|| now + clock::ticks(STARVATION));
+            let plea = if now >= starves_at || priority > Priority::Normal {
+                STARVING
+            } else {
+                PATIENT
+            };
+            let enqueued = if is_newcomer && priority == Priority::Normal {
+                waiters.append(&guard, WaitReason::Mutex, plea, terms)
+            } else {
+                let overtakes =
+                    |other: GPtr| (other.route.priority(), is_newcomer) < (priority, true);
+                waiters.insert(&guard, WaitReason::Mutex, plea, terms, overtakes)
             };
             drop(waiters);
-            match enqueued.park(&mut guard, |guard, leave| {
+            let reply = enqueued.park(&mut guard, |guard, leave| {
                 leave(&mut self.waiters.lock(guard))
-            }) {
-                Some(HANDED_OVER) => return true,
-                Some(_) => {}
-                None => return false,
+            });
+            if reply == Some(HANDED_OVER) {
+                return true;
             }
         }
     }
@@ -139,7 +155,7 @@ impl RawMutex {
         {
             self.release_contended(fair);
         }
-        me.locks_held.update(|held| held.wrapping_sub(1));
+        inherit::unlocked(me);
     }
 
     #[inline(never)]
@@ -182,7 +198,7 @@ unsafe impl lock_api::RawMutex for RawMutex {
         let me = GPtr::running();
         let taken = self.try_take(me);
         if taken {
-            me.locks_held.update(|held| held.wrapping_add(1));
+            inherit::locked(me);
         }
         taken
     }

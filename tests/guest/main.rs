@@ -24,6 +24,7 @@ mod packing;
 mod pinning;
 mod platform;
 mod preemption;
+mod priority;
 mod registers;
 mod rw_lock;
 mod scheduler;

@@ -109,6 +109,22 @@ mod models {
     }
 
     #[test]
+    fn loom_stealing_one_never_keeps_a_slot_that_the_owner_refills() {
+        loom::model(|| {
+            let queue = filled(CAPACITY);
+            let thief = thread::spawn({
+                let queue = queue.clone();
+                move || queue.steal_first().map(|entry| entry.addr().get())
+            });
+            let mut taken = Vec::from_iter(owner(&queue).pop().map(|entry| entry.addr().get()));
+            assert!(owner(&queue).push(entry(CAPACITY + 1)));
+            taken.extend(thief.join().unwrap());
+            taken.extend(drain(&queue));
+            assert_each_once(taken, CAPACITY + 1);
+        });
+    }
+
+    #[test]
     fn loom_two_thieves_and_the_owner_share_every_entry_once() {
         let mut model = loom::model::Builder::new();
         model.preemption_bound = Some(2);
