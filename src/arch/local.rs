@@ -10,8 +10,11 @@ use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 /// What the ground floors know of a core.
 #[repr(C)]
 pub struct CoreHead {
-    /// An interrupt found the guard held and left interrupts masked. Only this core writes it.
-    pub interrupt_deferred: AtomicBool,
+    /// Something waits for the guard's release: an interrupt, which has left interrupts masked, or a
+    /// preemption. Only this core writes it.
+    pub marked: AtomicBool,
+    /// The running goroutine has woken one that may outrank it. Only this core touches it.
+    pub preemption_deferred: AtomicBool,
     /// This core is running an interrupt handler. Only this core touches it.
     pub in_handler: AtomicBool,
     pub index: usize,
@@ -23,7 +26,8 @@ pub struct CoreHead {
 impl CoreHead {
     pub const fn new(index: usize) -> Self {
         Self {
-            interrupt_deferred: AtomicBool::new(false),
+            marked: AtomicBool::new(false),
+            preemption_deferred: AtomicBool::new(false),
             in_handler: AtomicBool::new(false),
             index,
             system_stack_top: AtomicUsize::new(0),

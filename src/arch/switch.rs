@@ -115,7 +115,7 @@ pub unsafe extern "C" fn resume(task: *const TaskHead, stack_pointer: usize) -> 
         "ldr x19, [sp, #{x19}]",
         "ldp x29, x30, [sp], #{size}",
         "br x30",
-        deferred = const offset_of!(CoreHead, interrupt_deferred),
+        deferred = const offset_of!(CoreHead, marked),
         top = const offset_of!(CoreHead, system_stack_top),
         size = const size_of::<Context>(),
         x19 = const offset_of!(Context, x19),

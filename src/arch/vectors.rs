@@ -253,7 +253,7 @@ gobare_restore_frame:
     record = const offset_of!(Frame, record),
     vectors = const offset_of!(Frame, vectors),
     guarded = const offset_of!(TaskHead, guarded),
-    deferred = const offset_of!(CoreHead, interrupt_deferred),
+    deferred = const offset_of!(CoreHead, marked),
     top = const offset_of!(CoreHead, system_stack_top),
     floor = const offset_of!(CoreHead, system_stack_floor),
     irq_mask = const IRQ_MASK,

@@ -51,8 +51,7 @@ impl Guard {
     /// Releases the guard without letting a deferred interrupt in.
     ///
     /// # Safety
-    /// Interrupts are masked, and stay so until an exception return. If that return unmasks them,
-    /// the core is not marked.
+    /// Interrupts are masked, and stay so until an exception return.
     #[inline(always)]
     pub unsafe fn release_masked(self) {
         compiler_fence(SeqCst);
@@ -74,6 +73,13 @@ impl Guard {
     #[inline(always)]
     pub fn proof(&self) -> Guarded<'_> {
         Guarded(PhantomData)
+    }
+
+    /// Has the scheduler consider preemption when the outermost guard is released.
+    #[inline(always)]
+    pub fn defer_preemption(&self) {
+        this_core().preemption_deferred.store(true, Relaxed);
+        this_core().marked.store(true, Relaxed);
     }
 
     /// The running task.
@@ -117,27 +123,35 @@ impl Drop for Guard {
             .guarded
             .store(self.nested, Relaxed);
         compiler_fence(SeqCst);
-        if this_core().interrupt_deferred.load(Relaxed) {
-            admit_deferred_interrupt();
+        if this_core().marked.load(Relaxed) {
+            admit_deferred();
         }
     }
 }
 
 #[cold]
 #[inline(never)]
-fn admit_deferred_interrupt() {
+fn admit_deferred() {
+    unsafe extern "Rust" {
+        safe fn gobare_deferred_preemption();
+    }
     // The caller may have moved and read another core's mark, so look again, held still.
     let was_masked = interrupts::mask();
-    let deferred = &this_core().interrupt_deferred;
+    let core = this_core();
     // SAFETY: the register always names a live task.
     let outermost = !unsafe { &*local::task() }.guarded.load(Relaxed);
-    let admit = outermost && deferred.load(Relaxed);
+    let admit = outermost && core.marked.load(Relaxed);
+    let preempt = admit && core.preemption_deferred.load(Relaxed);
     if admit {
-        deferred.store(false, Relaxed);
+        core.marked.store(false, Relaxed);
+        core.preemption_deferred.store(false, Relaxed);
     }
     // SAFETY: all code that masks for its own sake also holds the guard, so when the guard is free
-    // a marked core is masked only on the deferred interrupt's account.
+    // a marked core is masked only on a deferred interrupt's account.
     unsafe { interrupts::restore(was_masked && !admit) };
+    if preempt {
+        gobare_deferred_preemption();
+    }
 }
 
 #[inline(always)]

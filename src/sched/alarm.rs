@@ -8,18 +8,25 @@
 use core::cell::Cell;
 use core::ptr::NonNull;
 use core::sync::atomic::{AtomicU64, Ordering::*, fence};
+use core::time::Duration;
 
 use super::attention::FIRING;
-use super::clock::NEVER;
+use super::clock::{self, NEVER};
 use super::idle::nearest;
 use super::interrupt;
 use super::m::{BLOCKING, M, ONLINE, RESERVED};
+use super::priority;
 use super::timer_queue::{Timer, TimerQueue};
 use crate::arch::counter;
 use crate::cpu::{Guard, SpinLock};
 
 /// The most timers that one interrupt fires. If more are due, it comes again at once.
-const BATCH: usize = 16;
+const BATCH: usize = 32;
+
+/// While this many goroutines that timers woke are waiting for the core, waking more gains nothing,
+/// and an interrupt for each would only delay them. So the alarm then rests for `SLACK`.
+const BACKLOG: usize = 4;
+const SLACK: Duration = Duration::from_micros(20);
 
 pub(super) struct Alarm {
     timers: SpinLock<TimerQueue>,
@@ -27,6 +34,8 @@ pub(super) struct Alarm {
     earliest: AtomicU64,
     /// What the hardware is set to.
     armed: Cell<u64>,
+    /// No timer sets the hardware earlier than this.
+    not_before: Cell<u64>,
     /// The end of the slice or, while the core sleeps, of its nap.
     pub own_deadline: Cell<u64>,
 }
@@ -37,6 +46,7 @@ impl Alarm {
             timers: SpinLock::new(TimerQueue::new()),
             earliest: AtomicU64::new(NEVER),
             armed: Cell::new(NEVER),
+            not_before: Cell::new(0),
             own_deadline: Cell::new(NEVER),
         }
     }
@@ -81,6 +91,7 @@ pub unsafe fn start(guard: &Guard, timer: NonNull<Timer>, deadline: u64) {
         timer.as_ref().home.set(m.index() as u8);
         timers.insert(timer, deadline);
     });
+    let deadline = deadline.max(m.alarm.not_before.get());
     if deadline < m.alarm.armed.get() {
         m.alarm.arm(deadline);
     }
@@ -137,10 +148,13 @@ pub(super) fn brief_deputy(guard: &Guard) {
 #[inline]
 pub(super) fn rearm(guard: &Guard) {
     let m = M::current(guard);
-    let mut deadline = m.alarm.own_deadline.get();
+    let mut earliest = NEVER;
     for_each_served(m, |served| {
-        deadline = deadline.min(served.alarm.earliest.load(Relaxed))
+        earliest = earliest.min(served.alarm.earliest.load(Relaxed))
     });
+    let deadline = earliest
+        .max(m.alarm.not_before.get())
+        .min(m.alarm.own_deadline.get());
     if deadline != m.alarm.armed.get() {
         m.alarm.arm(deadline);
     }
@@ -150,10 +164,15 @@ pub(super) fn rearm(guard: &Guard) {
 pub(super) fn fire_due(guard: &Guard, now: u64) {
     #[inline(never)]
     fn fire(guard: &Guard, alarm: &Alarm, now: u64) {
-        let attention = &M::current(guard).attention;
-        attention.set(FIRING);
+        let m = M::current(guard);
+        m.attention.set(FIRING);
         alarm.edit(guard, |timers| timers.fire_due(guard, now, BATCH));
-        attention.clear(FIRING);
+        m.attention.clear(FIRING);
+        let backlog = m.proc().map_or(0, |p| p.due.len());
+        // Any timer could be the one that wakes an urgent goroutine.
+        if backlog >= BACKLOG && alarm.earliest.load(Relaxed) > now && !priority::are_in_use() {
+            m.alarm.not_before.set(now + clock::ticks(SLACK));
+        }
     }
     for_each_served(M::current(guard), |served| {
         if served.alarm.earliest.load(Relaxed) <= now {

@@ -2,6 +2,7 @@
 
 use core::sync::atomic::{AtomicBool, Ordering::*};
 
+use super::g::GPtr;
 use super::m::M;
 use super::{alarm, clock, observe, preempt};
 use crate::arch::firmware;
@@ -41,8 +42,12 @@ pub(super) fn wake(guard: &Guard, core: Option<usize>) {
 /// Gets `m` to consider preemption as soon as it is outside the guard.
 #[inline]
 pub(super) fn reschedule(guard: &Guard, m: &M) {
-    // A handler does so on its way out.
-    if m.index() != guard.core_index() || !guard.core().in_handler.load(Relaxed) {
+    let is_own = m.index() == guard.core_index();
+    if is_own && guard.core().in_handler.load(Relaxed) {
+        // A handler does so on its way out.
+    } else if is_own && !GPtr::current(guard).is_stand_in() {
+        guard.defer_preemption();
+    } else {
         send(m.index());
     }
 }
@@ -96,7 +101,7 @@ extern "C" fn gobare_interrupt(frame: &Frame) -> bool {
     if preempt {
         core::mem::forget(guard);
     } else {
-        // SAFETY: an exception is masked, and no interrupt was deferred, or this one had not come.
+        // SAFETY: an exception is masked, and returns to the mask that it found.
         unsafe { guard.release_masked() };
     }
     preempt

@@ -15,7 +15,7 @@ use super::pick::{self, DUE_STREAK};
 use super::priority::{self, Priority, WAITING};
 use super::ready::{Place, enqueue};
 use super::wake::IDLE;
-use super::{clock, housekeeping, lifecycle, park};
+use super::{clock, housekeeping, interrupt, lifecycle, park};
 use crate::arch::interrupts;
 use crate::arch::vectors::Frame;
 use crate::cpu::{Guard, Guarded};
@@ -97,20 +97,39 @@ fn has_rival(guard: &Guard, priority: Priority, held: Option<Held>) -> bool {
 extern "C" fn gobare_preempted() {
     // SAFETY: `gobare_interrupt` left the goroutine guarded for this.
     let mut guard = unsafe { Guard::adopt() };
-    let stop = if M::current(&guard).slice_over.take() {
+    preempt(&mut guard);
+    // An interrupt before the frame is off the stack could preempt again, and pile another on top.
+    interrupts::mask();
+    let core = guard.core();
+    core.marked.store(false, Relaxed);
+    if core.preemption_deferred.load(Relaxed) {
+        core.preemption_deferred.store(false, Relaxed);
+        interrupt::send(core.index);
+    }
+    // SAFETY: masked, unmarked, and the exception return follows.
+    unsafe { guard.release_masked() };
+}
+
+/// Called when a goroutine that has woken a higher one releases the guard.
+#[unsafe(no_mangle)]
+fn gobare_deferred_preemption() {
+    let mut guard = Guard::enter();
+    if is_called_for(&guard) {
+        preempt(&mut guard);
+    }
+}
+
+#[inline(always)]
+fn preempt(guard: &mut Guard) {
+    let stop = if M::current(guard).slice_over.take() {
         end_slice(guard.proof());
         Stop::SliceOver
     } else {
         Stop::Outranked
     };
     if let Some(next) = give_way(guard.proof(), stop, false) {
-        park::switch_to(&mut guard, next);
+        park::switch_to(guard, next);
     }
-    // An interrupt before the frame is off the stack could preempt again, and pile another on top.
-    interrupts::mask();
-    guard.core().interrupt_deferred.store(false, Relaxed);
-    // SAFETY: masked, unmarked, and the exception return follows.
-    unsafe { guard.release_masked() };
 }
 
 /// Makes sure that every kind of waiting goroutine gets nearer to its turn.

@@ -1,7 +1,7 @@
 //! Priorities. Goroutines above Normal never enter a P's queue: they wait in shared queues by
 //! priority, and whoever puts one there finds it a core to preempt.
 
-use core::sync::atomic::{AtomicU8, Ordering::*, fence};
+use core::sync::atomic::{AtomicBool, AtomicU8, Ordering::*, fence};
 
 use super::attention::URGENT;
 use super::g::GPtr;
@@ -46,6 +46,14 @@ impl Priority {
     const ALL: [Self; 4] = [Self::Normal, Self::High, Self::Higher, Self::Highest];
 }
 
+static IN_USE: AtomicBool = AtomicBool::new(false);
+
+/// Whether any goroutine has ever been above Normal.
+#[inline(always)]
+pub(super) fn are_in_use() -> bool {
+    IN_USE.load(Relaxed)
+}
+
 /// All that keeps a goroutine off the ordinary queues, in one byte that `ready` tests.
 pub struct Route(AtomicU8);
 
@@ -82,6 +90,9 @@ impl Route {
     }
 
     pub(super) fn set_priority(&self, priority: Priority) {
+        if priority > Priority::Normal {
+            IN_USE.store(true, Relaxed);
+        }
         self.replace(
             Self::PRIORITY | Self::WARNED | Self::DEMOTED,
             priority as u8,

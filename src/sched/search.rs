@@ -43,7 +43,7 @@ unsafe extern "C" fn gobare_schedule(task: *const TaskHead) -> ! {
     };
     let guard = &guard.proof().guard();
     let m = M::current(guard);
-    guard.core().interrupt_deferred.store(false, Relaxed);
+    guard.core().marked.store(false, Relaxed);
     m.warm_stacks.destroy_abandoned();
     if m.attention.has(PACK) {
         housekeeping::pack_parked(guard);

@@ -28,7 +28,7 @@ fn hog_until(stop: &'static Flag, count: usize) {
     }
 }
 
-#[gobare::test(cores = 1)]
+#[gobare::test(cores = 1, icount)]
 fn a_higher_goroutine_runs_before_its_waker_goes_on() {
     static SEEN: AtomicUsize = AtomicUsize::new(0);
     let (tx, rx) = chan::unbounded();
@@ -79,8 +79,13 @@ fn a_high_sleeper_is_not_kept_waiting_by_loops() {
     assert!(worst < us(50), "{worst:?}");
 }
 
-#[gobare::test(cores = [2, 4])]
+/// With no tick, only preemption by priority frees a core, and a slow host demotes nobody.
+#[gobare::test(cores = [2, 4], boot_args = "gobare.slice_us=1000000000")]
 fn urgent_goroutines_take_a_core_each_from_loops() {
+    go_at(Priority::Higher, meet_above_loops).join();
+}
+
+fn meet_above_loops() {
     static STOP: Flag = Flag::new();
     hog_until(&STOP, 2 * runtime::num_cpu());
     for _ in 0..20 {
@@ -93,15 +98,10 @@ fn urgent_goroutines_take_a_core_each_from_loops() {
                 core_id()
             })
         };
-        let spawn = move || {
-            Vec::from_iter((0..runtime::num_cpu()).map(|_| go_at(Priority::High, meet.clone())))
-        };
-        let mut cores = Vec::from_iter(
-            go_at(Priority::Higher, spawn)
-                .join()
-                .into_iter()
-                .map(JoinHandle::join),
-        );
+        sleep(ms(1));
+        let urgent =
+            Vec::from_iter((0..runtime::num_cpu()).map(|_| go_at(Priority::High, meet.clone())));
+        let mut cores = Vec::from_iter(urgent.into_iter().map(JoinHandle::join));
         cores.sort_unstable();
         assert_eq!(cores, Vec::from_iter(0..runtime::num_cpu()));
     }
