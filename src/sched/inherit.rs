@@ -12,7 +12,7 @@ use core::time::Duration;
 use super::g::GPtr;
 use super::idle::Work;
 use super::m::M;
-use super::p::{GLOBAL, P};
+use super::p::{GLOBAL, GLOBAL_DUE, P};
 use super::park::{self, Terms};
 use super::priority::{Priority, WAITING};
 use super::ready::{Place, enqueue};
@@ -66,7 +66,7 @@ fn take_off_queue(guard: &Guard, g: GPtr) -> bool {
     let mut shared = ranked
         .flat_map(|ranked| ranked.queues())
         .chain(P::all().iter().map(|p| &p.due))
-        .chain([&GLOBAL]);
+        .chain([&GLOBAL, &GLOBAL_DUE]);
     shared.any(|queue| queue.remove(guard, g))
         || P::all().iter().any(|p| take_off_ring(guard, p, g))
 }

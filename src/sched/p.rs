@@ -54,7 +54,7 @@ pub(super) static PROCS: [P; MAX_CORES] = [
 pub(super) static GLOBAL: SharedQueue = SharedQueue::new(Tag::Global);
 
 /// Those that timers woke on a core without a P. The next P to schedule takes them as its own.
-pub(super) static GLOBAL_DUE: SharedQueue = SharedQueue::new();
+pub(super) static GLOBAL_DUE: SharedQueue = SharedQueue::new(Tag::GlobalDue);
 
 /// Changed under the lock of `IDLE`.
 static GOMAXPROCS: AtomicUsize = AtomicUsize::new(0);

@@ -165,7 +165,7 @@ pub(super) fn nudge(guard: &Guard, g: GPtr) -> bool {
 
 /// Changes the number under which the caller has claimed `g` to one that no waker uses.
 pub(super) fn void_claim(g: GPtr) {
-    g.winner.store(TIMED_OUT - 1, Relaxed);
+    g.winner.store(NUDGED - 1, Relaxed);
 }
 
 /// Parks after [`prepare_contest`]. Returns the number of the waker that won, or `None` if the

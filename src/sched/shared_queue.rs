@@ -13,6 +13,7 @@ intrusive_adapter!(Queued = UnsafeRef<G>: G { queue_link => LinkedListLink });
 #[derive(Clone, Copy)]
 pub enum Tag {
     Global,
+    GlobalDue,
     Due {
         proc: usize,
     },
@@ -24,10 +25,11 @@ pub enum Tag {
 
 impl Tag {
     const fn number(self) -> u8 {
-        const RANKED: usize = 2 + MAX_CORES;
+        const RANKED: usize = 3 + MAX_CORES;
         (match self {
             Self::Global => 1,
-            Self::Due { proc } => 2 + proc,
+            Self::GlobalDue => 2,
+            Self::Due { proc } => 3 + proc,
             Self::Ranked {
                 core: None,
                 priority,
