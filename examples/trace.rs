@@ -19,9 +19,9 @@ use gobare::{chan, go, println, runtime, trace};
 #[gobare::main]
 fn main() {
     allocate_in_parallel();
+    runtime::blocking(|| keep_busy(Duration::from_millis(20)));
     run_task();
     pass_values();
-    runtime::blocking(|| keep_busy(Duration::from_millis(20)));
     println!("done");
 }
 

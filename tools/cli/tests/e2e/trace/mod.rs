@@ -1,6 +1,7 @@
 //! Execution traces, judged by the real `go tool trace`.
 
 mod go;
+mod guests;
 mod synthetic;
 
 use std::path::Path;

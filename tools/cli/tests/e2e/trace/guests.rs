@@ -1,0 +1,302 @@
+//! Traces of real programs.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use super::go::{self, Viewer};
+use super::perfetto_events;
+use crate::harness::{Finished, boot, cargo, example, finish, gobare, root};
+
+/// A run with `--trace`.
+struct Traced {
+    run: Finished,
+    path: PathBuf,
+    _folder: TempDir,
+}
+
+impl Traced {
+    fn of(command: &mut Command) -> Self {
+        let folder = TempDir::new().unwrap();
+        let path = folder.path().join("trace.out");
+        let run = finish(command.arg("--trace").arg(&path));
+        assert!(!run.stdout.contains("gobare-trace"), "{run}");
+        Self {
+            run,
+            path,
+            _folder: folder,
+        }
+    }
+
+    /// Checks that the guest told of every change of state, and that Go agrees with them all.
+    fn is_whole(&self) -> &Self {
+        for flaw in ["dropped", "damaged", "inferred", "ends before"] {
+            assert!(!self.run.stderr.contains(flaw), "{}", self.run);
+        }
+        go::validate(&self.path);
+        self
+    }
+
+    /// The number in the tool's message `trace: ... N events <rest>`.
+    fn events(&self, rest: &str) -> u64 {
+        let split = self.run.stderr.split_once(&format!(" events {rest}"));
+        let before = split.unwrap_or_else(|| panic!("{}", self.run)).0;
+        before.rsplit(' ').next().unwrap().parse().unwrap()
+    }
+}
+
+/// `function:line` for the line of examples/trace.rs that holds `code`.
+fn call(function: &str, code: &str) -> String {
+    let source = fs::read_to_string(root().join("examples/trace.rs")).unwrap();
+    let line = source.lines().position(|line| line.contains(code)).unwrap();
+    format!("trace::{function}:{}", line + 1)
+}
+
+#[test]
+fn the_example_fills_every_view() {
+    for cores in [1, 4] {
+        // Time by instruction count keeps a busy host from changing who waits for whom.
+        let timing: &[&str] = if cores == 1 { &["--icount"] } else { &[] };
+        let traced = Traced::of(boot("trace", timing).args(["--cores", &cores.to_string()]));
+        traced.is_whole().run.exits(0).prints(&["done"]);
+        let viewer = Viewer::open(&traced.path);
+        assert_eq!(
+            viewer.count("/goroutines", "trace::allocate_in_parallel (trace.rs:"),
+            20
+        );
+        assert_eq!(viewer.count("/goroutines", "trace::run_task"), 10);
+        assert_eq!(viewer.count("/goroutines", "trace::pass_values"), 1);
+        assert_eq!(viewer.count("/usertasks", "myTask"), 1);
+        assert_eq!(viewer.count("/userregions", "myRegion"), 10);
+        assert_eq!(
+            viewer
+                .page("/usertask?type=myTask")
+                .matches("log &#34;number ")
+                .count(),
+            10
+        );
+
+        for (view, first_row) in [("proc", 0), ("thread", 1)] {
+            let timeline = viewer.timeline(view);
+            let slices = timeline.iter().filter(|event| event["ph"] == "X");
+            let slices =
+                slices.filter_map(|slice| Some((slice["name"].as_str()?, slice["tid"].as_u64()?)));
+            let mut workers: Vec<_> = slices
+                .filter(|(name, _)| name.contains("allocate_in_parallel"))
+                .collect();
+            let rows = first_row..first_row + cores;
+            assert!(
+                workers.iter().all(|(_, row)| rows.contains(row)),
+                "{workers:?}"
+            );
+            workers.sort();
+            workers.dedup_by_key(|&mut (name, _)| name);
+            assert_eq!(workers.len(), 20);
+            let heap = timeline.iter().filter(|event| event["name"] == "Heap");
+            assert!(
+                heap.filter_map(|event| event["args"]["Allocated"].as_u64())
+                    .max()
+                    > Some(400_000)
+            );
+        }
+
+        let delays = |kind, function, code| go::delays(&traced.path, kind, &call(function, code));
+        assert_eq!(delays("syscall", "main", "runtime::blocking"), 1);
+        let receives = delays("sync", "pass_values::{{closure}}", "receiver.iter()");
+        let wakes = delays("sched", "pass_values", "sender.send");
+        if cores == 1 {
+            assert_eq!(delays("sync", "allocate_in_parallel", "group.wait()"), 1);
+            assert_eq!((receives, wakes), (5, 5));
+        }
+
+        let profile = traced.path.with_extension("pprof");
+        finish(
+            gobare()
+                .arg("trace")
+                .arg(&traced.path)
+                .arg("--pprof")
+                .arg(&profile),
+        )
+        .exits(0);
+        let stacks = go::stacks_of(&fs::read(profile).unwrap());
+        let busy = call("keep_busy", "while started.elapsed()");
+        let samples = stacks.iter().filter(|(stack, _)| stack.contains(&busy));
+        // It keeps busy for 110 ms, and the tick is 10 ms.
+        assert!(
+            cores > 1 || (9..=12).contains(&samples.map(|(_, count)| count).sum::<u64>()),
+            "{stacks:?}"
+        );
+
+        let events = perfetto_events(&traced.path);
+        assert_eq!(
+            events
+                .iter()
+                .filter(|(_, event)| event.name() == "myRegion")
+                .count(),
+            10
+        );
+    }
+}
+
+#[test]
+fn a_million_events_open() {
+    let traced = Traced::of(&mut boot(
+        "sieve",
+        &["--cores", "1", "gobare.trace_kib=262144"],
+    ));
+    traced.is_whole().run.exits(0);
+    assert!(traced.events("in") > 1_000_000);
+}
+
+#[test]
+fn the_other_examples_open() {
+    for name in ["handoff", "idle_threads", "pipeline"] {
+        for cores in ["1", "4"] {
+            Traced::of(&mut boot(name, &["--cores", cores]))
+                .is_whole()
+                .run
+                .exits(0);
+        }
+    }
+}
+
+#[test]
+fn the_stress_guest_opens() {
+    for cores in ["1", "4"] {
+        let mut chaos = cargo();
+        chaos.args([
+            "test",
+            "--package",
+            "gobare",
+            "--all-features",
+            "--test",
+            "guest",
+            "--",
+        ]);
+        chaos.args(["chaos::soak", "--exact", "--ignored", "--cores", cores]);
+        chaos.args(["--boot-args", "gobare.slice_us=500 gobare.pack=always"]);
+        let traced = Traced::of(&mut chaos);
+        traced.is_whole().run.exits(0);
+        let timeline = Viewer::open(&traced.path).page("/jsontrace");
+        for note in [
+            "[runtime.stack] packed",
+            "[runtime.stack] unpacked",
+            "[runtime.stack] grew",
+        ] {
+            assert!(timeline.contains(note), "{note}");
+        }
+    }
+}
+
+#[test]
+fn a_program_can_trace_parts_of_its_run() {
+    let traced = Traced::of(&mut boot("traced", &["case=parts"]));
+    traced.is_whole().run.exits(0);
+    for (file, region) in [("trace.out", "first"), ("trace.2.out", "second")] {
+        let path = traced.path.with_file_name(file);
+        assert!(!go::parsed(&path).contains("outside"));
+        let viewer = Viewer::open(&path);
+        assert_eq!(viewer.count("/userregions", region), 1);
+        assert_eq!(viewer.count("/goroutines", "asleep"), 1);
+    }
+    assert!(!traced.path.with_file_name("trace.3.out").exists());
+}
+
+#[test]
+fn a_trace_can_go_to_a_writer() {
+    let traced = Traced::of(&mut boot("traced", &["case=writer"]));
+    traced.is_whole().run.exits(0);
+    assert_eq!(
+        go::parsed(&traced.path)
+            .matches("Category=\"stored\"")
+            .count(),
+        2
+    );
+}
+
+#[test]
+fn what_runs_without_a_p_is_traced_too() {
+    let traced = Traced::of(&mut boot("traced", &["case=corners"]));
+    traced.is_whole().run.exits(0);
+    let viewer = Viewer::open(&traced.path);
+    assert_eq!(viewer.count("/userregions", "without a P"), 1);
+    assert_eq!(viewer.count("/userregions", "reserved"), 1);
+    assert_eq!(viewer.count("/usertasks", "inner"), 1);
+    let parsed = go::parsed(&traced.path);
+    assert!(parsed.contains(&format!("Message=\"{}\"", "é".repeat(512))));
+    assert!(parsed.contains("gomaxprocs:threads\" Value=Value{Uint64(1)}"));
+}
+
+#[test]
+fn dropped_events_are_counted_and_recording_goes_on() {
+    let args = [
+        "--cores",
+        "1",
+        "--icount",
+        "case=flood",
+        "gobare.trace_kib=16",
+    ];
+    let traced = Traced::of(&mut boot("traced", &args));
+    let parsed = go::parsed(&traced.path);
+    let kept = parsed.matches("Category=\"flood\"").count() as u64;
+    // A few of the scheduler's events are lost with the logs.
+    assert!(
+        (20_000..20_020).contains(&(kept + traced.events("dropped"))),
+        "{kept} {}",
+        traced.run
+    );
+    assert!(parsed.contains("runtime.lost") && parsed.contains("Category=\"after\""));
+}
+
+#[test]
+fn a_fatal_error_writes_out_the_trace() {
+    let traced = Traced::of(&mut boot("traced", &["case=crash"]));
+    traced
+        .is_whole()
+        .run
+        .exits(2)
+        .prints(&["panic: the motor is on fire"]);
+    assert_eq!(
+        go::parsed(&traced.path)
+            .matches("Category=\"step\"")
+            .count(),
+        5000
+    );
+}
+
+#[test]
+fn the_monitor_finds_a_flight_recording_in_a_boards_log() {
+    let board = finish(&mut boot(
+        "traced",
+        &["case=crash", "gobare.trace=flight", "gobare.trace_kib=32"],
+    ));
+    let log = tempfile::NamedTempFile::new().unwrap();
+    let stamped = board
+        .exits(2)
+        .stdout
+        .lines()
+        .map(|line| format!("[00:00:01] {line}\r\n"));
+    fs::write(&log, String::from_iter(stamped)).unwrap();
+
+    let mut monitor = gobare();
+    monitor
+        .arg("monitor")
+        .arg(log.path())
+        .arg("--elf")
+        .arg(example("traced"));
+    let traced = Traced::of(&mut monitor);
+    traced
+        .is_whole()
+        .run
+        .exits(0)
+        .prints(&["about to fail", "panic: the motor is on fire"]);
+    let parsed = go::parsed(&traced.path);
+    assert!(parsed.contains("\"number 4999\"") && !parsed.contains("\"number 0\""));
+    assert!(parsed.contains("traced::crash"));
+    assert_eq!(
+        Viewer::open(&traced.path).count("/goroutines", "bystander"),
+        1
+    );
+}
