@@ -65,6 +65,7 @@ impl Survey {
             Event::Exists { g, line } => drop(self.listed.insert(g, (wire, line))),
             Event::Create { g, line, .. } if wire.time < complete_from => {
                 self.listed.entry(g).or_insert((wire, line));
+                return;
             }
             _ if wire.time < complete_from => return,
             Event::ProcStart { p } | Event::ProcStop { p } => {
@@ -155,7 +156,8 @@ pub fn introduce(recording: &Recording, model: &mut Model, names: &mut Names<'_>
             && model.is_vacant(core)
         {
             model.run(core, g);
-            if before == Before::Blocking(core) {
+            // A core that goes on to take a P can have run without one only in a blocking call.
+            if before == Before::Blocking(core) || held.get(&core) == Some(&None) {
                 model.enter_blocking(core, g, 0);
             }
         }

@@ -431,3 +431,32 @@ fn any_sequence_of_events_opens_in_every_view() {
         perfetto_events(&saved.path);
     }
 }
+
+#[test]
+fn a_flight_recording_opens_where_every_core_has_events() {
+    let mut guest = Guest::new();
+    guest.record(
+        0,
+        Create {
+            g: 2,
+            parent: 1,
+            line: 9,
+        },
+        &["older", "src/main.rs"],
+        &[],
+    );
+    guest.record(0, Log { g: 1, task: 0 }, &["too", "early"], &[]);
+    guest.plain(1, &[Overwritten {}, Yield { g: 1 }]);
+    guest.plain(
+        2,
+        &[Sample { g: 2 }, ProcStart { p: 2 }, BlockingExit { g: 2 }],
+    );
+    let saved = collect(&guest.finish());
+    assert_eq!(saved.report.inferred, 0);
+    let parsed = go::parsed(&saved.path);
+    assert!(
+        parsed.contains("older")
+            && parsed.contains("GoID=2 Syscall->")
+            && !parsed.contains("early")
+    );
+}
