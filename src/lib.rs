@@ -54,6 +54,8 @@ mod heap;
 pub mod irq;
 #[doc(hidden)]
 pub mod machine;
+#[cfg(all(target_os = "none", feature = "net"))]
+pub mod net;
 #[cfg(target_os = "none")]
 pub mod platform;
 #[cfg(target_os = "none")]

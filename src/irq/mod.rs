@@ -127,8 +127,9 @@ impl Interrupt {
         Handler::new(self.claim, Box::new(handler), Some(WakeSource::new()))
     }
 
-    /// Attaches a handler of the runtime's own, which hides no deadlock.
-    pub(crate) fn attach_in_background(self, handler: fn()) -> Handler {
+    /// As [`attach`](Self::attach), but the handler is no reason to think that the program will
+    /// wake. It is for a driver whose callers show in another way that they wait for the device.
+    pub fn attach_in_background(self, handler: impl FnMut() + Send + 'static) -> Handler {
         Handler::new(self.claim, Box::new(handler), None)
     }
 

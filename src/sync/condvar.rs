@@ -170,8 +170,19 @@ impl Condvar {
         locked: &mut MutexGuard<T>,
         deadline: Option<u64>,
     ) -> WaitTimeoutResult {
+        self.wait_as(WaitReason::Condvar, locked, deadline)
+    }
+
+    /// Waits under another name in dumps and traces.
+    #[inline]
+    pub(crate) fn wait_as<T: ?Sized>(
+        &self,
+        reason: WaitReason,
+        locked: &mut MutexGuard<T>,
+        deadline: Option<u64>,
+    ) -> WaitTimeoutResult {
         // SAFETY: the guard shows that the mutex is held, and is borrowed until it is held again.
-        unsafe { self.release_and_park(MutexGuard::mutex(locked).raw(), deadline) }
+        unsafe { self.release_and_park(MutexGuard::mutex(locked).raw(), reason, deadline) }
     }
 
     /// # Safety
@@ -179,6 +190,7 @@ impl Condvar {
     unsafe fn release_and_park(
         &self,
         mutex: &RawMutex,
+        reason: WaitReason,
         deadline: Option<u64>,
     ) -> WaitTimeoutResult {
         let mut guard = Guard::enter();
@@ -187,9 +199,7 @@ impl Condvar {
         unsafe { mutex.unlock() };
         state.last_ticket += 1;
         let ticket = ptr::without_provenance_mut(state.last_ticket);
-        let enqueued = state
-            .waiters
-            .enqueue(&guard, WaitReason::Condvar, ticket, deadline);
+        let enqueued = state.waiters.enqueue(&guard, reason, ticket, deadline);
         drop(state);
         let notified = enqueued.park(&mut guard, |guard, leave| {
             leave(&mut self.state.lock(guard).waiters)

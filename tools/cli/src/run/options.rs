@@ -47,6 +47,9 @@ pub struct Options {
     #[arg(long, env = "GOBARE_FORWARD", value_name = "HOST_PORT:GUEST_PORT")]
     #[arg(value_delimiter = ',', value_parser = ports)]
     pub forward: Vec<(NonZeroU16, NonZeroU16)>,
+    /// Let the guest reach nothing: it can only answer TCP connections to forwarded ports
+    #[arg(long, env = "GOBARE_ISOLATE", value_parser = BoolishValueParser::new())]
+    pub isolate: bool,
     /// Wait for a debugger before the first instruction
     #[arg(long, env = "GOBARE_GDB", value_parser = BoolishValueParser::new())]
     pub gdb: bool,

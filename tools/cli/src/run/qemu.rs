@@ -108,6 +108,9 @@ fn choose<T: PartialEq + std::fmt::Display>(
 
 fn network(options: &Options) -> String {
     let mut network = String::from("user,id=net");
+    if options.isolate {
+        network += ",restrict=on";
+    }
     for (host, guest) in &options.forward {
         for protocol in ["tcp", "udp"] {
             network += &format!(",hostfwd={protocol}:127.0.0.1:{host}-:{guest}");
@@ -163,6 +166,12 @@ mod tests {
         assert!(line.contains("hostfwd=tcp:127.0.0.1:8080-:80"), "{line}");
         assert!(line.contains("hostfwd=udp:127.0.0.1:8080-:80"), "{line}");
         assert!(line.contains("-gdb tcp:127.0.0.1:1234"), "{line}");
+    }
+
+    #[test]
+    fn an_isolated_guest_has_a_restricted_network() {
+        let line = shown("network = 'nic'", "--forward 8080:80 --isolate").unwrap();
+        assert!(line.contains("user,id=net,restrict=on,hostfwd"), "{line}");
     }
 
     #[test]

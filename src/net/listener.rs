@@ -1,0 +1,76 @@
+//! Accepting TCP connections.
+
+use alloc::sync::Arc;
+use core::net::{SocketAddr, SocketAddrV4};
+use core::time::Duration;
+use core::{fmt, iter};
+
+use super::wait::{self, Deadline};
+use super::{Error, Result, TcpStream, ToSocketAddr, address, lock, running};
+use crate::sync::Condvar;
+
+const DEFAULT_BACKLOG: usize = 1024;
+
+/// A TCP port that takes connections. Dropping it resets those that have not been accepted.
+pub struct TcpListener {
+    local: SocketAddrV4,
+    arrived: Arc<Condvar>,
+}
+
+impl TcpListener {
+    /// Listens with a backlog of 1,024. Port 0 picks a free port. The address `0.0.0.0` stands for
+    /// whichever the machine has, and does not wait for DHCP.
+    pub fn bind(address: impl ToSocketAddr) -> Result<Self> {
+        Self::bind_with_backlog(address, DEFAULT_BACKLOG)
+    }
+
+    /// Listens, and refuses connections while `backlog` of them wait to be accepted.
+    pub fn bind_with_backlog(address: impl ToSocketAddr, backlog: usize) -> Result<Self> {
+        if backlog == 0 {
+            return Err(Error::InvalidInput("a backlog cannot be zero"));
+        }
+        let (local, arrived) = (address::ipv4(address)?, Arc::new(Condvar::new()));
+        let local = lock()?.listen(local, backlog, arrived.clone())?;
+        Ok(Self { local, arrived })
+    }
+
+    /// Waits for a connection. Several goroutines may do so at once.
+    pub fn accept(&self) -> Result<(TcpStream, SocketAddr)> {
+        self.accept_by(None)
+    }
+
+    /// Waits for a connection, and fails with [`Error::TimedOut`] if none comes in time.
+    pub fn accept_timeout(&self, timeout: Duration) -> Result<(TcpStream, SocketAddr)> {
+        self.accept_by(wait::deadline(Some(timeout)))
+    }
+
+    fn accept_by(&self, deadline: Deadline) -> Result<(TcpStream, SocketAddr)> {
+        let connection = wait::until(&self.arrived, &mut running(), deadline, |stack| {
+            stack.accept(self.local.port()).map(Ok)
+        })?;
+        let peer = connection.flow.peer().into();
+        Ok((TcpStream::new(connection), peer))
+    }
+
+    /// The connections as they come, without end.
+    pub fn incoming(&self) -> impl Iterator<Item = Result<TcpStream>> {
+        iter::repeat_with(|| self.accept().map(|(stream, _)| stream))
+    }
+
+    /// The address that it is bound to.
+    pub fn local_addr(&self) -> Result<SocketAddr> {
+        Ok(self.local.into())
+    }
+}
+
+impl Drop for TcpListener {
+    fn drop(&mut self) {
+        running().stop_listening(self.local.port());
+    }
+}
+
+impl fmt::Debug for TcpListener {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_tuple("TcpListener").field(&self.local).finish()
+    }
+}

@@ -1,0 +1,98 @@
+//! The machine's address: fixed, or leased by DHCP.
+
+use smoltcp::phy::Medium;
+use smoltcp::socket::dhcpv4::{Event, RetryConfig, Socket};
+use smoltcp::time::{Duration, Instant};
+use smoltcp::wire::{DHCP_CLIENT_PORT, DHCP_SERVER_PORT};
+
+use super::frame::Flow;
+use super::link::{Alone, Arrival, End, Link};
+use crate::net::{Address, Error, Result};
+
+pub struct Lease {
+    pub address: Option<Address>,
+    /// When the DHCP client wants its next turn.
+    pub next: Option<Instant>,
+    client: Option<Alone<Socket<'static>>>,
+}
+
+impl Lease {
+    pub fn new(link: &mut Link, fixed: Option<Address>) -> Result<Self> {
+        let mut lease = Self {
+            address: None,
+            next: None,
+            client: None,
+        };
+        if fixed.is_some() {
+            lease.assign(link, fixed);
+            return Ok(lease);
+        }
+        if link.capabilities.medium != Medium::Ethernet {
+            return Err(Error::InvalidInput(
+                "DHCP needs Ethernet: give this device an address",
+            ));
+        }
+        // The first request is often lost while the link comes up, and smoltcp would wait 10 s.
+        let mut retries = RetryConfig::default();
+        retries.discover_timeout = Duration::from_secs(2);
+        let mut client = Socket::new();
+        client.set_retry_config(retries);
+        (lease.client, lease.next) = (Some(Alone::new(client)), Some(link.now));
+        Ok(lease)
+    }
+
+    pub fn is_due(&self, now: Instant) -> bool {
+        self.next.is_some_and(|next| next <= now)
+    }
+
+    /// Takes the datagram if it is a DHCP server's.
+    pub fn receive(&mut self, arrival: &mut dyn Arrival, flow: Flow) -> bool {
+        let ports = (flow.peer().port(), flow.local_port());
+        let client = self
+            .client
+            .as_mut()
+            .filter(|_| ports == (DHCP_SERVER_PORT, DHCP_CLIENT_PORT));
+        client
+            .map(|client| arrival.deliver(&mut client.set))
+            .is_some()
+    }
+
+    pub fn serve(&mut self, link: &mut Link) {
+        let Some(client) = &mut self.client else {
+            return;
+        };
+        let turn = link.send(&mut client.set);
+        self.next = if turn.end == End::Stalled {
+            Some(link.soon())
+        } else {
+            turn.next
+        };
+        let address = match client.get().poll() {
+            None => return,
+            Some(Event::Deconfigured) => None,
+            Some(Event::Configured(offer)) => Some(Address {
+                ip: offer.address.address(),
+                prefix_len: offer.address.prefix_len(),
+                gateway: offer.router.filter(|&router| Address::is_host(router)),
+            }),
+        };
+        self.assign(link, address);
+    }
+
+    fn assign(&mut self, link: &mut Link, address: Option<Address>) {
+        self.address = address;
+        link.interface.update_ip_addrs(|addresses| {
+            *addresses = address
+                .iter()
+                .map(|address| address.network().into())
+                .collect();
+        });
+        let routes = link.interface.routes_mut();
+        routes.remove_default_ipv4_route();
+        if let Some(gateway) = address.and_then(|address| address.gateway) {
+            routes
+                .add_default_ipv4_route(gateway)
+                .expect("it is the only route");
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! The limits on connections and buffer memory.
+
+use alloc::alloc::{Layout, alloc_zeroed};
+use alloc::vec::Vec;
+use core::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+
+use crate::net::{Config, Error, Result};
+
+// They rise only under the stack's lock, and fall wherever a socket is dropped.
+static CONNECTIONS: AtomicUsize = AtomicUsize::new(0);
+static BUFFER_MEMORY: AtomicUsize = AtomicUsize::new(0);
+static REFUSED: AtomicU64 = AtomicU64::new(0);
+
+/// What the network holds: see [`stats`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stats {
+    /// The TCP connections, those that are opening or closing included.
+    pub connections: usize,
+    /// The bytes in all sockets' buffers.
+    pub buffer_memory: usize,
+    /// How many connections a listener has refused for a limit or a full backlog.
+    pub refused: u64,
+}
+
+/// What the network holds now, to set against its limits.
+pub fn stats() -> Stats {
+    Stats {
+        connections: CONNECTIONS.load(Relaxed),
+        buffer_memory: BUFFER_MEMORY.load(Relaxed),
+        refused: REFUSED.load(Relaxed),
+    }
+}
+
+pub fn count_refusal() {
+    REFUSED.fetch_add(1, Relaxed);
+}
+
+#[derive(Clone, Copy)]
+pub struct Quota {
+    connections: usize,
+    bytes: usize,
+}
+
+/// A socket's part of the quota. Dropping it gives that back.
+pub struct Share(Quota);
+
+impl Quota {
+    pub fn new(config: &Config) -> Self {
+        Self {
+            connections: config.max_connections,
+            bytes: config.max_buffer_memory,
+        }
+    }
+
+    pub fn take(&self, connections: usize, bytes: usize) -> Result<Share> {
+        if CONNECTIONS.load(Relaxed) + connections > self.connections {
+            return Err(Error::TooManyConnections);
+        }
+        if BUFFER_MEMORY.load(Relaxed) + bytes > self.bytes {
+            return Err(Error::OutOfMemory);
+        }
+        CONNECTIONS.fetch_add(connections, Relaxed);
+        BUFFER_MEMORY.fetch_add(bytes, Relaxed);
+        Ok(Share(Self { connections, bytes }))
+    }
+}
+
+impl Drop for Share {
+    fn drop(&mut self) {
+        BUFFER_MEMORY.fetch_sub(self.0.bytes, Relaxed);
+        CONNECTIONS.fetch_sub(self.0.connections, Relaxed);
+    }
+}
+
+/// Zeroed bytes, without the fatal error of `vec!`: a peer must not be able to stop the machine.
+pub fn buffer(len: usize) -> Result<Vec<u8>> {
+    let layout = Layout::array::<u8>(len.max(1)).or(Err(Error::OutOfMemory))?;
+    // SAFETY: the layout is not empty, and a vector of that capacity may own the zeroed block.
+    unsafe {
+        let start = alloc_zeroed(layout);
+        if start.is_null() {
+            return Err(Error::OutOfMemory);
+        }
+        Ok(Vec::from_raw_parts(start, len, layout.size()))
+    }
+}

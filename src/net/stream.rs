@@ -1,0 +1,230 @@
+//! A TCP connection as the program holds it.
+
+use alloc::sync::Arc;
+use core::fmt;
+use core::net::SocketAddr;
+use core::time::Duration;
+
+use super::stack::{self, Connection};
+use super::wait::{self, Deadline, Timeout, timeout_methods};
+use super::{Error, Result, ToSocketAddr, address, lock, running};
+
+/// The halves of a stream to shut down.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shutdown {
+    /// Reads give 0, and what arrives is thrown away.
+    Read,
+    /// The peer reads to the end of what has been written. Further writes fail.
+    Write,
+    /// Both of those.
+    Both,
+}
+
+/// A TCP connection. One goroutine can read while another writes, by reference or through a clone.
+///
+/// Dropping the last clone closes it, and what has been written is still delivered. If data is
+/// left unread, or more arrives, the connection is reset instead.
+#[derive(Clone)]
+pub struct TcpStream(Arc<Owner>);
+
+struct Owner {
+    connection: Arc<Connection>,
+    read_timeout: Timeout,
+    write_timeout: Timeout,
+}
+
+impl TcpStream {
+    pub(super) fn new(connection: Arc<Connection>) -> Self {
+        let (read_timeout, write_timeout) = Default::default();
+        Self(Arc::new(Owner {
+            connection,
+            read_timeout,
+            write_timeout,
+        }))
+    }
+
+    /// Connects, after waiting for DHCP if the machine has no address yet.
+    pub fn connect(address: impl ToSocketAddr) -> Result<Self> {
+        Self::connect_by(address, None)
+    }
+
+    /// Connects, or fails with [`Error::TimedOut`].
+    pub fn connect_timeout(address: impl ToSocketAddr, timeout: Duration) -> Result<Self> {
+        Self::connect_by(address, wait::deadline(Some(timeout)))
+    }
+
+    fn connect_by(peer: impl ToSocketAddr, deadline: Deadline) -> Result<Self> {
+        let peer = address::destination(peer)?;
+        let mut stack = lock()?;
+        let own = stack::wait_for_address(&mut stack, deadline)?;
+        let stream = Self::new(stack.connect(own, peer)?);
+        drop(stack);
+        stream.0.connection.wait_until_open(deadline)?;
+        Ok(stream)
+    }
+
+    /// Waits for some bytes, and tells how many it read. 0 means that the peer has sent its last.
+    pub fn read(&self, buffer: &mut [u8]) -> Result<usize> {
+        let Owner {
+            connection,
+            read_timeout,
+            ..
+        } = &*self.0;
+        let (count, window_opened) = connection.read(buffer, read_timeout.deadline())?;
+        if window_opened {
+            self.send();
+        }
+        Ok(count)
+    }
+
+    /// As [`read`](Self::read), but the bytes stay to be read again.
+    pub fn peek(&self, buffer: &mut [u8]) -> Result<usize> {
+        self.0
+            .connection
+            .peek(buffer, self.0.read_timeout.deadline())
+    }
+
+    /// Fills `buffer`, or fails with [`Error::UnexpectedEof`].
+    pub fn read_exact(&self, mut buffer: &mut [u8]) -> Result<()> {
+        while !buffer.is_empty() {
+            match self.read(buffer)? {
+                0 => return Err(Error::UnexpectedEof),
+                count => buffer = &mut buffer[count..],
+            }
+        }
+        Ok(())
+    }
+
+    /// Waits for room, starts to send as many bytes as fit, and tells how many.
+    pub fn write(&self, bytes: &[u8]) -> Result<usize> {
+        let count = self
+            .0
+            .connection
+            .write(bytes, self.0.write_timeout.deadline())?;
+        self.send();
+        Ok(count)
+    }
+
+    /// Writes all of `bytes`.
+    pub fn write_all(&self, mut bytes: &[u8]) -> Result<()> {
+        while !bytes.is_empty() {
+            bytes = &bytes[self.write(bytes)?..];
+        }
+        Ok(())
+    }
+
+    /// Waits until the peer has acknowledged all that was written. Sending does not need it, but
+    /// powering off without loss does.
+    pub fn flush(&self) -> Result<()> {
+        self.0
+            .connection
+            .wait_until_delivered(self.0.write_timeout.deadline())
+    }
+
+    /// Shuts down one half or both, for every clone, and wakes the goroutines that wait on them.
+    pub fn shutdown(&self, how: Shutdown) -> Result<()> {
+        let mut state = self.0.connection.lock();
+        if how != Shutdown::Write {
+            state.stop_reading();
+        }
+        if how != Shutdown::Read {
+            state.socket().close();
+        }
+        self.0.connection.wake(state);
+        self.send();
+        Ok(())
+    }
+
+    fn send(&self) {
+        running().send(&self.0.connection);
+    }
+
+    /// The other end.
+    pub fn peer_addr(&self) -> Result<SocketAddr> {
+        Ok(self.0.connection.flow.peer().into())
+    }
+
+    /// This end.
+    pub fn local_addr(&self) -> Result<SocketAddr> {
+        Ok(self.0.connection.local.into())
+    }
+
+    /// The same as `clone`, under `std`'s name.
+    pub fn try_clone(&self) -> Result<Self> {
+        Ok(self.clone())
+    }
+
+    /// With `false`, small writes wait to be joined while data is in flight (Nagle's algorithm).
+    /// The default is `true`, as in Go.
+    pub fn set_nodelay(&self, nodelay: bool) -> Result<()> {
+        self.0
+            .connection
+            .lock()
+            .socket()
+            .set_nagle_enabled(!nodelay);
+        self.send();
+        Ok(())
+    }
+
+    /// Whether each write is sent at once.
+    pub fn nodelay(&self) -> Result<bool> {
+        Ok(!self.0.connection.lock().socket().nagle_enabled())
+    }
+
+    timeout_methods!();
+}
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        running().abandon(&self.connection);
+    }
+}
+
+impl fmt::Debug for TcpStream {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Connection { local, flow, .. } = &*self.0.connection;
+        let mut fields = f.debug_struct("TcpStream");
+        fields
+            .field("addr", local)
+            .field("peer", &flow.peer())
+            .finish()
+    }
+}
+
+macro_rules! io_traits {
+    ($($type:ty),*) => {$(
+        impl embedded_io::ErrorType for $type {
+            type Error = Error;
+        }
+
+        impl embedded_io::Read for $type {
+            fn read(&mut self, buffer: &mut [u8]) -> Result<usize> {
+                TcpStream::read(self, buffer)
+            }
+        }
+
+        impl embedded_io::ReadReady for $type {
+            fn read_ready(&mut self) -> Result<bool> {
+                Ok(self.0.connection.lock().is_readable())
+            }
+        }
+
+        impl embedded_io::Write for $type {
+            fn write(&mut self, bytes: &[u8]) -> Result<usize> {
+                TcpStream::write(self, bytes)
+            }
+
+            fn flush(&mut self) -> Result<()> {
+                TcpStream::flush(self)
+            }
+        }
+
+        impl embedded_io::WriteReady for $type {
+            fn write_ready(&mut self) -> Result<bool> {
+                Ok(self.0.connection.lock().is_writable())
+            }
+        }
+    )*};
+}
+
+io_traits!(TcpStream, &TcpStream);

@@ -1,0 +1,115 @@
+//! A UDP socket as the program holds it.
+
+use alloc::sync::Arc;
+use core::fmt;
+use core::net::{SocketAddr, SocketAddrV4};
+use core::time::Duration;
+
+use super::stack::{self, Inbox};
+use super::wait::{self, Timeout, timeout_methods};
+use super::{Error, Result, ToSocketAddr, address, lock, running};
+use crate::sync::Condvar;
+
+/// A UDP port. Any number of goroutines can use it, by reference or through clones.
+#[derive(Clone)]
+pub struct UdpSocket(Arc<Owner>);
+
+struct Owner {
+    local: SocketAddrV4,
+    arrived: Arc<Condvar>,
+    read_timeout: Timeout,
+    write_timeout: Timeout,
+}
+
+impl UdpSocket {
+    /// Takes a port, or a free one for port 0. The address `0.0.0.0` stands for whichever the
+    /// machine has, and does not wait for DHCP.
+    pub fn bind(address: impl ToSocketAddr) -> Result<Self> {
+        let (local, arrived) = (address::ipv4(address)?, Arc::new(Condvar::new()));
+        let local = lock()?.bind_udp(local, arrived.clone())?;
+        let (read_timeout, write_timeout) = Default::default();
+        Ok(Self(Arc::new(Owner {
+            local,
+            arrived,
+            read_timeout,
+            write_timeout,
+        })))
+    }
+
+    /// Sends one datagram, after waiting for DHCP and for room in the device if need be.
+    pub fn send_to(&self, bytes: &[u8], address: impl ToSocketAddr) -> Result<usize> {
+        let peer = address::destination(address)?;
+        let deadline = self.0.write_timeout.deadline();
+        stack::send_datagram(&mut running(), self.0.local, peer, bytes, deadline)?;
+        Ok(bytes.len())
+    }
+
+    /// Waits for a datagram, and gives its size and sender. What does not fit in `buffer` is lost.
+    pub fn recv_from(&self, buffer: &mut [u8]) -> Result<(usize, SocketAddr)> {
+        self.receive(|inbox| inbox.take(buffer))
+    }
+
+    /// As [`recv_from`](Self::recv_from), but the datagram stays to be received again.
+    pub fn peek_from(&self, buffer: &mut [u8]) -> Result<(usize, SocketAddr)> {
+        self.receive(|inbox| inbox.peek(buffer))
+    }
+
+    fn receive<T>(&self, mut attempt: impl FnMut(&mut Inbox) -> Option<T>) -> Result<T> {
+        let Owner {
+            local,
+            arrived,
+            read_timeout,
+            ..
+        } = &*self.0;
+        wait::until(arrived, &mut running(), read_timeout.deadline(), |stack| {
+            attempt(stack.inbox(local.port())).map(Ok)
+        })
+    }
+
+    /// Sets the peer of [`send`](Self::send), and from now on takes datagrams from no other.
+    pub fn connect(&self, address: impl ToSocketAddr) -> Result<()> {
+        let peer = address::destination(address)?;
+        running().inbox(self.0.local.port()).peer = Some(peer);
+        Ok(())
+    }
+
+    /// Sends one datagram to the peer.
+    pub fn send(&self, bytes: &[u8]) -> Result<usize> {
+        self.send_to(bytes, self.peer_addr()?)
+    }
+
+    /// As [`recv_from`](Self::recv_from), without the sender.
+    pub fn recv(&self, buffer: &mut [u8]) -> Result<usize> {
+        self.recv_from(buffer).map(|(count, _)| count)
+    }
+
+    /// The address given to [`connect`](Self::connect).
+    pub fn peer_addr(&self) -> Result<SocketAddr> {
+        let peer = running().inbox(self.0.local.port()).peer;
+        peer.map(Into::into).ok_or(Error::NotConnected)
+    }
+
+    /// The address that it is bound to.
+    pub fn local_addr(&self) -> Result<SocketAddr> {
+        Ok(self.0.local.into())
+    }
+
+    /// The same as `clone`, under `std`'s name.
+    pub fn try_clone(&self) -> Result<Self> {
+        Ok(self.clone())
+    }
+
+    timeout_methods!();
+}
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        running().unbind_udp(self.local.port());
+    }
+}
+
+impl fmt::Debug for UdpSocket {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_tuple("UdpSocket").field(&self.0.local).finish()
+    }
+}
