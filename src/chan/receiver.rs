@@ -36,7 +36,8 @@ pub struct Receiver<T> {
 
 impl<T> Receiver<T> {
     /// Waits for a message. It fails once the channel is closed and empty.
-    #[inline(always)]
+    #[cfg_attr(debug_assertions, inline(never))]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn recv(&self) -> Result<T, RecvError> {
         let mut slot = None;
         self.channel

@@ -32,7 +32,8 @@ pub struct Sender<T> {
 
 impl<T> Sender<T> {
     /// Sends `message`, waiting for room or a receiver.
-    #[inline(always)]
+    #[cfg_attr(debug_assertions, inline(never))]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn send(&self, message: T) -> Result<(), SendError<T>> {
         let mut slot = Some(message);
         self.channel

@@ -237,7 +237,8 @@ impl<T> Handle<T> {
         self.g.join.load(Acquire) == FINISHED
     }
 
-    #[inline(always)]
+    #[cfg_attr(debug_assertions, inline(never))]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn join(self) -> T {
         let this = ManuallyDrop::new(self);
         let mut guard = Guard::enter();

@@ -2,7 +2,8 @@
 //!
 //! To wait, a goroutine calls [`prepare`], publishes itself to its wakers, and calls [`park`], all
 //! under one guard. The switch is inlined into the caller, so that the compiler saves only the
-//! registers that are live there; choosing whom to switch to is not.
+//! registers that are live there; choosing whom to switch to is not. A debug build inlines
+//! no further than the public operation, which keeps it small and quick to compile.
 
 use core::mem::offset_of;
 use core::ptr::NonNull;
@@ -70,7 +71,8 @@ pub(super) fn switch_to(guard: &mut Guard, next: GPtr) {
 /// Lets the other runnable goroutines have a turn, like Go's `runtime.Gosched`.
 ///
 /// Nothing needs this to make progress, since goroutines are preempted.
-#[inline(always)]
+#[cfg_attr(debug_assertions, inline(never))]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub fn yield_now() {
     let mut guard = Guard::enter();
     if guard.is_nested() {
@@ -185,7 +187,8 @@ pub fn park_contested(guard: &mut Guard, terms: Terms) -> Option<u32> {
 }
 
 /// Parks until `deadline`. A `background` sleep is the runtime's own, and hides no deadlock.
-#[inline(always)]
+#[cfg_attr(debug_assertions, inline(never))]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub fn sleep(deadline: u64, background: bool) {
     let mut guard = Guard::enter();
     prepare_contest(&guard, WaitReason::Sleep, Terms::until(Some(deadline)));
