@@ -4,7 +4,7 @@ use alloc::sync::Arc;
 
 use gobare::{
     chan::{self, Receiver},
-    irq::{Handler, Trigger},
+    irq::{Error, Handler, Trigger},
     runtime,
     sync::Mutex,
 };
@@ -34,7 +34,9 @@ impl Device {
     /// Has the handler run once, unless another goroutine is doing so.
     pub fn interrupt(&self, turn: usize) {
         if let Some(answers) = self.answers.try_lock() {
-            self.handler.aim_at(turn % runtime::num_cpu()).unwrap();
+            // A Pi 3 sends every line to one core.
+            let aimed = self.handler.aim_at(turn % runtime::num_cpu());
+            assert!(matches!(aimed, Ok(()) | Err(Error::CannotAim { .. })));
             self.handler.raise();
             answers.recv().unwrap();
         }

@@ -65,7 +65,8 @@ fn run() {
     while rounds < 2 || Instant::now() < end {
         let seed = rng.word();
         acts += go(move || round(seed)).join();
-        if rounds % 16 == 0 {
+        // Filling a board's gigabytes would leave no time for anything else.
+        if rounds % 16 == 0 && runtime::mem_stats().total <= 256 << 20 {
             go(move || pressure::exhaust_memory(seed)).join();
         }
         rounds += 1;
