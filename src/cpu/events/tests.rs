@@ -11,6 +11,7 @@ mod sequential {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::cpu::events::event::MAX_STACK_DEPTH;
 
     /// Pushes a log whose time is `number`, and gives what the consumer should see.
     fn push_log(ring: &Ring, number: usize, message: &str, depth: usize) -> Record {
