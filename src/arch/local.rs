@@ -5,7 +5,7 @@
 
 use core::arch::asm;
 use core::ops::Range;
-use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use core::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize, Ordering::Relaxed};
 
 /// What the ground floors know of a core.
 #[repr(C)]
@@ -39,14 +39,15 @@ impl CoreHead {
 /// What the ground floors know of a goroutine.
 #[repr(C)]
 pub struct TaskHead {
-    /// The runtime guard is held. It is set in every goroutine that is not running.
-    pub guarded: AtomicBool,
+    /// 1 while the runtime guard is held, as it is in every goroutine that is not running; else 0.
+    /// An `AtomicBool` would cost a comparison at each load.
+    pub guarded: AtomicU8,
 }
 
 impl TaskHead {
     pub const fn guarded() -> Self {
         Self {
-            guarded: AtomicBool::new(true),
+            guarded: AtomicU8::new(1),
         }
     }
 }
@@ -79,8 +80,10 @@ pub fn core() -> *const CoreHead {
 #[inline(always)]
 pub fn task() -> *const TaskHead {
     let task;
-    // SAFETY: reads a register.
-    unsafe { asm!("mrs {}, tpidr_el0", out(reg) task, options(nomem, nostack, preserves_flags)) };
+    // SAFETY: reads a register. All that changes it also counts as writing memory.
+    unsafe {
+        asm!("mrs {}, tpidr_el0", out(reg) task, options(pure, readonly, nostack, preserves_flags))
+    };
     task
 }
 

@@ -19,7 +19,8 @@ pub use crate::arch::interrupts::give_way as relax;
 /// Proof that the guard is held. Guards nest, and must be dropped innermost first.
 pub struct Guard {
     task: NonNull<TaskHead>,
-    nested: bool,
+    /// What the flag was before.
+    outer: u8,
 }
 
 impl Guard {
@@ -29,10 +30,10 @@ impl Guard {
         let task = unsafe { NonNull::new_unchecked(local::task().cast_mut()) };
         // SAFETY: as above; a goroutine outlives the code that it runs.
         let flag = unsafe { &task.as_ref().guarded };
-        let nested = flag.load(Relaxed);
-        flag.store(true, Relaxed);
+        let outer = flag.load(Relaxed);
+        flag.store(1, Relaxed);
         compiler_fence(SeqCst);
-        Self { task, nested }
+        Self { task, outer }
     }
 
     /// Takes over the guard that the running task was resumed or called with.
@@ -44,7 +45,7 @@ impl Guard {
         // SAFETY: the register always names a live task.
         Self {
             task: unsafe { NonNull::new_unchecked(local::task().cast_mut()) },
-            nested: false,
+            outer: 0,
         }
     }
 
@@ -58,7 +59,7 @@ impl Guard {
         // SAFETY: the task is still running.
         unsafe { self.task.as_ref() }
             .guarded
-            .store(self.nested, Relaxed);
+            .store(self.outer, Relaxed);
         core::mem::forget(self);
     }
 
@@ -66,7 +67,16 @@ impl Guard {
     /// Such code must not park.
     #[inline(always)]
     pub fn is_nested(&self) -> bool {
-        self.nested
+        self.outer != 0
+    }
+
+    /// Says what a goroutine that has been resumed knows, so that it need not be saved.
+    ///
+    /// # Safety
+    /// The guard is not nested.
+    #[inline(always)]
+    pub unsafe fn assume_outermost(&mut self) {
+        self.outer = 0;
     }
 
     /// For a function that is not inlined: passing `&self` would make the caller keep it in memory.
@@ -109,7 +119,7 @@ impl Guarded<'_> {
     pub fn guard(self) -> ManuallyDrop<Guard> {
         // SAFETY: the guard is held, and this one releases nothing.
         let mut guard = ManuallyDrop::new(unsafe { Guard::adopt() });
-        guard.nested = true;
+        guard.outer = 1;
         guard
     }
 }
@@ -121,7 +131,7 @@ impl Drop for Guard {
         // SAFETY: the task is still running.
         unsafe { self.task.as_ref() }
             .guarded
-            .store(self.nested, Relaxed);
+            .store(self.outer, Relaxed);
         compiler_fence(SeqCst);
         if this_core().marked.load(Relaxed) {
             admit_deferred();
@@ -139,7 +149,7 @@ fn admit_deferred() {
     let was_masked = interrupts::mask();
     let core = this_core();
     // SAFETY: the register always names a live task.
-    let outermost = !unsafe { &*local::task() }.guarded.load(Relaxed);
+    let outermost = unsafe { &*local::task() }.guarded.load(Relaxed) == 0;
     let admit = outermost && core.marked.load(Relaxed);
     let preempt = admit && core.preemption_deferred.load(Relaxed);
     if admit {

@@ -51,14 +51,15 @@ pub struct G {
     stack: AtomicPtr<Stack>,
     /// Anyone: null until it is needed, then fixed.
     extras: AtomicPtr<Extras>,
+    /// 0 for a descriptor that is not a goroutine. Here it breaks up a run of zeros that the
+    /// compiler would call `memset` for.
+    pub id: u64,
     /// See `job`.
     pub(super) join: AtomicUsize,
     /// Anyone: in ticks of the counter.
     pub(super) cpu_time: AtomicU64,
     pub(super) queue_link: LinkedListLink,
     pub(super) registry_link: LinkedListLink,
-    /// 0 for a descriptor that is not a goroutine.
-    pub id: u64,
     pub(super) shape: &'static Shape,
     pub spawned_at: &'static Location<'static>,
     pub(super) waiter: UnsafeCell<MaybeUninit<Waiter>>,
@@ -223,6 +224,7 @@ impl Drop for G {
     #[inline(always)]
     fn drop(&mut self) {
         #[cold]
+        #[inline(never)]
         unsafe fn drop_extras(extras: *mut Extras) {
             // SAFETY: the caller's promise.
             drop(unsafe { Box::from_raw(extras) });

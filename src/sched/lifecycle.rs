@@ -24,17 +24,17 @@ fn set_up_slowly(proof: Guarded, g: GPtr) -> GPtr {
     let guard = &proof.guard();
     if g.is_blocking() {
         blocking::detach(proof, g);
-        return g;
-    }
-    match M::current(guard)
-        .warm_stacks
-        .take()
-        .map_or_else(stacks::create, Ok)
-    {
-        Ok(stack) => g.set_stack(stack),
-        Err(_) => fatal!("out of memory"),
+    } else if !bind_warm_stack(guard, g) {
+        g.set_stack(stacks::create().unwrap_or_else(|_| fatal!("out of memory")));
     }
     g
+}
+
+/// Sets `g` up, if all that it needs is a stack and this core has one at hand.
+#[inline(always)]
+pub(super) fn bind_warm_stack(guard: &Guard, g: GPtr) -> bool {
+    let stack = (!g.is_blocking()).then(|| M::current(guard).warm_stacks.take());
+    stack.flatten().map(|stack| g.set_stack(stack)).is_some()
 }
 
 /// The bottom of every goroutine stack. It runs one goroutine after another.

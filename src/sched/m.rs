@@ -105,7 +105,7 @@ impl M {
             alarm: Alarm::new(),
             pinned: RankedQueue::new(Some(index)),
             usage: Usage::new(),
-            random: Cell::new((index as u64) << 40),
+            random: Cell::new(0x9e37_79b9_7f4a_7c15_u64.wrapping_mul(index as u64 + 1)),
         }
     }
 
@@ -167,14 +167,17 @@ impl M {
         }
     }
 
-    /// A number below `bound`, evenly spread. It is wyrand: good statistics, no secrecy.
+    /// A number below `bound`, evenly spread. It takes the top bits of a linear congruential
+    /// generator: good statistics, no secrecy.
     #[inline(always)]
     pub fn random_below(&self, bound: usize) -> usize {
-        let state = self.random.get().wrapping_add(0xa076_1d64_78bd_642f);
+        let state = self
+            .random
+            .get()
+            .wrapping_mul(0xd134_2543_de82_ef95)
+            .wrapping_add(1);
         self.random.set(state);
-        let product = u128::from(state) * u128::from(state ^ 0xe703_7ed1_a0b4_28db);
-        let mixed = (product >> 64) as u64 ^ product as u64;
-        ((u128::from(mixed) * bound as u128) >> 64) as usize
+        ((u128::from(state) * bound as u128) >> 64) as usize
     }
 }
 

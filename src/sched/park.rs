@@ -51,7 +51,12 @@ pub fn park(guard: &mut Guard) {
 #[inline(never)]
 fn successor(proof: Guarded) -> GPtr {
     let guard = &proof.guard();
-    lifecycle::set_up(guard, pick::next(guard))
+    let next = pick::next(guard);
+    // A parent that waits for the child it has just spawned is common enough to be quick.
+    if next.needs_setup.get() && lifecycle::bind_warm_stack(guard, next) {
+        return next;
+    }
+    lifecycle::set_up(guard, next)
 }
 
 /// Switches to `next`, which this core has taken and set up, or to the scheduler if it is G0.
@@ -64,7 +69,8 @@ pub(super) fn switch_to(guard: &mut Guard, next: GPtr) {
             GPtr::current(guard).stack_word(),
             next.task(),
             next.stack_word(),
-        )
+        );
+        guard.assume_outermost();
     }
 }
 
@@ -78,14 +84,13 @@ pub fn yield_now() {
     if guard.is_nested() {
         cannot_block(guard.proof(), "yield");
     }
-    if let Some(next) = step_aside(guard.proof()) {
+    if let Some(next) = step_aside(&guard) {
         switch_to(&mut guard, next);
     }
 }
 
-#[inline(never)]
-fn step_aside(proof: Guarded) -> Option<GPtr> {
-    let guard = &proof.guard();
+#[inline(always)]
+fn step_aside(guard: &Guard) -> Option<GPtr> {
     let g = GPtr::current(guard);
     let mut poll = false;
     if let Some(held) = Held::unless(guard, u32::MAX).filter(|_| g.route.is_plain()) {
@@ -98,7 +103,7 @@ fn step_aside(proof: Guarded) -> Option<GPtr> {
             Quick::Nothing => {}
         }
     }
-    preempt::give_way(proof, Stop::Yield, poll)
+    preempt::give_way(guard.proof(), Stop::Yield, poll)
 }
 
 /// What else than a waker may end a wait.

@@ -158,12 +158,19 @@ impl<T> Owner<'_, T> {
     #[inline(always)]
     fn advance(&self, share: impl Fn(u32) -> u32) -> Option<(u32, u32)> {
         let tail = self.0.tail.load(Relaxed);
-        let mut count = 0;
-        let moved = self.0.head.fetch_update(Relaxed, Relaxed, |head| {
-            count = share(tail.wrapping_sub(head));
-            (head != tail).then(|| head.wrapping_add(count))
-        });
-        Some((moved.ok()?, count))
+        let mut head = self.0.head.load(Relaxed);
+        while head != tail {
+            let count = share(tail.wrapping_sub(head));
+            match self
+                .0
+                .head
+                .compare_exchange(head, head.wrapping_add(count), Relaxed, Relaxed)
+            {
+                Ok(_) => return Some((head, count)),
+                Err(moved) => head = moved,
+            }
+        }
+        None
     }
 
     /// Moves half of `victim`'s ring to this one, which is empty. Returns how many that was.

@@ -161,6 +161,7 @@ impl WarmStacks {
 }
 
 #[cold]
+#[inline(never)]
 fn discard(stack: &'static Stack) {
     stack.claim();
     // SAFETY: no goroutine has it, and it has been claimed.

@@ -247,6 +247,7 @@ pub unsafe fn resize_region(
 /// # Safety
 ///
 /// `start` must be a region of `size` bytes that nothing uses any more.
+#[inline(never)]
 pub unsafe fn free_region(start: NonNull<u8>, size: usize) {
     truncate_region(start.addr().get(), size.div_ceil(PAGE).max(1), 0);
 }
