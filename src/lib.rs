@@ -38,6 +38,8 @@ extern crate alloc;
 mod arch;
 mod boot;
 #[cfg(target_os = "none")]
+pub mod bus;
+#[cfg(target_os = "none")]
 pub mod chan;
 #[cfg(target_os = "none")]
 mod console;
@@ -46,6 +48,8 @@ pub mod context;
 mod cpu;
 #[cfg(target_os = "none")]
 mod diag;
+#[cfg(target_os = "none")]
+pub mod future;
 #[cfg(target_os = "none")]
 mod goroutine;
 #[cfg(target_os = "none")]

@@ -41,6 +41,9 @@ const WORKLOADS: &[Workload] = &[
     timed!("grow", 2_000, memory::grow),
     timed!("alloc", 400_000, memory::alloc),
     (&["late_median"], latency::late_median),
+    (&["late_high"], latency::late_high),
+    (&["irq_wake"], latency::irq_wake),
+    (&["late_worst"], latency::late_worst),
     (&["parallel"], goroutines::parallel),
 ];
 

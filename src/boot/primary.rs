@@ -8,7 +8,7 @@ use super::arguments::{self, Arguments};
 use super::{cores, program};
 use crate::arch::firmware;
 use crate::cpu::{Guard, fatal};
-use crate::diag::{schedtrace, stop};
+use crate::diag::{dump, schedtrace, stop};
 use crate::machine::{
     ConsoleDescription, Controller, Description, DeviceTree, Power, PowerDescription, Uart,
     tree_size,
@@ -68,6 +68,7 @@ unsafe extern "C" fn gobare_boot_primary(tree_address: u64) -> ! {
     preempt::set_slice(arguments.slice.unwrap_or(SLICE));
     M::of(0).come_online();
     p::resize(&Guard::enter(), 1);
+    console::start(dump::request);
     if let Some(bytes) = program::max_stack() {
         runtime::set_max_stack(bytes);
     }

@@ -1,38 +1,32 @@
 //! The console, and `print!`.
+//!
+//! One spin lock covers the UART and both buffers, and is held for one short step at a time.
 
+mod backlog;
+mod device;
+mod handle;
+mod last_words;
 mod line;
+mod logger;
 
 use core::fmt::{self, Write};
-use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use crate::cpu::{Guard, SpinLock, relax};
-use crate::machine::Uart;
+use backlog::SHORT;
+pub use device::start;
+use device::{DEVICE, Device, Halt, SEND_STEP};
+pub use handle::{Console, console};
+pub use last_words::{LastWords, drain};
 use line::Line;
+pub use logger::log_to_console;
 
-static UART: spin::Once<Uart> = spin::Once::new();
-/// Held for the whole of one print.
-static TURN: SpinLock<()> = SpinLock::new(());
-static MID_LINE: AtomicBool = AtomicBool::new(false);
-/// The program is ending, and only its last words are written.
-static SEIZED: AtomicBool = AtomicBool::new(false);
+use crate::cpu::{Guard, relax};
+use crate::machine::Uart;
+use crate::sched::WaitReason;
+use crate::sched::rest::WakeSource;
+use crate::sched::wait_queue::WaitQueue;
 
 pub fn set_uart(uart: Uart) {
-    UART.call_once(|| uart);
-}
-
-fn put(byte: u8) {
-    if let Some(uart) = UART.get() {
-        for &byte in if byte == b'\n' {
-            b"\r\n"
-        } else {
-            core::slice::from_ref(&byte)
-        } {
-            while !uart.try_write(byte) {
-                relax();
-            }
-        }
-        MID_LINE.store(byte != b'\n', Relaxed);
-    }
+    DEVICE.lock(&Guard::enter()).uart = Some(uart);
 }
 
 /// See [`print!`](crate::print).
@@ -43,50 +37,100 @@ pub fn print(text: fmt::Arguments) {
     write(line.bytes());
 }
 
-/// Writes `bytes` as one print.
-pub fn write(bytes: &[u8]) {
-    let guard = Guard::enter();
-    let _turn = TURN.lock(&guard);
-    bytes
-        .iter()
-        .take_while(|_| !SEIZED.load(Relaxed))
-        .for_each(|&byte| put(byte));
-}
-
-/// Waits for the print that is under way, and lets no other begin.
-pub fn finish() {
-    core::mem::forget(TURN.lock(&Guard::enter()));
-}
-
-/// The console of a program that is ending. It takes no lock.
-pub struct LastWords(());
-
-impl LastWords {
-    /// Silences every other writer, and starts on a new line.
-    pub fn seize() -> Self {
-        SEIZED.store(true, Relaxed);
-        if MID_LINE.load(Relaxed) {
-            put(b'\n');
+/// Writes `text` as one print. More than 2 KiB must not lie on a stack, which may be packed by the
+/// time that a fatal error needs it.
+pub fn write(text: &[u8]) {
+    if Guard::enter().is_nested() {
+        return write_without_parking(text);
+    }
+    let mark = wait_to_write(|device| {
+        device.backlog.admits(text.len()).then(|| {
+            // SAFETY: a long text is waited for below.
+            unsafe { device.backlog.lend(text) };
+            device.backlog.mark()
+        })
+    });
+    // Send for as long as the UART takes it, with interrupts let in between steps.
+    loop {
+        let guard = Guard::enter();
+        let mut device = DEVICE.lock(&guard);
+        if !device.step(&guard) {
+            break;
         }
-        Self(())
+        if device.backlog.has_sent(mark) {
+            device::hand_over();
+            break;
+        }
+    }
+    if text.len() > SHORT {
+        wait_to_write(|device| device.backlog.has_sent(mark).then_some(()));
     }
 }
 
-impl Write for LastWords {
-    fn write_str(&mut self, text: &str) -> fmt::Result {
-        text.bytes().for_each(put);
-        Ok(())
+fn write_without_parking(text: &[u8]) {
+    if last_words::is_seized() {
+        return;
+    }
+    let guard = Guard::enter();
+    let mut device = DEVICE.lock(&guard);
+    if !device.is_driven() {
+        // Nothing else would send it: the machine is booting.
+        for &byte in text {
+            while !device.try_put(byte) {
+                relax();
+            }
+        }
+        return;
+    }
+    // A long step is better than a loss, if the UART takes the bytes without waiting.
+    while !device.backlog.can_hold(text.len()) && device.send(&mut { SEND_STEP }) == Halt::Budget {}
+    device.backlog.offer(text);
+    if device.step(&guard) {
+        device::hand_over();
     }
 }
 
-/// Waits until the last byte has left the wire.
-pub fn drain() {
-    while UART.get().is_some_and(|uart| !uart.is_drained()) {
-        relax();
+fn wait_to_write<R>(attempt: impl FnMut(&mut Device) -> Option<R>) -> R {
+    wait(|device| &mut device.writers, None, attempt).expect("there is no deadline")
+}
+
+/// Parks in `queue` until `attempt` succeeds, or until `deadline`.
+fn wait<R>(
+    queue: fn(&mut Device) -> &mut WaitQueue,
+    deadline: Option<u64>,
+    mut attempt: impl FnMut(&mut Device) -> Option<R>,
+) -> Option<R> {
+    loop {
+        let mut guard = Guard::enter();
+        let mut device = DEVICE.lock(&guard);
+        if let Some(result) = attempt(&mut device) {
+            // A step wakes only a few, so pass that on.
+            if !queue(&mut device).is_empty() && device.step(&guard) {
+                device::hand_over();
+            }
+            return Some(result);
+        }
+        if device.step(&guard) {
+            device::hand_over();
+            continue;
+        }
+        if let Some(result) = attempt(&mut device) {
+            return Some(result);
+        }
+        let _awaited = WakeSource::new();
+        let place = core::ptr::null_mut();
+        let enqueued = queue(&mut device).enqueue(&guard, WaitReason::Io, place, deadline);
+        drop(device);
+        enqueued.park(&mut guard, |guard, leave| {
+            leave(queue(&mut DEVICE.lock(guard)))
+        })?;
     }
 }
 
 /// Prints to the console. What one call prints is never mixed with another's.
+///
+/// A goroutine parks while the console's buffer is full. A handler or a critical section cannot, so
+/// there a print that does not fit is dropped, and the console later says how many bytes were.
 #[macro_export]
 macro_rules! print {
     ($($argument:tt)*) => { $crate::__private::print(::core::format_args!($($argument)*)) };

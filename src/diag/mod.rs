@@ -1,5 +1,6 @@
 //! Diagnostics: what goroutines are doing, and the reports of fatal errors.
 
+pub mod dump;
 pub mod exception;
 pub mod goroutines;
 pub mod report;

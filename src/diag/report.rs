@@ -2,7 +2,7 @@
 //! used: the heap, the scheduler or the goroutine's stack may be what has failed.
 
 use core::fmt::{self, Arguments, Write};
-use core::panic::PanicInfo;
+use core::panic::{Location, PanicInfo};
 use core::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 use super::goroutines::State;
@@ -117,27 +117,58 @@ fn backtrace(
     frame: usize,
     read: impl FnMut(usize) -> Option<usize>,
 ) -> fmt::Result {
-    let mut calls = frames::calls(frame, read);
-    let mut shown = 0;
-    for call in calls.by_ref().take(MOST_FRAMES) {
-        writeln!(out, "\tpc={call:#x}")?;
-        shown += 1;
-    }
-    if shown == MOST_FRAMES {
-        writeln!(out, "\t...more frames left out")?;
-    } else if !calls.is_complete() {
-        writeln!(
-            out,
-            "\tthe chain of frames breaks off; build with -Cforce-frame-pointers=yes"
-        )?;
-    }
-    if g.id > 1 {
-        writeln!(out, "created at {}", g.spawned_at)?;
-    }
-    Ok(())
+    write!(out, "{}{}", Backtrace::new(frame, read), Origin::of(g))
 }
 
-struct Heading<'a>(&'a G);
+pub(super) struct Backtrace {
+    calls: heapless::Vec<usize, MOST_FRAMES>,
+    is_complete: bool,
+}
+
+impl Backtrace {
+    pub fn new(frame: usize, read: impl FnMut(usize) -> Option<usize>) -> Self {
+        let mut walk = frames::calls(frame, read);
+        Self {
+            calls: walk.by_ref().take(MOST_FRAMES).collect(),
+            is_complete: walk.is_complete(),
+        }
+    }
+}
+
+impl fmt::Display for Backtrace {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        for call in &self.calls {
+            writeln!(f, "\tpc={call:#x}")?;
+        }
+        if self.calls.is_full() {
+            writeln!(f, "\t...more frames left out")?;
+        } else if !self.is_complete {
+            writeln!(
+                f,
+                "\tthe chain of frames breaks off; build with -Cforce-frame-pointers=yes"
+            )?;
+        }
+        Ok(())
+    }
+}
+
+/// Where a goroutine was started, unless the runtime did that.
+pub(super) struct Origin(Option<&'static Location<'static>>);
+
+impl Origin {
+    pub fn of(g: &G) -> Self {
+        Self((g.id > 1).then_some(g.spawned_at))
+    }
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.0
+            .map_or(Ok(()), |place| writeln!(f, "created at {place}"))
+    }
+}
+
+pub(super) struct Heading<'a>(pub &'a G);
 
 impl fmt::Display for Heading<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {

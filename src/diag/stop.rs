@@ -114,11 +114,6 @@ fn restart() -> ! {
 
 fn wind_up() {
     trace::before_exit();
-    // Held for good, so that nothing comes between silencing the console and taking charge.
-    core::mem::forget(Guard::enter());
-    if ENDING.load(Relaxed) == 0 {
-        console::finish();
-    }
     if take_charge() {
         trace::last_words(false);
     }

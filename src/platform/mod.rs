@@ -24,6 +24,7 @@ use core::ptr::NonNull;
 
 pub use error::Error;
 
+pub use crate::console::{Console, console, log_to_console};
 use crate::cpu::{Guard, SpinLock};
 pub use crate::diag::stop::reboot;
 pub use crate::machine::{

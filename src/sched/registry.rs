@@ -79,8 +79,12 @@ pub fn count() -> usize {
 /// Describes every goroutine that lives throughout the call, and some that start or end meanwhile.
 /// `describe` runs under a spin lock.
 pub fn collect<T>(describe: impl Fn(&G) -> T) -> Vec<T> {
-    const BATCH: usize = 16;
-    let mut found = Vec::with_capacity(count() + BATCH);
+    collect_by(16, describe)
+}
+
+/// Like [`collect`], with the lock released after every `batch` goroutines.
+pub fn collect_by<T>(batch: usize, describe: impl Fn(&G) -> T) -> Vec<T> {
+    let mut found = Vec::with_capacity(count() + batch);
     // It keeps the place while the lock is released. Going backwards, it never meets a newcomer.
     let bookmark = Box::new(G::stand_in());
     let bookmark = GPtr(NonNull::from_ref(&*bookmark));
@@ -91,13 +95,13 @@ pub fn collect<T>(describe: impl Fn(&G) -> T) -> Vec<T> {
             .push_back(bookmark.into());
         let mut more = true;
         while more {
-            found.reserve(BATCH);
+            found.reserve(batch);
             let guard = Guard::enter();
             let mut list = members.list.lock(&guard);
             // SAFETY: the bookmark is on this list.
             let mut cursor = unsafe { list.cursor_mut_from_ptr(bookmark.0.as_ptr()) };
             cursor.remove();
-            for _ in 0..BATCH {
+            for _ in 0..batch {
                 cursor.move_prev();
                 let Some(g) = cursor.get() else { break };
                 found.extend((!g.is_stand_in()).then(|| describe(g)));

@@ -1,11 +1,13 @@
 //! The clock, sleeping, and timers.
 
 mod after_func;
+mod delay;
 mod timer;
 
 pub use core::time::Duration;
 
 pub use after_func::{AfterFunc, after_func};
+pub use delay::Delay;
 pub use timer::{Ticker, Timer};
 
 pub use crate::sched::clock::Instant;

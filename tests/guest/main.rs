@@ -15,6 +15,7 @@ mod context;
 mod critical;
 mod deadlock;
 mod diagnostics;
+mod ecosystem;
 mod gomaxprocs;
 mod heap;
 mod interrupts;

@@ -5,8 +5,10 @@
 
 mod boards;
 mod compile_fail;
+mod console;
 mod debugger;
 mod examples;
+mod firmware;
 mod guest_tests;
 mod harness;
 mod image;

@@ -47,6 +47,9 @@ pub const ROWS: &[Row] = &[
     row("park", Kind::Time, 2_000.0, 1_000.0, &[Go]),
     row("parked_total", Kind::Memory, 1_024.0, 600.0, &[Go]),
     row("late_median", Kind::Time, 9.5e6, 9e6, &[Go]),
+    row("late_high", Kind::Time, 1_000.0, 400.0, &[]),
+    row("late_worst", Kind::Time, 50_000.0, 10_000.0, &[]),
+    row("irq_wake", Kind::Time, 400.0, 240.0, &[]),
     row("parallel", Kind::SpeedUp, 1.8, 1.95, &[Go]),
 ];
 

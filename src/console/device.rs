@@ -1,0 +1,217 @@
+//! Moving bytes between the buffers and the UART, a bounded step at a time.
+//!
+//! Whoever prints or reads takes a step, and so does the UART's handler. A step ends when the UART
+//! is full or empty, and its interrupt brings the next. An emulated UART is never full, and would
+//! interrupt without pause; so a step that runs out of budget is followed up by a timer instead. The
+//! same timer polls a UART that has no interrupt.
+
+use core::ptr::NonNull;
+use core::time::Duration;
+
+use super::backlog::Backlog;
+use crate::cpu::{Guard, SpinLock};
+use crate::irq::{Handler, Interrupt};
+use crate::machine::{Line, Uart};
+use crate::sched::wait_queue::WaitQueue;
+use crate::sched::{Timer, alarm, clock};
+
+/// The most bytes that a step sends, and receives.
+pub const SEND_STEP: usize = 64;
+const RECEIVE_STEP: usize = 32;
+/// The most goroutines that a step wakes of each kind. Each takes a step in its turn.
+const WAKE_STEP: usize = 4;
+
+const FOLLOW_UP: Duration = Duration::from_micros(50);
+/// Shorter than a FIFO of 16 bytes takes to fill at 115,200 baud.
+const POLL: Duration = Duration::from_millis(1);
+
+/// Ctrl-\.
+const QUIT: u8 = 0x1c;
+
+pub static DEVICE: SpinLock<Device> = SpinLock::new(Device {
+    uart: None,
+    backlog: Backlog::new(),
+    input: heapless::Deque::new(),
+    writers: WaitQueue::new(),
+    readers: WaitQueue::new(),
+    raw: false,
+    returned: false,
+    mid_line: false,
+    listening: (false, false),
+    timer_running: false,
+    on_quit: None,
+});
+
+static HANDLER: spin::Once<Handler> = spin::Once::new();
+static TIMER: Timer = Timer::new(on_timer).background(true);
+
+pub struct Device {
+    pub uart: Option<Uart>,
+    pub backlog: Backlog,
+    pub input: heapless::Deque<u8, 4096>,
+    pub writers: WaitQueue,
+    pub readers: WaitQueue,
+    pub raw: bool,
+    /// The carriage return has been sent for the line feed that comes next.
+    returned: bool,
+    /// The last byte sent was not a line feed.
+    pub mid_line: bool,
+    /// The interrupts that are on: for receiving and for sending.
+    listening: (bool, bool),
+    timer_running: bool,
+    /// Set once there are interrupts and timers to take steps.
+    on_quit: Option<fn()>,
+}
+
+/// Why bytes stopped moving in one direction.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Halt {
+    /// There is nothing to send, or no room for input.
+    Buffer,
+    Uart,
+    Budget,
+}
+
+impl Device {
+    /// Whether steps are taken in the background.
+    pub fn is_driven(&self) -> bool {
+        self.on_quit.is_some()
+    }
+
+    /// Returns whether there is more to do, of which no interrupt will tell.
+    #[must_use]
+    pub fn step(&mut self, guard: &Guard) -> bool {
+        let (mut to_send, mut to_receive) = (SEND_STEP, RECEIVE_STEP);
+        let halts = loop {
+            let halts = (self.receive(&mut to_receive), self.send(&mut to_send));
+            let wanted = (halts.0 == Halt::Uart, halts.1 == Halt::Uart);
+            if wanted == self.listening || !HANDLER.is_completed() {
+                break halts;
+            }
+            // Some UARTs report only what changes after this, so go round again.
+            self.listening = wanted;
+            self.listen();
+        };
+        if halts.1 == Halt::Buffer || to_send < SEND_STEP && self.backlog.is_low() {
+            wake_some(guard, &mut self.writers);
+        }
+        if !self.input.is_empty() {
+            wake_some(guard, &mut self.readers);
+        }
+        halts.0 == Halt::Budget || halts.1 == Halt::Budget
+    }
+
+    fn listen(&self) {
+        if let Some(uart) = &self.uart {
+            uart.listen(self.listening.0, self.listening.1);
+        }
+    }
+
+    pub fn send(&mut self, budget: &mut usize) -> Halt {
+        self.backlog.report_drops();
+        loop {
+            let Some(byte) = self.backlog.front() else {
+                return Halt::Buffer;
+            };
+            if *budget == 0 {
+                return Halt::Budget;
+            }
+            if !self.try_put(byte) {
+                return Halt::Uart;
+            }
+            self.backlog.advance();
+            *budget -= 1;
+        }
+    }
+
+    /// Sends one byte, or the two that end a line. Without a UART everything is discarded.
+    #[inline]
+    pub fn try_put(&mut self, byte: u8) -> bool {
+        let Some(uart) = &self.uart else { return true };
+        if byte == b'\n' && !self.raw && !self.returned {
+            self.returned = uart.try_write(b'\r');
+            if !self.returned {
+                return false;
+            }
+        }
+        let sent = uart.try_write(byte);
+        if sent {
+            (self.returned, self.mid_line) = (false, byte != b'\n');
+        }
+        sent
+    }
+
+    /// Leaves bytes in the UART while the buffer is full, which holds a sender with flow control back.
+    fn receive(&mut self, budget: &mut usize) -> Halt {
+        let (Some(uart), Some(on_quit)) = (self.uart, self.on_quit) else {
+            return Halt::Buffer;
+        };
+        while !self.input.is_full() {
+            if *budget == 0 {
+                return Halt::Budget;
+            }
+            match uart.try_read() {
+                None => return Halt::Uart,
+                Some(QUIT) if !self.raw => on_quit(),
+                Some(byte) => _ = self.input.push_back(byte),
+            }
+            *budget -= 1;
+        }
+        Halt::Buffer
+    }
+}
+
+fn wake_some(guard: &Guard, queue: &mut WaitQueue) {
+    let waiting = core::iter::from_fn(|| queue.claim());
+    waiting
+        .take(WAKE_STEP)
+        .for_each(|waiter| waiter.wake(guard));
+}
+
+/// Has steps taken in the background from now on. `on_quit` is called for each Ctrl-\, like an
+/// interrupt handler and under the console's lock.
+pub fn start(on_quit: fn()) {
+    let guard = Guard::enter();
+    let Some(uart) = DEVICE.lock(&guard).uart else {
+        return;
+    };
+    let claim = |Line { number, trigger }| Interrupt::claim_number(number, trigger).ok();
+    if let Some(interrupt) = uart.interrupt().and_then(claim) {
+        HANDLER.call_once(|| interrupt.attach_in_background(on_interrupt));
+    }
+    DEVICE.lock(&guard).on_quit = Some(on_quit);
+    on_interrupt();
+}
+
+/// Leaves what a step has not finished to the background.
+pub fn hand_over() {
+    // The caller may be a timer, which must not start one.
+    if let Some(handler) = HANDLER.get() {
+        handler.raise();
+    }
+}
+
+fn on_interrupt() {
+    let guard = Guard::enter();
+    let mut device = DEVICE.lock(&guard);
+    device.listen();
+    let wants_timer = device.step(&guard) || !HANDLER.is_completed();
+    if wants_timer && !core::mem::replace(&mut device.timer_running, true) {
+        // The timers' lock comes before the console's.
+        drop(device);
+        // SAFETY: the flag says that the timer is idle.
+        unsafe { alarm::start(&guard, NonNull::from_ref(&TIMER), clock::after(FOLLOW_UP)) };
+    }
+}
+
+unsafe fn on_timer(_: NonNull<Timer>, guard: &Guard, _now: u64) -> Option<u64> {
+    let mut device = DEVICE.lock(guard);
+    let pause = match (device.step(guard), HANDLER.is_completed()) {
+        (true, _) => Some(FOLLOW_UP),
+        (false, true) => None,
+        (false, false) if device.backlog.front().is_some() => Some(FOLLOW_UP),
+        (false, false) => Some(POLL),
+    };
+    device.timer_running = pause.is_some();
+    pause.map(clock::after)
+}

@@ -1,0 +1,79 @@
+//! Ctrl-\: every goroutine's backtrace, while the program goes on.
+
+use alloc::boxed::Box;
+use alloc::string::{String, ToString};
+use core::fmt;
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use super::report::{Backtrace, Heading, Origin};
+use crate::sched::g::G;
+use crate::sched::registry;
+use crate::{Builder, Priority, current, print};
+
+static UNDER_WAY: AtomicBool = AtomicBool::new(false);
+
+/// Starts a dump, unless one is under way. It needs neither a free core nor any to be stopped.
+pub fn request() {
+    if !UNDER_WAY.swap(true, Relaxed) {
+        let dumper = Builder::new()
+            .name("runtime.dump")
+            .priority(Priority::Highest);
+        UNDER_WAY.fetch_and(dumper.go(dump).is_ok(), Relaxed);
+    }
+}
+
+fn dump() {
+    let own_id = current().id();
+    // A backtrace takes long, for something under a spin lock.
+    let mut all = registry::collect_by(1, Snapshot::of);
+    all.retain(|g| g.id != own_id);
+    all.sort_unstable_by_key(|g| g.id);
+    print!("\nSIGQUIT: {} goroutines\n", all.len());
+    all.iter().for_each(|g| print!("\n{g}"));
+    UNDER_WAY.store(false, Relaxed);
+}
+
+struct Snapshot {
+    id: u64,
+    heading: String,
+    calls: Calls,
+    origin: Origin,
+}
+
+enum Calls {
+    NotStarted,
+    OnCore,
+    Saved(Box<Backtrace>),
+}
+
+impl Snapshot {
+    fn of(g: &G) -> Self {
+        let calls = g.stack().map_or(Calls::NotStarted, |stack| {
+            let walk = |frame| Backtrace::new(frame, |address| stack.read(address));
+            // It may be resumed during the walk.
+            let calls = stack
+                .saved_pointer()
+                .map(walk)
+                .filter(|_| stack.saved_pointer().is_some());
+            calls.map_or(Calls::OnCore, |calls| Calls::Saved(Box::new(calls)))
+        });
+        Self {
+            id: g.id,
+            heading: Heading(g).to_string(),
+            calls,
+            origin: Origin::of(g),
+        }
+    }
+}
+
+impl fmt::Display for Snapshot {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        writeln!(f, "{}:", self.heading)?;
+        match &self.calls {
+            Calls::NotStarted => {}
+            Calls::OnCore => writeln!(f, "\tit is on another core, so its stack cannot be read")?,
+            Calls::Saved(calls) => calls.fmt(f)?,
+        }
+        self.origin.fmt(f)
+    }
+}

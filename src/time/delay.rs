@@ -1,0 +1,85 @@
+//! Delays for embedded-hal drivers.
+
+use core::task::Poll;
+use core::time::Duration;
+
+use crate::cpu::Guard;
+use crate::future::alarms;
+use crate::sched::{clock, park};
+
+/// Below this, parking and being woken would take about as long as the delay.
+const WORTH_PARKING: Duration = Duration::from_micros(10);
+
+/// The blocking and the async `DelayNs` of embedded-hal.
+///
+/// A delay of under 10 µs spins, and so does a blocking one in a handler or a critical section. Any
+/// other lets goroutines, or other futures, run meanwhile.
+///
+/// ```
+/// # #![no_std]
+/// # #![no_main]
+/// use embedded_hal::delay::DelayNs;
+///
+/// # #[gobare::main]
+/// # fn main() {
+/// gobare::time::Delay.delay_ms(5);
+/// # }
+/// ```
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Delay;
+
+fn spin_until(deadline: u64) {
+    while clock::now() < deadline {}
+}
+
+fn block(duration: Duration) {
+    let deadline = clock::after(duration);
+    if duration < WORTH_PARKING || Guard::enter().is_nested() {
+        spin_until(deadline);
+    } else {
+        park::sleep(deadline, false);
+    }
+}
+
+async fn pend(duration: Duration) {
+    let deadline = clock::after(duration);
+    if duration < WORTH_PARKING {
+        return spin_until(deadline);
+    }
+    core::future::poll_fn(|context| {
+        if clock::now() >= deadline {
+            return Poll::Ready(());
+        }
+        alarms::wake_by(deadline, context.waker());
+        Poll::Pending
+    })
+    .await;
+}
+
+impl embedded_hal::delay::DelayNs for Delay {
+    fn delay_ns(&mut self, ns: u32) {
+        block(Duration::from_nanos(ns.into()));
+    }
+
+    fn delay_us(&mut self, us: u32) {
+        block(Duration::from_micros(us.into()));
+    }
+
+    fn delay_ms(&mut self, ms: u32) {
+        block(Duration::from_millis(ms.into()));
+    }
+}
+
+impl embedded_hal_async::delay::DelayNs for Delay {
+    async fn delay_ns(&mut self, ns: u32) {
+        pend(Duration::from_nanos(ns.into())).await;
+    }
+
+    async fn delay_us(&mut self, us: u32) {
+        pend(Duration::from_micros(us.into())).await;
+    }
+
+    async fn delay_ms(&mut self, ms: u32) {
+        pend(Duration::from_millis(ms.into())).await;
+    }
+}
