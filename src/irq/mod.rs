@@ -134,7 +134,8 @@ impl Interrupt {
     }
 
     /// Sends the line to `core`, even a reserved one, for as long as this share lasts. A line that
-    /// nobody has aimed goes to the first core that is not reserved.
+    /// nobody has aimed goes to the first core that is not reserved. On a Pi 3 every line stays
+    /// with core 0.
     pub fn aim_at(&self, core: usize) -> Result<(), Error> {
         self.claim.aim(core)
     }

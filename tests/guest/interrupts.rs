@@ -205,6 +205,12 @@ fn a_line_leaves_a_reserved_core_unless_it_is_aimed_there() {
     let (handler, serve) = serving_core(spare(Trigger::Edge));
     assert_eq!(serve(&handler), 0);
     runtime::reserve_core(0);
+    if platform::find_device("brcm,bcm2836-armctrl-ic").is_ok() {
+        // A Pi 3 has no route for a single line, and says so.
+        let (line, core) = (SPARE_LINE, 1);
+        assert_eq!(handler.aim_at(core), Err(Error::CannotAim { line, core }));
+        return assert_eq!(serve(&handler), 0);
+    }
     assert_eq!(serve(&handler), 1);
 
     let aimer = spare(Trigger::Edge);

@@ -3,11 +3,14 @@
 use core::hint::black_box;
 
 use gobare::{
-    Builder, chan, current, go, runtime,
+    Builder, chan, current, go,
+    irq::Trigger,
+    runtime,
     time::{Instant, sleep},
 };
 
 use crate::{
+    interrupts::spare,
     registers::hold_patterns_through,
     support::{meet_on_distinct_cores, ms},
 };
@@ -32,6 +35,19 @@ fn every_core_wakes_every_other_and_has_a_timer() {
         });
         assert_eq!(waker.unwrap().join(), Ok(()));
         assert_eq!(woken.unwrap().join(), (Ok(true), to));
+    }
+}
+
+#[gobare::test]
+fn every_core_can_raise_a_devices_line() {
+    for trigger in [Trigger::Edge, Trigger::Level] {
+        let line = spare(trigger);
+        for core in 0..runtime::num_cpu() {
+            let raise = Builder::new().core(core).go(move || spare(trigger).raise());
+            raise.unwrap().join();
+            line.wait();
+        }
+        assert!(!line.wait_timeout(ms(2)));
     }
 }
 
