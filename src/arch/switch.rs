@@ -39,6 +39,29 @@ unsafe extern "C" {
     fn gobare_schedule(task: *const TaskHead) -> !;
 }
 
+/// Saves a context that resumes at x30 under the word at x1, and resumes the one at x2 as task x0.
+macro_rules! save_and_resume {
+    () => {
+        concat!(
+            "stp x29, x30, [sp, #-{size}]!\n",
+            "str x19, [sp, #{x19}]\n",
+            "mov x9, sp\n",
+            // First, because another core may resume this goroutine and drop its guard at once.
+            "msr tpidr_el0, x0\n",
+            "stlr x9, [x1]\n",
+            "2: ldaxr x9, [x2]\n",
+            "tbz x9, #63, 3f\n",
+            "stxr w10, xzr, [x2]\n",
+            "cbnz w10, 2b\n",
+            "and sp, x9, #~15\n",
+            "ldr x19, [sp, #{x19}]\n",
+            "ldp x29, x30, [sp], #{size}\n",
+            "br x30\n",
+            "3: b {leave}\n",
+        )
+    };
+}
+
 /// Saves this context under `from` and resumes the one under `to`, as `task`. If `to` is not a
 /// plain stack pointer, the scheduler gets `task` on the system stack instead.
 ///
@@ -52,21 +75,7 @@ pub unsafe fn switch(from: &AtomicUsize, task: *const TaskHead, to: &AtomicUsize
     unsafe {
         asm!(
             "adr x30, 4f",
-            "stp x29, x30, [sp, #-{size}]!",
-            "str x19, [sp, #{x19}]",
-            "mov x9, sp",
-            // First, because another core may resume this goroutine and drop its guard at once.
-            "msr tpidr_el0, x0",
-            "stlr x9, [x1]",
-            "2: ldaxr x9, [x2]",
-            "tbz x9, #63, 3f",
-            "stxr w10, xzr, [x2]",
-            "cbnz w10, 2b",
-            "and sp, x9, #~15",
-            "ldr x19, [sp, #{x19}]",
-            "ldp x29, x30, [sp], #{size}",
-            "br x30",
-            "3: b {leave}",
+            save_and_resume!(),
             "4:",
             size = const size_of::<Context>(),
             x19 = const offset_of!(Context, x19),
@@ -79,6 +88,38 @@ pub unsafe fn switch(from: &AtomicUsize, task: *const TaskHead, to: &AtomicUsize
             lateout("x28") _,
             clobber_abi("C"),
         );
+    }
+}
+
+/// Like [`switch`], but empties the stack, whose end is `top`: resumed, it runs `entry`. Since
+/// nothing has to be preserved, the caller's frame stays small.
+///
+/// # Safety
+/// As for [`switch`], and nothing on the stack is live.
+#[inline(always)]
+pub unsafe fn switch_and_restart(
+    from: &AtomicUsize,
+    top: usize,
+    entry: extern "C" fn() -> !,
+    task: *const TaskHead,
+    to: &AtomicUsize,
+) -> ! {
+    // SAFETY: as in `switch`.
+    unsafe {
+        asm!(
+            "mov sp, x3",
+            "mov x29, xzr",
+            save_and_resume!(),
+            size = const size_of::<Context>(),
+            x19 = const offset_of!(Context, x19),
+            leave = sym leave_for_scheduler,
+            in("x0") task,
+            in("x1") from,
+            in("x2") to,
+            in("x3") top,
+            in("x30") entry,
+            options(noreturn),
+        )
     }
 }
 

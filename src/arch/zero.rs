@@ -1,6 +1,13 @@
-//! Zeroing with 64-byte stores. The target's `memset` stores eight bytes at a time.
+//! Zeroing with 64-byte stores. The target's `memset` stores eight bytes at a time, and from
+//! intrinsics the compiler makes an addition for each store.
 
-use core::arch::aarch64::{uint8x16x4_t, vdupq_n_u8, vst1q_u8_x4};
+use core::arch::asm;
+
+/// Stores 64 bytes for each `x`.
+macro_rules! stores {
+    () => { "" };
+    (x $($more:tt)*) => { concat!("st1 {{v0.2d-v3.2d}}, [{start}], #64\n", stores!($($more)*)) };
+}
 
 /// Zeroes `len` bytes at `start`.
 ///
@@ -8,30 +15,38 @@ use core::arch::aarch64::{uint8x16x4_t, vdupq_n_u8, vst1q_u8_x4};
 ///
 /// The bytes must be writable, and `start` and `len` multiples of 16.
 #[inline(always)]
-pub unsafe fn zero(mut start: *mut u8, len: usize) {
-    // SAFETY: the stores add up to `len` bytes, and every AArch64 core has the vector unit.
+pub unsafe fn zero(start: *mut u8, len: usize) {
+    // SAFETY: the stores add up to `len` bytes.
     unsafe {
-        let zeros = vdupq_n_u8(0);
-        let mut store = |lines: usize| {
-            for _ in 0..lines {
-                vst1q_u8_x4(start, uint8x16x4_t(zeros, zeros, zeros, zeros));
-                start = start.add(64);
-            }
-        };
-        for _ in 0..len / 512 {
-            store(8);
-        }
-        for lines in [4, 2, 1] {
-            if len & (lines * 64) != 0 {
-                store(lines);
-            }
-        }
-        if len & 32 != 0 {
-            start.cast::<[u128; 2]>().write([0; 2]);
-            start = start.add(32);
-        }
-        if len & 16 != 0 {
-            start.cast::<u128>().write(0);
-        }
+        asm!(
+            "movi v0.2d, #0",
+            "cmp {len}, #64",
+            "b.lo 6f",
+            "movi v1.2d, #0",
+            "movi v2.2d, #0",
+            "movi v3.2d, #0",
+            "subs {len}, {len}, #512",
+            "b.lo 3f",
+            "2:",
+            stores!(x x x x x x x x),
+            "subs {len}, {len}, #512",
+            "b.hs 2b",
+            // The subtractions have left the low nine bits as they were.
+            "3: tbz {len}, #8, 4f",
+            stores!(x x x x),
+            "4: tbz {len}, #7, 5f",
+            stores!(x x),
+            "5: tbz {len}, #6, 6f",
+            stores!(x),
+            "6: tbz {len}, #5, 7f",
+            "stp q0, q0, [{start}], #32",
+            "7: tbz {len}, #4, 8f",
+            "str q0, [{start}]",
+            "8:",
+            start = inout(reg) start => _,
+            len = inout(reg) len => _,
+            out("v0") _, out("v1") _, out("v2") _, out("v3") _,
+            options(nostack),
+        );
     }
 }

@@ -46,6 +46,17 @@ impl Bin {
         Some(block)
     }
 
+    /// # Safety
+    ///
+    /// The block must be free and of the bin's class, and `count` the bin's.
+    #[inline(always)]
+    unsafe fn push(&self, block: NonNull<u8>, count: u32) {
+        // SAFETY: the caller's promise.
+        unsafe { block.cast().write(self.first.load(Relaxed)) };
+        self.first.store(block.as_ptr(), Relaxed);
+        self.count.set(count.wrapping_add(1));
+    }
+
     /// Gives up to `count` blocks back to their spans.
     fn release(&self, guard: &Guard, class: Class, count: usize) {
         // SAFETY: a bin holds free blocks of its class.
@@ -61,6 +72,7 @@ pub fn take(guard: &Guard, class: Class) -> Link {
 
 /// Fills this core's empty bin, and takes a block from it.
 #[cold]
+#[inline(never)]
 pub fn refill(guard: &Guard, class: Class, need: Need) -> Link {
     let (first, count) = central::take(guard, class, need)?;
     let bin = &BINS.get(guard)[class.index()];
@@ -77,24 +89,23 @@ pub fn refill(guard: &Guard, class: Class, need: Need) -> Link {
 #[inline(always)]
 pub unsafe fn give(guard: &Guard, class: Class, block: NonNull<u8>) {
     let bin = &BINS.get(guard)[class.index()];
-    let mut count = bin.count.get();
-    if count >= bin.limit.get() {
-        // SAFETY: the caller's promise.
-        count = unsafe { make_room(class, block) };
+    let count = bin.count.get();
+    // SAFETY: the caller's promise.
+    unsafe {
+        if count < bin.limit.get() {
+            bin.push(block, count)
+        } else {
+            give_slowly(class, block)
+        }
     }
-    // SAFETY: the block is free now.
-    unsafe { block.cast().write(bin.first.load(Relaxed)) };
-    bin.first.store(block.as_ptr(), Relaxed);
-    bin.count.set(count.wrapping_add(1));
 }
 
-/// Returns the number of blocks left in the bin.
-///
 /// # Safety
 ///
 /// As for [`give`].
 #[cold]
-unsafe fn make_room(class: Class, block: NonNull<u8>) -> u32 {
+#[inline(never)]
+unsafe fn give_slowly(class: Class, block: NonNull<u8>) {
     /// How many bytes of one class a core keeps.
     const BIN_BYTES: usize = 64 << 10;
     // Entering again spares the fast path from keeping its own guard in memory.
@@ -110,7 +121,8 @@ unsafe fn make_room(class: Class, block: NonNull<u8>) -> u32 {
     } else {
         bin.limit.set(limit as u32);
     }
-    bin.count.get()
+    // SAFETY: the caller's promise.
+    unsafe { bin.push(block, bin.count.get()) };
 }
 
 /// Gives some of this core's blocks back to their spans. Returns false once it has none.

@@ -58,10 +58,11 @@ fn class_of(layout: Layout) -> Option<Class> {
 
 #[inline(never)]
 fn allocate_large(layout: Layout) -> Option<NonNull<u8>> {
-    with_caches_drained(|| vm::allocate_region(layout.size(), layout.align(), Need::Program).ok())
+    with_caches_drained(|| vm::allocate_region(layout.size(), layout.align()).ok())
 }
 
 #[cold]
+#[inline(never)]
 fn allocate_after_refill(class: Class) -> Option<NonNull<u8>> {
     with_caches_drained(|| {
         let guard = Guard::enter();
@@ -109,7 +110,7 @@ unsafe impl GlobalAlloc for Heap {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         // SAFETY: the caller passes a block from `alloc`, with its layout. A region is freed outside
         // the guard, since that takes many steps.
@@ -130,11 +131,9 @@ unsafe impl GlobalAlloc for Heap {
                 (Some(class), Some(new_class)) if class == new_class => return block,
                 (None, None) => {
                     let region = NonNull::new_unchecked(block);
-                    if let Some(Ok(())) =
-                        vm::resize_region(region, layout.size(), layout.align(), new_size)
-                    {
-                        return block;
-                    }
+                    let resize =
+                        || vm::resize_region(region, layout.size(), layout.align(), new_size).ok();
+                    return with_caches_drained(resize).map_or(ptr::null_mut(), NonNull::as_ptr);
                 }
                 _ => {}
             }

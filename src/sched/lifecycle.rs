@@ -6,7 +6,7 @@ use super::g::GPtr;
 use super::m::M;
 use super::{blocking, job, observe, pick, registry, stacks};
 use crate::arch::local;
-use crate::arch::switch::{leave_for_scheduler, switch};
+use crate::arch::switch::{leave_for_scheduler, switch_and_restart};
 use crate::cpu::{Guard, Guarded, fatal};
 
 /// Does what `g`, which this core has just taken, needs before it can be switched to.
@@ -71,10 +71,16 @@ pub(super) extern "C" fn run_goroutines() -> ! {
         let next = set_up(guard, next);
         let warm_stacks = &M::current(guard).warm_stacks;
         // SAFETY: the guard is held, and this core is the holder of `next`. Nothing on this stack
-        // is used after the switch: a new goroutine resumes it, at the top of the loop.
+        // is used after the switch: a new goroutine starts it afresh.
         unsafe {
             if reusable && warm_stacks.keep(stack) {
-                switch(stack.state(), next.task(), next.stack_word());
+                switch_and_restart(
+                    stack.state(),
+                    stack.top(),
+                    run_goroutines,
+                    next.task(),
+                    next.stack_word(),
+                );
             } else {
                 warm_stacks.abandon(stack);
                 leave_for_scheduler(next.task());

@@ -1,7 +1,7 @@
 //! Getting goroutines their stacks.
 //!
 //! Unless it has a [`Reserved`] one, a goroutine gets a stack only when it first runs. The one that it
-//! leaves is kept warm for the core's next. A kept stack is suspended inside
+//! leaves is kept warm for the core's next. A kept stack is suspended at the start of
 //! `lifecycle::run_goroutines`, so it is resumed like any other and `vm` may pack it like any other.
 
 use core::cell::Cell;

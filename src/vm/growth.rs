@@ -3,7 +3,6 @@
 use core::ops::Range;
 use core::ptr::NonNull;
 
-use crate::cpu::events::{self, Event};
 use super::PAGE;
 use super::frame::{linear, physical};
 use super::pool::Pool;
@@ -11,6 +10,7 @@ use super::space::{Need, STEP_PAGES, Short, Space};
 use super::stack::Stack;
 use super::state::State;
 use super::tables::MAX_NEW_TABLES;
+use crate::cpu::events::{self, Event};
 
 /// Why a translation fault could not be served.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -94,7 +94,9 @@ impl Space {
                 let old_size = stack.size();
                 stack.double_to(stack.top() - address);
                 if stack.size() > old_size {
-                    events::record_masked(Event::StackGrow { bytes: stack.size() as u64 });
+                    events::record_masked(Event::StackGrow {
+                        bytes: stack.size() as u64,
+                    });
                 }
                 self.extend(stack, Need::Stack)?;
             }

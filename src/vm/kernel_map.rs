@@ -50,7 +50,9 @@ pub enum MapError {
 impl fmt::Display for MapError {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(match self {
-            Self::BadRange => "the range is empty, misaligned, over 1 GiB long or beyond the address space",
+            Self::BadRange => {
+                "the range is empty, misaligned, over 1 GiB long or beyond the address space"
+            }
             Self::OverlapsRam => "the range overlaps RAM that is in use",
             Self::OutOfMemory => "out of memory",
         })
@@ -217,7 +219,11 @@ pub fn prepare_core(index: usize, mpidr: u64) -> u64 {
 }
 
 /// The entry for `address` in a table of `level`, making tables on the way as needed.
-pub(super) fn entry_for(pool: &mut Pool, address: usize, level: usize) -> Option<&'static AtomicU64> {
+pub(super) fn entry_for(
+    pool: &mut Pool,
+    address: usize,
+    level: usize,
+) -> Option<&'static AtomicU64> {
     let mut entry = &mmu::root_table()[entry_index(address, 0)];
     for level in 1..=level {
         if entry.get() == 0 {

@@ -38,13 +38,14 @@ cfg_select! {
 cfg_select! {
     target_os = "none" => {
         mod contiguous;
+        mod heap_pages;
         mod kernel_map;
         mod system;
 
         pub use contiguous::{Caching, take_contiguous};
         pub use field::Field;
-        pub use frame::Frame;
         pub use growth::Fault;
+        pub use heap_pages::*;
         pub use kernel_map::{MapError, init, map_device, map_tree, prepare_core, system_stack};
         pub use slabs::{Class, GRAIN, Link, Spans};
         pub use space::{Need, OutOfMemory, Usage};

@@ -12,7 +12,6 @@
 
 use core::ptr;
 
-use crate::cpu::events::{self, Event};
 use super::PAGE;
 use super::field::Field;
 use super::frame::{Frame, linear, physical};
@@ -21,6 +20,7 @@ use super::space::{Need, Short, Space};
 use super::stack::Stack;
 use super::state::{Saved, State};
 use crate::cpu::MAX_CORES;
+use crate::cpu::events::{self, Event};
 
 /// The most stacks that share one invalidation. A ticket is an index into the queue.
 pub const BATCH: usize = u8::MAX as usize + 1;
@@ -160,7 +160,9 @@ impl Space {
         match stack.word.load() {
             State::Packing(saved) => {
                 stack.word.store(State::Packed(self.move_to_store(saved)));
-                events::record_masked(Event::StackPack { bytes: saved.len as u64 });
+                events::record_masked(Event::StackPack {
+                    bytes: saved.len as u64,
+                });
                 Some(saved.len)
             }
             State::Shrinking { sp } => {

@@ -129,7 +129,9 @@ impl Pool {
         let mut run = &mut self.untouched;
         while run.start != run.end {
             // The first frame stays, because it holds the link.
-            let start = (run.start + FRAME).max(within.start).checked_next_multiple_of(align)?;
+            let start = (run.start + FRAME)
+                .max(within.start)
+                .checked_next_multiple_of(align)?;
             let end = start.saturating_add(len);
             if end <= run.end.min(within.end) {
                 let above = Run { start: end, ..*run };

@@ -4,11 +4,13 @@
 //! is mapped, so the tables are the only record. The search goes on from the last slot taken, and
 //! since an area is hundreds of times larger than RAM, nearly every slot that it tries is free.
 
+use core::ops::Range;
+
 use super::PAGE;
 use super::hardware::paging::entry_span;
 use super::layout::REGIONS;
 use super::pool::Pool;
-use super::space::{Need, STEP_PAGES, Short, Space};
+use super::space::{Need, Short, Space};
 use super::tables::{MAX_NEW_TABLES, frame_at};
 
 const AREA: usize = entry_span(0);
@@ -61,20 +63,19 @@ impl Regions {
     }
 }
 
+/// Whose frames are behind some pages of a region.
+#[derive(Clone, Copy)]
+pub enum Backing {
+    /// They come from the pool, and go back to it.
+    Own,
+    /// They are behind the same pages of the region at this address, which goes on owning them.
+    SharedWith(usize),
+}
+
 impl Space {
-    /// Takes a slot of `slot_size` bytes for a block of `pages`, and maps as many as one step does.
+    /// Takes a slot of `slot_size` bytes and maps its first `pages`, one step's worth at most.
     /// Returns `None` if the slots that it tried were taken.
-    pub fn open_region(
-        &mut self,
-        slot_size: usize,
-        pages: usize,
-        need: Need,
-    ) -> Result<Option<usize>, Short> {
-        // Reclaim for the whole block first, so that a hopeless request takes nothing from others.
-        let wanted = pages + pages / 256 + MAX_NEW_TABLES + need.reserve();
-        if self.free() < wanted {
-            return Err(Short(wanted));
-        }
+    pub fn open_region(&mut self, slot_size: usize, pages: usize) -> Result<Option<usize>, Short> {
         let index = slot_size.ilog2() as usize - MIN_ORDER;
         for _ in 0..PROBES_A_STEP {
             if self.regions.areas[index].stale {
@@ -85,29 +86,51 @@ impl Space {
             area.next = (area.next + slot_size) % AREA;
             area.stale = area.next == 0;
             if frame_at(start).is_none() {
-                self.extend_region(start, pages.min(STEP_PAGES), need)?;
+                self.extend_region(start, 0..pages, Backing::Own)?;
                 return Ok(Some(start));
             }
         }
         Ok(None)
     }
 
-    /// Maps one step's worth of `pages` at `end`, which is where the mapped part of a slot ends.
-    pub fn extend_region(&mut self, end: usize, pages: usize, need: Need) -> Result<(), Short> {
+    /// Maps the next `pages` of the slot at `start`, one step's worth at most.
+    pub fn extend_region(
+        &mut self,
+        start: usize,
+        pages: Range<usize>,
+        backing: Backing,
+    ) -> Result<(), Short> {
         self.relieve();
-        self.secure(pages + MAX_NEW_TABLES, need)?;
-        self.tables.map(&mut self.pool, end, pages, Pool::take);
-        self.regions.pages += pages;
+        let (address, count) = (start + pages.start * PAGE, pages.len());
+        match backing {
+            Backing::Own => {
+                self.secure(count + MAX_NEW_TABLES, Need::Program)?;
+                self.tables.map(&mut self.pool, address, count, Pool::take);
+                self.regions.pages += count;
+            }
+            Backing::SharedWith(owner) => {
+                self.secure(MAX_NEW_TABLES, Need::Program)?;
+                let mut frames = pages.map_while(|page| frame_at(owner + page * PAGE));
+                let next = |_: &mut Pool| frames.next().expect("the owner has these pages");
+                self.tables.map(&mut self.pool, address, count, next);
+            }
+        }
         Ok(())
     }
 
-    /// Unmaps the last `pages` of a slot, one step's worth, which start at `address`. Unless the
-    /// slot is being given up, an invalidation must come before it is extended again.
-    pub fn truncate_region(&mut self, address: usize, pages: usize) {
-        self.tables
-            .unmap(&mut self.pool, address, pages, Pool::retire);
-        self.regions.pages -= pages;
-        let offset = address - REGIONS.start;
+    /// Unmaps the last `pages` of the slot at `start`, one step's worth at most. Unless the slot is
+    /// being given up, an invalidation must come before it is extended again.
+    pub fn truncate_region(&mut self, start: usize, pages: Range<usize>, backing: Backing) {
+        let (address, count) = (start + pages.start * PAGE, pages.len());
+        match backing {
+            Backing::Own => {
+                self.tables
+                    .unmap(&mut self.pool, address, count, Pool::retire);
+                self.regions.pages -= count;
+            }
+            Backing::SharedWith(_) => self.tables.unmap(&mut self.pool, address, count, |_, _| {}),
+        }
+        let offset = start - REGIONS.start;
         let area = &mut self.regions.areas[offset / AREA];
         area.stale |= offset % AREA >= area.next;
         self.limit_backlog();

@@ -1,23 +1,21 @@
 //! The operations that the rest of the runtime calls: the lock, and the loops round short steps.
 
-use core::ptr::{self, NonNull};
 use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use spin::mutex::{SpinMutex, SpinMutexGuard};
 
 use super::PAGE;
 use super::field::Field;
-use super::frame::{Frame, linear};
+use super::frame::linear;
 use super::growth::Fault;
 use super::reclaim::Search;
 pub use super::reclaim::Sweep;
-use super::regions::slot_size;
-use super::space::{Need, OutOfMemory, STEP_PAGES, Short, Space, Usage};
+use super::space::{Need, OutOfMemory, Short, Space, Usage};
 use super::stack::{MAX_STACK_LIMIT, Stack};
 use super::state::State;
 use crate::arch::system_stack::{goroutine_stack_pointer, on_goroutine_stack};
 use crate::arch::{mmu, on_system_stack};
-use crate::cpu::{self, GiveWay, events};
+use crate::cpu::{self, GiveWay};
 
 static SPACE: SpinMutex<Space, GiveWay> = SpinMutex::new(Space::new());
 static WAITERS: AtomicUsize = AtomicUsize::new(0);
@@ -40,7 +38,7 @@ fn wait_for_space() -> SpinMutexGuard<'static, Space, GiveWay> {
 
 /// Comes between the steps of a long job. The lock is unfair, so the job could otherwise keep it
 /// from a core that needs a single step.
-fn let_others_in() {
+pub(super) fn let_others_in() {
     const PATIENCE: usize = 200;
     for _ in (0..PATIENCE).take_while(|_| WAITERS.get() > 0) {
         cpu::relax();
@@ -184,115 +182,6 @@ pub fn serve_fault(address: usize) -> Result<(), Fault> {
     }
     let core = cpu::core_index();
     with_frames(|space| space.serve_fault(address, core)).unwrap_or(Err(Fault::OutOfMemory))
-}
-
-/// Takes a frame for the heap to cut into small blocks.
-pub fn take_span(need: Need) -> Result<Frame, OutOfMemory> {
-    with_frames(move |space| space.take_span(need)).inspect(|_| record_heap_size())
-}
-
-/// Gives back frames from [`take_span`].
-///
-/// # Safety
-///
-/// Nothing may use them any more.
-pub unsafe fn give_spans(spans: &[Frame]) {
-    with_space(|space| spans.iter().for_each(|&span| space.give_span(span)));
-    record_heap_size();
-}
-
-/// Maps `size` bytes with arbitrary contents, at a multiple of `align`.
-pub fn allocate_region(size: usize, align: usize, need: Need) -> Result<NonNull<u8>, OutOfMemory> {
-    let slot = slot_size(size, align).ok_or(OutOfMemory)?;
-    let pages = size.div_ceil(PAGE).max(1);
-    let start = loop {
-        if let Some(start) = with_frames(|space| space.open_region(slot, pages, need))? {
-            break start;
-        }
-    };
-    let first = pages.min(STEP_PAGES);
-    extend_region(start, first, pages, need).inspect_err(|_| truncate_region(start, first, 0))?;
-    NonNull::new(ptr::with_exposed_provenance_mut(start)).ok_or(OutOfMemory)
-}
-
-/// Changes the size of a region where it is. Returns `None` if its slot is not the right one for
-/// the new size.
-///
-/// # Safety
-///
-/// `start` must be a region of `size` bytes that was allocated with `align`.
-pub unsafe fn resize_region(
-    start: NonNull<u8>,
-    size: usize,
-    align: usize,
-    new_size: usize,
-) -> Option<Result<(), OutOfMemory>> {
-    if slot_size(size, align) != slot_size(new_size, align) {
-        return None;
-    }
-    let (start, pages, new_pages) = (
-        start.addr().get(),
-        size.div_ceil(PAGE),
-        new_size.div_ceil(PAGE),
-    );
-    if new_pages < pages {
-        truncate_region(start, pages, new_pages);
-        with_space(Space::invalidate);
-    }
-    Some(extend_region(start, pages, new_pages, Need::Program))
-}
-
-/// Gives back a region.
-///
-/// # Safety
-///
-/// `start` must be a region of `size` bytes that nothing uses any more.
-#[inline(never)]
-pub unsafe fn free_region(start: NonNull<u8>, size: usize) {
-    truncate_region(start.addr().get(), size.div_ceil(PAGE).max(1), 0);
-}
-
-/// Maps the pages of a region from `from` up to `to`, or none of them.
-fn extend_region(start: usize, from: usize, to: usize, need: Need) -> Result<(), OutOfMemory> {
-    for mapped in (from..to).step_by(STEP_PAGES) {
-        let_others_in();
-        let pages = (to - mapped).min(STEP_PAGES);
-        with_frames(|space| space.extend_region(start + mapped * PAGE, pages, need)).inspect_err(
-            |_| {
-                truncate_region(start, mapped, from);
-                with_space(Space::invalidate);
-            },
-        )?;
-    }
-    record_heap_size();
-    Ok(())
-}
-
-/// Unmaps the pages of a region from `from` down to `to`.
-fn truncate_region(start: usize, mut from: usize, to: usize) {
-    while from > to {
-        let pages = (from - to).min(STEP_PAGES);
-        from -= pages;
-        let_others_in();
-        with_space(|space| space.truncate_region(start + from * PAGE, pages));
-    }
-    record_heap_size();
-}
-
-/// Tells a trace, if one is on, how much memory the heap holds.
-#[inline(always)]
-pub fn record_heap_size() {
-    #[cold]
-    #[inline(never)]
-    fn record() {
-        with_space(|space| {
-            let usage = space.usage();
-            events::record_heap_size(usage.spans + usage.regions);
-        });
-    }
-    if events::is_on() {
-        record();
-    }
 }
 
 /// Takes a step of the sweep that packs and shrinks stacks that have stayed idle.

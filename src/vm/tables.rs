@@ -67,7 +67,7 @@ impl Tables {
         pool: &mut Pool,
         address: usize,
         pages: usize,
-        take: impl Fn(&mut Pool) -> Frame,
+        mut take: impl FnMut(&mut Pool) -> Frame,
     ) {
         for (address, pages) in by_table(address, pages) {
             let table = self.last_level(pool, address);

@@ -97,6 +97,17 @@ fn resizing_keeps_the_contents() {
     assert_eq!(mem_stats().heap_in_use, in_use);
 }
 
+#[gobare::test(memory = "64M")]
+fn a_growing_block_is_never_in_memory_twice_and_survives_a_refusal() {
+    let mut words: Vec<usize> = (0..1000).collect();
+    while words.try_reserve_exact(words.len() / 8).is_ok() {
+        words.extend(words.len()..words.capacity());
+    }
+    assert!(words.try_reserve_exact(words.len()).is_err());
+    assert!(size_of_val(&words[..]) > 50 * MIB);
+    assert!(words.iter().copied().eq(0..words.len()));
+}
+
 #[gobare::test(cores = [1, 4], boot_args = "gobare.poison=1 gobare.slice_us=500")]
 fn blocks_are_freed_on_other_cores_under_preemption() {
     let churn = || {

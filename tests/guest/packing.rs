@@ -1,11 +1,12 @@
 //! Idle stacks are packed, and nothing can tell.
 
 use alloc::vec::Vec;
-use core::hint::black_box;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use core::{arch::asm, hint::black_box, ptr};
 
 use gobare::{
     Builder, Priority, chan, go,
+    irq::Trigger,
     runtime::{self, mem_stats},
     scope,
     sync::WaitGroup,
@@ -13,7 +14,8 @@ use gobare::{
     yield_now,
 };
 
-use crate::support::{Flag, at_depth, busy_for, ms};
+use crate::interrupts::spare;
+use crate::support::{Flag, at_depth, busy_for, ms, yield_until};
 
 const PAGE: usize = 4096;
 
@@ -198,4 +200,48 @@ fn no_update_to_a_borrowed_local_is_lost() {
 #[gobare::test(cores = 4, boot_args = "gobare.pack=always")]
 fn no_update_from_three_borrowers_is_lost() {
     hammer_a_parent(300);
+}
+
+#[gobare::test(cores = [1, 2], boot_args = "gobare.pack=always")]
+fn an_interrupt_handler_reaches_a_packed_stack() {
+    let (tell, told) = chan::bounded(1);
+    let (stir, stirred) = chan::bounded::<()>(0);
+    let owner = Builder::new().core(0).go(move || {
+        let count = AtomicUsize::new(0);
+        let address = ptr::from_ref(&count).expose_provenance();
+        stirred.iter().for_each(|()| tell.send(address).unwrap());
+        count.into_inner()
+    });
+    // The owner runs and parks again, which packs it.
+    let repack = || {
+        stir.send(()).unwrap();
+        let address = told.recv().unwrap();
+        yield_until(|| !is_mapped(address));
+        address
+    };
+    let address = repack();
+    let (report, reports) = chan::bounded(1);
+    let handler = spare(Trigger::Edge).attach(move || {
+        let was_mapped = is_mapped(address);
+        // SAFETY: the owner keeps the counter until after the handler has gone.
+        unsafe { &*ptr::with_exposed_provenance::<AtomicUsize>(address) }.fetch_add(1, Relaxed);
+        report.try_send(was_mapped).unwrap();
+    });
+    for _ in 0..200 {
+        handler.raise();
+        assert_eq!(reports.recv(), Ok(false));
+        repack();
+    }
+    drop((handler, stir));
+    assert_eq!(owner.unwrap().join(), 200);
+}
+
+/// Asks the MMU, without touching the address.
+fn is_mapped(address: usize) -> bool {
+    runtime::without_interrupts(|| {
+        let result: usize;
+        // SAFETY: a translation changes only PAR_EL1.
+        unsafe { asm!("at s1e1r, {0}", "isb", "mrs {0}, par_el1", inout(reg) address => result) };
+        result & 1 == 0
+    })
 }

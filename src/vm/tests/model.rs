@@ -10,8 +10,8 @@ use super::{claim, config, hardware, idle_stack, space_of, with_frames};
 use crate::vm::PAGE;
 use crate::vm::field::Field;
 use crate::vm::growth::Fault;
-use crate::vm::regions::slot_size;
-use crate::vm::space::{Need, STEP_PAGES, Space};
+use crate::vm::regions::{Backing, slot_size};
+use crate::vm::space::{STEP_PAGES, Space};
 use crate::vm::stack::Stack;
 use crate::vm::state::State;
 
@@ -136,7 +136,7 @@ impl Model {
     fn free(&mut self, which: usize) {
         let (start, pages) = self.regions.swap_remove(which);
         self.check_and_forget(start, start + pages * PAGE);
-        self.space.truncate_region(start, pages);
+        self.space.truncate_region(start, 0..pages, Backing::Own);
     }
 
     /// Returns `None` if there was nothing to do it to, or no memory.
@@ -163,9 +163,7 @@ impl Model {
             Step::Exit(which) => self.exit(pick(which, count)?)?,
             Step::Allocate(pages) => {
                 let slot = slot_size(pages * PAGE, 1)?;
-                let start = with_frames(&mut self.space, |space| {
-                    space.open_region(slot, pages, Need::Program)
-                })??;
+                let start = with_frames(&mut self.space, |space| space.open_region(slot, pages))??;
                 self.regions.push((start, pages));
                 (0..pages).try_for_each(|page| self.touch(start + page * PAGE))?;
             }

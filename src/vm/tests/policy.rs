@@ -4,7 +4,7 @@ use super::{claim, hardware, idle_stack, space_of, with_frames};
 use crate::vm::PAGE;
 use crate::vm::growth::Fault;
 use crate::vm::reclaim::{Search, Sweep};
-use crate::vm::regions::slot_size;
+use crate::vm::regions::{Backing, slot_size};
 use crate::vm::space::{Need, Short, Space};
 use crate::vm::stack::{DEFAULT_STACK_LIMIT, MAX_STACK_LIMIT, Stack};
 use crate::vm::state::State;
@@ -175,13 +175,13 @@ fn a_hopeless_request_packs_nothing() {
 fn region_addresses_wrap_round_those_in_use() {
     let space = &mut space_of(500);
     let slot = slot_size(1, 128 << 30).unwrap();
-    let open = |space: &mut Space| space.open_region(slot, 2, Need::Program).unwrap();
+    let open = |space: &mut Space| space.open_region(slot, 2).unwrap();
     let kept = open(space).unwrap();
     for _ in 0..20 {
         let start = open(space).unwrap();
         assert!(start != kept && start.is_multiple_of(slot));
         assert!(hardware::word_at(start).is_some());
-        space.truncate_region(start, 2);
+        space.truncate_region(start, 0..2, Backing::Own);
     }
     assert_eq!(
         [(); 4].map(|()| open(space).is_some()),

@@ -1,0 +1,167 @@
+//! The heap's pages: frames for spans, and regions, which are mapped and unmapped step by step.
+
+use core::ptr::{self, NonNull};
+
+use super::PAGE;
+use super::frame::Frame;
+use super::regions::{Backing, slot_size};
+use super::space::{Need, OutOfMemory, STEP_PAGES, Space};
+use super::system::{let_others_in, with_frames, with_space};
+use crate::cpu::events;
+
+/// Takes a frame for the heap to cut into small blocks.
+pub fn take_span(need: Need) -> Result<Frame, OutOfMemory> {
+    with_frames(move |space| space.take_span(need)).inspect(|_| record_heap_size())
+}
+
+/// Gives back frames from [`take_span`].
+///
+/// # Safety
+///
+/// Nothing may use them any more.
+pub unsafe fn give_spans(spans: &[Frame]) {
+    with_space(|space| spans.iter().for_each(|&span| space.give_span(span)));
+    record_heap_size();
+}
+
+/// Maps `size` bytes with arbitrary contents, at a multiple of `align`.
+pub fn allocate_region(size: usize, align: usize) -> Result<NonNull<u8>, OutOfMemory> {
+    let (slot, pages) = (slot_size(size, align).ok_or(OutOfMemory)?, pages_in(size));
+    reclaim_ahead(pages)?;
+    let first = pages.min(STEP_PAGES);
+    let region = Region::open(slot, first)?;
+    region
+        .extend(first, pages, Backing::Own)
+        .inspect_err(|_| region.truncate(first, 0, Backing::Own))?;
+    Ok(region.start())
+}
+
+/// Changes the size of a region, and returns where it is now. If it has to move, its frames move
+/// with it, so that it is neither copied nor in memory twice. On failure it is unchanged.
+///
+/// # Safety
+///
+/// `start` must be a region of `size` bytes that was allocated with `align`, and not in use.
+pub unsafe fn resize_region(
+    start: NonNull<u8>,
+    size: usize,
+    align: usize,
+    new_size: usize,
+) -> Result<NonNull<u8>, OutOfMemory> {
+    let (old, pages, new_pages) = (
+        Region(start.addr().get()),
+        pages_in(size),
+        pages_in(new_size),
+    );
+    let slot = slot_size(new_size, align).ok_or(OutOfMemory)?;
+    reclaim_ahead(new_pages.saturating_sub(pages))?;
+    if slot_size(size, align) == Some(slot) {
+        old.cut_back(pages, new_pages, Backing::Own);
+        return old.extend(pages, new_pages, Backing::Own).map(|()| start);
+    }
+
+    // Each slot has a first page of its own throughout, since that is what marks it as taken.
+    let (new, kept) = (Region::open(slot, 1)?, pages.min(new_pages));
+    let shared = Backing::SharedWith(old.0);
+    new.extend(1, kept, shared)
+        .and_then(|()| {
+            new.extend(kept, new_pages, Backing::Own)
+                .inspect_err(|_| new.truncate(kept, 1, shared))
+        })
+        .inspect_err(|_| new.truncate(1, 0, Backing::Own))?;
+    // SAFETY: both first pages are mapped, to different frames.
+    unsafe { start.copy_to_nonoverlapping(new.start(), PAGE) };
+    old.truncate(pages, kept, Backing::Own);
+    old.truncate(kept, 1, Backing::SharedWith(new.0));
+    old.truncate(1, 0, Backing::Own);
+    Ok(new.start())
+}
+
+/// Gives back a region.
+///
+/// # Safety
+///
+/// `start` must be a region of `size` bytes that nothing uses any more.
+#[inline(never)]
+pub unsafe fn free_region(start: NonNull<u8>, size: usize) {
+    Region(start.addr().get()).truncate(pages_in(size), 0, Backing::Own);
+}
+
+fn pages_in(size: usize) -> usize {
+    size.div_ceil(PAGE).max(1)
+}
+
+/// Reclaims for all of a mapping that takes many steps, so that a hopeless one takes nothing from
+/// other cores on its way to failing.
+fn reclaim_ahead(pages: usize) -> Result<(), OutOfMemory> {
+    if pages <= STEP_PAGES {
+        return Ok(());
+    }
+    with_frames(|space| space.secure(pages + pages / 256, Need::Program))
+}
+
+/// The address of a slot that has been taken.
+#[derive(Clone, Copy)]
+struct Region(usize);
+
+impl Region {
+    fn open(slot_size: usize, pages: usize) -> Result<Self, OutOfMemory> {
+        loop {
+            if let Some(start) = with_frames(|space| space.open_region(slot_size, pages))? {
+                return Ok(Self(start));
+            }
+        }
+    }
+
+    fn start(self) -> NonNull<u8> {
+        NonNull::new(ptr::with_exposed_provenance_mut(self.0))
+            .expect("regions lie in the upper half")
+    }
+
+    /// Maps the pages from `from` up to `to`, or none of them.
+    fn extend(self, from: usize, to: usize, backing: Backing) -> Result<(), OutOfMemory> {
+        for mapped in (from..to).step_by(STEP_PAGES) {
+            let pages = mapped..to.min(mapped + STEP_PAGES);
+            let_others_in();
+            with_frames(|space| space.extend_region(self.0, pages.clone(), backing))
+                .inspect_err(|_| self.cut_back(mapped, from, backing))?;
+        }
+        record_heap_size();
+        Ok(())
+    }
+
+    /// Unmaps the pages from `from` down to `to`, so that they can be mapped again.
+    fn cut_back(self, from: usize, to: usize, backing: Backing) {
+        if from > to {
+            self.truncate(from, to, backing);
+            with_space(Space::invalidate);
+        }
+    }
+
+    /// Unmaps the pages from `from` down to `to`, on the way to giving up the slot.
+    fn truncate(self, mut from: usize, to: usize, backing: Backing) {
+        while from > to {
+            let pages = from.saturating_sub(STEP_PAGES).max(to)..from;
+            from = pages.start;
+            let_others_in();
+            with_space(|space| space.truncate_region(self.0, pages, backing));
+        }
+        record_heap_size();
+    }
+}
+
+/// Tells a trace, if one is on, how much memory the heap holds.
+#[inline(always)]
+pub fn record_heap_size() {
+    #[cold]
+    #[inline(never)]
+    fn record() {
+        with_space(|space| {
+            let usage = space.usage();
+            events::record_heap_size(usage.spans + usage.regions);
+        });
+    }
+    if events::is_on() {
+        record();
+    }
+}
