@@ -75,7 +75,9 @@ pub fn started(guard: &Guard, g: GPtr) {
 pub fn parking(proof: Guarded, reason: WaitReason) {
     let guard = &proof.guard();
     let g = GPtr::current(guard).id;
-    record_here(guard, Event::Block { g }, [reason.text()]);
+    if events::is_on() {
+        record_here(guard, Event::Block { g }, [reason.text()]);
+    }
 }
 
 #[inline(always)]

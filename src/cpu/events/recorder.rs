@@ -3,13 +3,13 @@
 //! The guard keeps out everything but a stack fault, which can come in the middle of an event and
 //! record one of its own. So a core has two lanes, and an event takes the first that is not busy.
 //! The same flag tells [`Recorder`] when no core can still be writing to its rings: a core sets it
-//! before it reads `ON`, and the recorder clears `ON` before it reads the flags.
+//! before it reads the ring's address, and the recorder clears that before it reads the flag.
 
 use alloc::collections::TryReserveError;
 use alloc::vec::Vec;
-use core::ptr;
 use core::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
+use core::{iter, ptr};
 
 use super::{Event, Ring, WhenFull};
 use crate::arch::counter;
@@ -25,10 +25,11 @@ static HEAP_BYTES: AtomicUsize = AtomicUsize::new(0);
 static SLOTS: PerCore<[Slot; LANES]> =
     PerCore::new([const { [const { Slot::new() }; LANES] }; MAX_CORES]);
 
+#[repr(C)]
 struct Slot {
     /// Only its core writes this.
     busy: AtomicBool,
-    /// While `ON` is set, a ring of the one recorder that has started, if it has one for this core.
+    /// Null, or a ring of the one recorder.
     ring: AtomicPtr<Ring>,
 }
 
@@ -39,6 +40,19 @@ impl Slot {
             ring: AtomicPtr::new(ptr::null_mut()),
         }
     }
+
+    /// The ring, which its core may use until [`leave`](Self::leave).
+    #[inline(always)]
+    fn enter(&self) -> Option<&Ring> {
+        self.busy.store(true, SeqCst);
+        // SAFETY: the recorder keeps its rings until it has cleared `ring` and seen `busy` clear.
+        unsafe { self.ring.load(SeqCst).as_ref() }
+    }
+
+    #[inline(always)]
+    fn leave(&self) {
+        self.busy.store(false, Release);
+    }
 }
 
 /// Whether events are being recorded. Ask before working out an event that costs something.
@@ -47,13 +61,30 @@ pub fn is_on() -> bool {
     ON.load(Relaxed)
 }
 
-/// Records an event, if a trace is on.
+/// Records an event. The caller has seen [`is_on`].
 #[inline(always)]
 pub fn record(guard: &Guard, event: Event) {
-    with_ring(SLOTS.get(guard), |ring| ring.push(event, counter::now()));
+    #[cold]
+    #[inline(never)]
+    fn record_slowly(slots: &[Slot; LANES], event: impl FnOnce() -> Event) {
+        record_in(slots, event(), [], iter::empty());
+    }
+    let slots = SLOTS.get(guard);
+    let is_done = !slots[0].busy.load(Relaxed) && {
+        let ring = slots[0].enter();
+        let is_done = ring.is_none_or(
+            #[inline(always)]
+            |ring| ring.try_push(event, counter::now()),
+        );
+        slots[0].leave();
+        is_done
+    };
+    if !is_done {
+        record_slowly(slots, move || event);
+    }
 }
 
-/// Records an event with its texts and its stack, if a trace is on.
+/// Records an event with its texts and its stack. The caller has seen [`is_on`].
 #[inline(always)]
 pub fn record_with<const TEXTS: usize>(
     guard: &Guard,
@@ -61,9 +92,7 @@ pub fn record_with<const TEXTS: usize>(
     texts: [&str; TEXTS],
     stack: impl Iterator<Item = usize>,
 ) {
-    with_ring(SLOTS.get(guard), |ring| {
-        ring.push_with(event, counter::now(), texts, stack)
-    });
+    record_in(SLOTS.get(guard), event, texts, stack);
 }
 
 /// Records an event for `vm`, which runs with interrupts masked and must not touch the guard.
@@ -72,9 +101,7 @@ pub fn record_masked(event: Event) {
     #[cold]
     #[inline(never)]
     fn record(event: Event) {
-        with_ring(SLOTS.of(core_index()), |ring| {
-            ring.push(event, counter::now())
-        });
+        record_in(SLOTS.of(core_index()), event, [], iter::empty());
     }
     if is_on() {
         record(event);
@@ -93,20 +120,21 @@ pub fn record_heap_size(bytes: usize) {
 }
 
 #[inline(always)]
-fn with_ring([first, second]: &[Slot; LANES], push: impl FnOnce(&Ring)) {
+fn record_in<const TEXTS: usize>(
+    [first, second]: &[Slot; LANES],
+    event: Event,
+    texts: [&str; TEXTS],
+    stack: impl Iterator<Item = usize>,
+) {
     let slot = if first.busy.load(Relaxed) {
         second
     } else {
         first
     };
-    slot.busy.store(true, SeqCst);
-    if ON.load(SeqCst) {
-        // SAFETY: the recorder keeps its rings until it has cleared `ON` and seen `busy` clear.
-        if let Some(ring) = unsafe { slot.ring.load(Relaxed).as_ref() } {
-            push(ring);
-        }
+    if let Some(ring) = slot.enter() {
+        ring.push(event, counter::now(), texts, stack);
     }
-    slot.busy.store(false, Release);
+    slot.leave();
 }
 
 /// Stops recording without waiting for any core, as the fatal path must.
@@ -141,7 +169,7 @@ impl Recorder {
     pub fn start(&self) {
         for (index, slot) in SLOTS.iter().flatten().enumerate() {
             let ring = self.rings.get(index).map_or(ptr::null(), ptr::from_ref);
-            slot.ring.store(ring.cast_mut(), Relaxed);
+            slot.ring.store(ring.cast_mut(), Release);
         }
         RING_BYTES.store(self.rings.iter().map(Ring::bytes).sum(), Relaxed);
         HEAP_BYTES.store(usize::MAX, Relaxed);
@@ -152,6 +180,7 @@ impl Recorder {
     pub fn stop(&self) {
         turn_off();
         for slot in SLOTS.iter().flatten() {
+            slot.ring.store(ptr::null_mut(), SeqCst);
             while slot.busy.load(SeqCst) {
                 relax();
             }

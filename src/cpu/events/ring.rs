@@ -2,7 +2,8 @@
 //!
 //! A record is a run of words: a header (kind, number of texts, length), the time, the event's
 //! numbers, each text behind its length, and then the stack. `head` and `tail` count words and
-//! never wrap.
+//! never wrap. Nor does a record: one that starts near the end runs on into spare words behind it,
+//! and the words that it stands for at the front stay unused for that lap.
 //!
 //! The producer alone moves `head`. Both sides move `tail`, by compare-and-swap: the consumer after
 //! it has copied a record out, and an overwriting producer before it reuses the words. A consumer
@@ -21,6 +22,12 @@ const WORD: usize = size_of::<u64>();
 const FIXED_WORDS: usize = 2 + MAX_ARGS;
 const MAX_RECORD_WORDS: usize =
     FIXED_WORDS + MAX_TEXTS * text_words(MAX_TEXT_BYTES) + MAX_STACK_DEPTH;
+/// Loom's records have only numbers, and it tracks every word.
+const LARGEST: usize = if cfg!(loom) {
+    FIXED_WORDS
+} else {
+    MAX_RECORD_WORDS
+};
 /// An overwriting producer frees this much more than it needs, to stay off its slow path.
 const SPARE_WORDS: usize = if cfg!(loom) { 0 } else { 64 };
 
@@ -40,8 +47,9 @@ pub enum WhenFull {
 
 /// The events of one core, on their way out.
 pub struct Ring {
-    /// The length is a power of two.
+    /// `mask + 1` words, which is a power of two, and room for the largest record behind them.
     words: Box<[AtomicU64]>,
+    mask: usize,
     when_full: WhenFull,
     head: AtomicUsize,
     /// The producer may write below this without a look at `tail`.
@@ -64,10 +72,11 @@ impl Ring {
     pub(super) fn with_words(len: usize, when_full: WhenFull) -> Result<Self, TryReserveError> {
         assert!(len.is_power_of_two());
         let mut words = Vec::new();
-        words.try_reserve_exact(len)?;
-        words.resize_with(len, || AtomicU64::new(0));
+        words.try_reserve_exact(len + LARGEST)?;
+        words.resize_with(len + LARGEST, || AtomicU64::new(0));
         Ok(Self {
             words: words.into_boxed_slice(),
+            mask: len - 1,
             when_full,
             head: AtomicUsize::new(0),
             limit: AtomicUsize::new(len),
@@ -82,17 +91,21 @@ impl Ring {
         self.words.len() * WORD
     }
 
-    /// Appends an event that has neither texts nor a stack. Only the producer may call this.
+    /// Appends an event that has neither texts nor a stack, if that takes no slow path. Only the
+    /// producer may call this.
     #[inline(always)]
-    pub fn push(&self, event: Event, time: u64) {
-        if let Some(cursor) = self.reserve(FIXED_WORDS, time) {
-            self.commit(cursor.begin(event, time), event, 0);
+    pub fn try_push(&self, event: Event, time: u64) -> bool {
+        let head = self.head.load(Relaxed);
+        let fits = head + FIXED_WORDS <= self.limit.load(Relaxed);
+        if fits {
+            self.commit(self.cursor(head, event, time), event, 0);
         }
+        fits
     }
 
     /// Appends an event with its texts and stack. Only the producer may call this.
     #[inline(always)]
-    pub fn push_with<const TEXTS: usize>(
+    pub fn push<const TEXTS: usize>(
         &self,
         event: Event,
         time: u64,
@@ -102,8 +115,16 @@ impl Ring {
         const { assert!(TEXTS <= MAX_TEXTS) };
         let texts = texts.map(clip);
         let text_words: usize = texts.iter().map(|text| text_words(text.len())).sum();
-        if let Some(cursor) = self.reserve(FIXED_WORDS + text_words + MAX_STACK_DEPTH, time) {
-            let mut cursor = cursor.begin(event, time);
+        let words = FIXED_WORDS
+            + text_words
+            + stack
+                .size_hint()
+                .1
+                .map_or(MAX_STACK_DEPTH, |most| most.min(MAX_STACK_DEPTH));
+        if self.head.load(Relaxed) + words <= self.limit.load(Relaxed)
+            || self.make_room(words, time)
+        {
+            let mut cursor = self.cursor(self.head.load(Relaxed), event, time);
             texts.into_iter().for_each(|text| cursor.put_text(text));
             stack
                 .take(MAX_STACK_DEPTH)
@@ -112,34 +133,36 @@ impl Ring {
         }
     }
 
+    /// The words of the record at `index`, and any that follow up to the largest record's length.
     #[inline(always)]
-    fn reserve(&self, words: usize, time: u64) -> Option<Cursor<'_>> {
-        let fits = self.head.load(Relaxed) + words <= self.limit.load(Relaxed);
-        (fits || self.make_room(words, time)).then(|| self.cursor())
+    fn words_at(&self, index: usize) -> &[AtomicU64; LARGEST] {
+        // SAFETY: `words` has `LARGEST` more words behind any masked index.
+        unsafe { &*self.words.as_ptr().add(index & self.mask).cast() }
     }
 
+    /// Begins a record, but for its header, which needs the final length.
     #[inline(always)]
-    fn cursor(&self) -> Cursor<'_> {
-        let start = self.head.load(Relaxed);
-        Cursor {
-            words: &self.words,
+    fn cursor(&self, start: usize, event: Event, time: u64) -> Cursor<'_> {
+        let mut cursor = Cursor {
+            words: self.words_at(start),
             start,
-            end: start,
-        }
+            len: 1,
+        };
+        cursor.put(time);
+        event.for_each_arg(|arg| cursor.put(arg));
+        cursor
     }
 
     #[inline(always)]
     fn commit(&self, cursor: Cursor<'_>, event: Event, texts: usize) {
-        let header = u64::from(event.kind())
-            | (texts as u64) << 8
-            | ((cursor.end - cursor.start) as u64) << 16;
-        word(cursor.words, cursor.start).store(header, Relaxed);
-        self.head.store(cursor.end, Release);
+        let header = u64::from(event.kind()) | (texts as u64) << 8 | (cursor.len as u64) << 16;
+        cursor.words[0].store(header, Relaxed);
+        self.head.store(cursor.start + cursor.len, Release);
     }
 
     #[cold]
     fn make_room(&self, words: usize, time: u64) -> bool {
-        let (head, capacity) = (self.head.load(Relaxed), self.words.len());
+        let (head, capacity) = (self.head.load(Relaxed), self.mask + 1);
         let mut tail = self.tail.load(Acquire);
         if self.when_full == WhenFull::Overwrite {
             while tail + capacity - head < words + SPARE_WORDS {
@@ -165,7 +188,7 @@ impl Ring {
         }
         self.limit.store(tail + capacity, Relaxed);
         if let Some((lost, since)) = self.close_gap() {
-            self.commit(self.cursor().begin(lost, since), lost, 0);
+            self.commit(self.cursor(head, lost, since), lost, 0);
         }
         true
     }
@@ -179,7 +202,7 @@ impl Ring {
 
     /// Whether the producer has reused the words of its first events.
     pub fn has_overwritten(&self) -> bool {
-        self.when_full == WhenFull::Overwrite && self.limit.load(Relaxed) > self.words.len()
+        self.when_full == WhenFull::Overwrite && self.limit.load(Relaxed) > self.mask + 1
     }
 
     /// A mark behind the newest record, for [`pop`](Self::pop).
@@ -195,9 +218,10 @@ impl Ring {
             if tail >= end {
                 return false;
             }
-            let next = tail + self.len_at(tail).min(MAX_RECORD_WORDS);
+            let words = self.words_at(tail).iter().take(self.len_at(tail));
             copy.clear();
-            copy.extend((tail..next).map(|index| word(&self.words, index).load(Relaxed)));
+            copy.extend(words.map(|word| word.load(Relaxed)));
+            let next = tail + copy.len();
             if self
                 .tail
                 .compare_exchange(tail, next, AcqRel, Relaxed)
@@ -209,37 +233,22 @@ impl Ring {
     }
 
     fn len_at(&self, index: usize) -> usize {
-        usize::from((word(&self.words, index).load(Relaxed) >> 16) as u16)
+        usize::from((self.words_at(index)[0].load(Relaxed) >> 16) as u16)
     }
-}
-
-#[inline(always)]
-fn word(words: &[AtomicU64], index: usize) -> &AtomicU64 {
-    // SAFETY: `words` is a ring's, so its length is a power of two and the index is below it.
-    unsafe { words.get_unchecked(index & (words.len() - 1)) }
 }
 
 /// A record that is being written.
 struct Cursor<'a> {
-    words: &'a [AtomicU64],
+    words: &'a [AtomicU64; LARGEST],
     start: usize,
-    end: usize,
+    len: usize,
 }
 
 impl Cursor<'_> {
-    /// Leaves room for the header, which needs the final length.
-    #[inline(always)]
-    fn begin(mut self, event: Event, time: u64) -> Self {
-        self.end += 1;
-        self.put(time);
-        event.for_each_arg(|arg| self.put(arg));
-        self
-    }
-
     #[inline(always)]
     fn put(&mut self, value: u64) {
-        word(self.words, self.end).store(value, Relaxed);
-        self.end += 1;
+        self.words[self.len].store(value, Relaxed);
+        self.len += 1;
     }
 
     #[inline]

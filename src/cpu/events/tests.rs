@@ -23,7 +23,7 @@ mod sequential {
             number as u64,
         );
         let stack = (0..depth).map(|level| number + level);
-        ring.push_with(record.event, record.time, ["", message], stack.clone());
+        ring.push(record.event, record.time, ["", message], stack.clone());
         record.push_text("");
         record.push_text(message);
         record
@@ -98,7 +98,7 @@ fn race(when_full: WhenFull, check: fn(&Ring, Vec<Record>)) {
         let ring = loom::sync::Arc::new(Ring::with_words(8, when_full).unwrap());
         let shared = ring.clone();
         let producer = loom::thread::spawn(move || {
-            (1..=3).for_each(|g| shared.push(Event::Start { g }, g));
+            (1..=3).for_each(|g| shared.push(Event::Start { g }, g, [], core::iter::empty()));
         });
         let mut records = Vec::new();
         let mut record = Record::new(Event::Overwritten {}, 0);

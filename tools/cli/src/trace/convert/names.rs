@@ -41,10 +41,11 @@ impl<'a> Names<'a> {
             .or_insert_with(|| out.string(self.recording.text(id)))
     }
 
-    /// Go's profile of synchronisation takes the waits whose reason holds "chan", "select" or "sync".
+    /// Go's profiles pick waits by their reason: "network", or one with "chan", "select" or "sync".
     pub fn reason(&mut self, out: &mut Writer, id: u64) -> u64 {
         match self.recording.text(id) {
-            "join" => out.string("sync (join)"),
+            "IO wait" => out.string("network"),
+            wait @ ("join" | "semacquire") => out.string(&format!("sync ({wait})")),
             _ => self.text(out, id),
         }
     }
