@@ -83,7 +83,7 @@ impl Alarm {
 /// # Safety
 /// The timer is idle, and stays alive and in place until it has fired for the last time or been
 /// cancelled. Calls of this and [`cancel`] on one timer do not overlap.
-#[inline]
+#[inline(always)]
 pub unsafe fn start(guard: &Guard, timer: NonNull<Timer>, deadline: u64) {
     let m = M::current(guard);
     // SAFETY: the caller's promise.

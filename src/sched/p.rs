@@ -248,19 +248,22 @@ impl<'a> Held<'a> {
     }
 
     /// Takes this P's share of the global queue, and returns the first. Its own queue is empty.
-    pub fn refill(self) -> Option<GPtr> {
+    #[inline(never)]
+    pub fn refill(proof: Guarded) -> Option<GPtr> {
+        let guard = &proof.guard();
+        let held = Held::current(guard).filter(|_| !GLOBAL.is_empty())?;
         let share = (GLOBAL.len() / gomaxprocs() + 1).min(CAPACITY / 2);
         let (mut first, mut queued) = (None, false);
-        GLOBAL.take(self.guard, share, |g| match first {
+        GLOBAL.take(guard, share, |g| match first {
             None => first = Some(g),
             Some(_) => {
-                queued = self.queue().push(g.0);
+                queued = held.queue().push(g.0);
                 assert!(queued);
             }
         });
         if queued {
             // A core that looked while they were on neither queue has gone to sleep.
-            wake::for_work(self.guard, Work::Queued);
+            wake::for_work(guard, Work::Queued);
         }
         first
     }

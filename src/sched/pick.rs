@@ -9,7 +9,7 @@ use super::attention::{DUE, PACK, PINNED, PROC_WANTED, SURRENDER, URGENT};
 use super::g::GPtr;
 use super::idle::Work;
 use super::m::{M, RESERVED};
-use super::p::{GLOBAL, GLOBAL_DUE, Held, gomaxprocs};
+use super::p::{GLOBAL, GLOBAL_DUE, Held, P, gomaxprocs};
 use super::priority::{self, Priority, WAITING};
 use super::wake::{self, IDLE};
 use super::{housekeeping, interrupt, observe};
@@ -70,34 +70,47 @@ fn next_slowly(proof: Guarded, poll: bool) -> GPtr {
 
 /// Takes a goroutine of at least priority `least`, heeding the attention word. It may give up the
 /// P instead. `poll` is set after [`Quick::Poll`].
-#[inline]
+#[inline(always)]
 pub fn carefully(guard: &Guard, least: Priority, poll: bool) -> Option<GPtr> {
     let m = M::current(guard);
     let Some(held) = Held::current(guard) else {
-        return RESERVED.has(m).then(|| reserved(guard, least)).flatten();
+        return RESERVED
+            .has(m)
+            .then(|| reserved(guard.proof(), least))
+            .flatten();
     };
     let poll = poll || held.count_switch();
     if poll {
         held.restart_poll();
     }
-    let attention = m.attention.get();
-    if attention & SURRENDER != 0 && surrender(held) {
-        return None;
-    }
-    if attention & (URGENT | PINNED) != 0 || least > Priority::Normal {
+    let claims = m.attention.get();
+    if claims & (SURRENDER | URGENT | PINNED | PROC_WANTED) != 0 || least > Priority::Normal {
+        if claims & SURRENDER != 0 && surrender(guard.proof()) {
+            return None;
+        }
         let urgent = urgent(held, least);
         if urgent.is_some() || least > Priority::Normal {
             return urgent;
         }
-    }
-    if attention & (PINNED | PROC_WANTED) == 0 {
-        return unpinned(held, poll);
-    }
-    if !held.p.pinned_turn.replace(true) && m.served_pinned.get() {
-        let g = unpinned(held, poll);
-        if g.is_some() {
-            return g;
+        if claims & (PINNED | PROC_WANTED) != 0 {
+            return in_turns(guard.proof(), poll);
         }
+    }
+    unpinned(held, poll)
+}
+
+/// Lets pinned goroutines, of this core or of one that wants the P, alternate with all others.
+#[inline(never)]
+fn in_turns(proof: Guarded, poll: bool) -> Option<GPtr> {
+    let guard = &proof.guard();
+    let held = Held::current(guard)?;
+    let m = held.m;
+    let unpinned = || unpinned(held, poll);
+    if !held.p.pinned_turn.replace(true)
+        && m.served_pinned.get()
+        && let Some(g) = unpinned()
+    {
+        return Some(g);
     }
     held.p.pinned_turn.set(false);
     // A core that was given the P for its pinned goroutine runs that before passing the P on.
@@ -105,17 +118,23 @@ pub fn carefully(guard: &Guard, least: Priority, poll: bool) -> Option<GPtr> {
     if !owes_turn && m.attention.has(PROC_WANTED) && pass_to_wanting(held) {
         return None;
     }
-    pinned(held).or_else(|| unpinned(held, poll))
+    pinned(held).or_else(unpinned)
 }
 
-fn reserved(guard: &Guard, least: Priority) -> Option<GPtr> {
+#[inline(never)]
+fn reserved(proof: Guarded, least: Priority) -> Option<GPtr> {
+    let guard = &proof.guard();
     let pinned = &M::current(guard).pinned;
     pinned.pop(guard, pinned.highest().filter(|&highest| highest >= least)?)
 }
 
 /// Gives up the P if it may not be kept or is urgently wanted, and tells whether it did.
 #[cold]
-fn surrender(held: Held) -> bool {
+fn surrender(proof: Guarded) -> bool {
+    let guard = &proof.guard();
+    let Some(held) = Held::current(guard) else {
+        return true;
+    };
     held.m.attention.clear(SURRENDER);
     if held.p.index >= gomaxprocs() || RESERVED.has(held.m) {
         held.hand_off();
@@ -137,7 +156,7 @@ fn pass_to_wanting(held: Held) -> bool {
 }
 
 /// Takes the most urgent goroutine above Normal, and keeps this core's rank true.
-#[inline]
+#[inline(always)]
 fn urgent(Held { m, guard, p }: Held, least: Priority) -> Option<GPtr> {
     let mut lowered = false;
     loop {
@@ -182,7 +201,7 @@ fn pinned(Held { m, guard, .. }: Held) -> Option<GPtr> {
     g
 }
 
-#[inline]
+#[inline(always)]
 fn unpinned(held: Held, poll: bool) -> Option<GPtr> {
     let Held { p, m, guard } = held;
     if poll && let Some(g) = GLOBAL.pop(guard) {
@@ -192,14 +211,12 @@ fn unpinned(held: Held, poll: bool) -> Option<GPtr> {
         }
         held.push(g);
     }
-    let queued = || held.pop().or_else(|| held.refill());
+    let queued = || held.pop().or_else(|| Held::refill(guard.proof()));
     if !m.attention.has(DUE) {
         return queued();
     }
-    if let Some(g) = GLOBAL_DUE.pop(guard) {
-        p.due.push(guard, g);
-        // A core that looked while it was on neither queue has gone to sleep.
-        wake::for_work(guard, Work::Queued);
+    if !GLOBAL_DUE.is_empty() {
+        adopt_due(guard.proof(), p);
     }
     let streak = p.due_streak.replace(0);
     if streak >= DUE_STREAK
@@ -217,4 +234,15 @@ fn unpinned(held: Held, poll: bool) -> Option<GPtr> {
         m.attention.set(DUE);
     }
     queued()
+}
+
+#[cold]
+#[inline(never)]
+fn adopt_due(proof: Guarded, p: &P) {
+    let guard = &proof.guard();
+    if let Some(g) = GLOBAL_DUE.pop(guard) {
+        p.due.push(guard, g);
+        // A core that looked while it was on neither queue has gone to sleep.
+        wake::for_work(guard, Work::Queued);
+    }
 }

@@ -51,13 +51,12 @@ fn run_next(held: Held, g: GPtr) {
 }
 
 /// Puts `g`, which is runnable and on no queue, where it belongs.
-#[inline]
+#[inline(always)]
 pub(super) fn enqueue(guard: &Guard, g: GPtr, place: Place) {
     if !g.route.is_plain() {
         let priority = g.route.priority();
         if let Some(m) = g.route.core().map(M::of) {
-            m.pinned.push(guard, g, priority);
-            return wake::for_pinned(guard, m, priority);
+            return enqueue_pinned(guard.proof(), g, m, priority);
         }
         if priority > Priority::Normal {
             priority::WAITING.push(guard, g, priority);
@@ -77,4 +76,11 @@ pub(super) fn enqueue(guard: &Guard, g: GPtr, place: Place) {
         (None, _) | (_, Place::Global) => GLOBAL.push(guard, g),
     }
     wake::for_work(guard, Work::Queued);
+}
+
+#[inline(never)]
+fn enqueue_pinned(proof: Guarded, g: GPtr, m: &M, priority: Priority) {
+    let guard = &proof.guard();
+    m.pinned.push(guard, g, priority);
+    wake::for_pinned(guard, m, priority);
 }

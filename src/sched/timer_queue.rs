@@ -118,7 +118,7 @@ impl TimerQueue {
     ///
     /// # Safety
     /// It is alive, and on this queue or none.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn remove(&mut self, timer: NonNull<Timer>) -> bool {
         // SAFETY: the caller's promise.
         let fields = unsafe { timer.as_ref() };
