@@ -1,12 +1,14 @@
 //! Deadlock is reported when nothing can wake anyone, and only then.
 
+use alloc::vec::Vec;
+
 use gobare::{
-    Builder, chan, go, runtime, select,
+    Builder, JoinHandle, chan, go, runtime, select,
     sync::{Mutex, WaitGroup},
     time::sleep,
 };
 
-use crate::support::{HOUR, Rng, busy_for, go_parked, in_parallel, ms, us};
+use crate::support::{HOUR, Rng, busy_for, go_parked, in_parallel, ms, rounds, us};
 
 fn wait_for_ever() {
     let (_sender, receiver) = chan::bounded::<()>(0);
@@ -82,6 +84,18 @@ fn a_lone_timer_is_no_deadlock() {
         let nap = rng.duration_below(us(100));
         go(move || sleep(nap)).join();
     }
+}
+
+#[gobare::test(cores = [2, 4])]
+fn a_timer_that_fires_as_the_other_cores_fall_asleep_is_no_deadlock() {
+    let sleepers = (0..runtime::num_cpu()).map(|core| {
+        let mut rng = Rng::new(core as u64);
+        let doze = move || rounds(5_000).for_each(|_| sleep(rng.duration_below(us(200))));
+        Builder::new().core(core).go(doze).unwrap()
+    });
+    Vec::from_iter(sleepers)
+        .into_iter()
+        .for_each(JoinHandle::join);
 }
 
 #[gobare::test(cores = [2, 4], boot_args = "GOMAXPROCS=1")]

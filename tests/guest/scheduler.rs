@@ -167,21 +167,21 @@ fn a_heavy_pair_and_a_light_pair_get_like_shares() {
 }
 
 #[gobare::test(cores = 1, icount)]
-fn endless_spawning_starves_neither_the_local_nor_the_global_queue() {
+fn a_chain_of_spawns_shares_one_slice() {
     static STOP: Flag = Flag::new();
     fn relay() {
         if !STOP.is_raised() {
             go(relay);
         }
+        // So that the tick finds a successor in run-next.
+        compute(100_000);
     }
-    // More than a local queue holds, so that some wait on the global one.
-    let waiting: Vec<_> = (0..600).map(|_| go(Instant::now)).collect();
-    assert!(runtime::sched_stats().global_queue > 0);
+    let waiting: Vec<_> = (0..100).map(|_| go(Instant::now)).collect();
     let start = Instant::now();
     go(relay);
     let last = waiting.into_iter().map(JoinHandle::join).max().unwrap();
     STOP.raise();
-    assert!(last - start < SLICE * 5, "{:?}", last - start);
+    assert!(last - start < SLICE + ms(1), "{:?}", last - start);
 }
 
 #[gobare::test(cores = 1, icount)]

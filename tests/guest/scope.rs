@@ -52,9 +52,10 @@ fn closures_and_unclaimed_results_are_dropped_before_the_scope_ends() {
             scope.go(move || {
                 let _held = &capture;
             });
-            scope.go(|| Slow(&dropped));
         });
-        assert_eq!(dropped.into_inner(), 2);
+        assert_eq!(dropped.load(SeqCst), 1);
+        scope(|scope| drop(scope.go(|| Slow(&dropped))));
+        assert_eq!(dropped.load(SeqCst), 2);
     }
 }
 
