@@ -8,7 +8,7 @@ use alloc::vec::Vec;
 use core::hint::black_box;
 
 use gobare::time::{Duration, sleep};
-use gobare::{Builder, chan, println, runtime};
+use gobare::{Builder, chan, platform, print, println, runtime};
 
 #[gobare::main(max_stack = 256 << 10)]
 fn main() -> Result<(), &'static str> {
@@ -18,6 +18,7 @@ fn main() -> Result<(), &'static str> {
             "exit" => gobare::exit(42),
             "error" => return Err("the sensor is unplugged"),
             "idle" => idle(),
+            "keys" => show_keys(),
             "chatter" => chatter(),
             "panic" => panic_in_a_goroutine(),
             "exception" => read_unmapped_memory(),
@@ -41,6 +42,16 @@ fn idle() {
     workers.into_iter().for_each(|worker| worker.join());
     println!("idle");
     sleep(Duration::from_secs(3600));
+}
+
+fn show_keys() {
+    let console = platform::console();
+    console.set_raw(true);
+    print!("ready");
+    let mut key = [0];
+    while console.read_timeout(&mut key, Duration::from_secs(3600)) > 0 {
+        print!("{:02x} ", key[0]);
+    }
 }
 
 /// Every core prints lines that are formatted in many pieces.
