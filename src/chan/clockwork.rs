@@ -15,7 +15,7 @@ use super::Receiver;
 use super::channel::{Channel, Patience, Side};
 use crate::cpu::{Guard, SpinLock};
 use crate::sched::clock::{self, Instant, NEVER};
-use crate::sched::{Timer, alarm};
+use crate::sched::{Herald, Timer, alarm};
 
 /// A ticker that nobody keeps up with rests for this long, or a short period would leave the core
 /// no time outside its interrupt.
@@ -26,7 +26,7 @@ pub type Period = NonZeroU64;
 
 #[repr(C)]
 pub struct Clockwork {
-    timer: Timer,
+    timer: Herald,
     channel: Cell<NonNull<Channel<Instant>>>,
     /// Keeps those who start and stop the timer apart.
     control: SpinLock<()>,
@@ -52,7 +52,7 @@ pub fn period(period: Duration) -> Period {
 /// A timer's channel. A `due` of `None` lies beyond the end of the clock.
 pub fn started(due: Option<Instant>, period: Option<Period>) -> Receiver<Instant> {
     let clockwork = Box::new(Clockwork {
-        timer: Timer::new(fire),
+        timer: Herald::new(fire, has_audience),
         channel: Cell::new(NonNull::dangling()),
         control: SpinLock::new(()),
         due: Cell::new(due),
@@ -166,4 +166,10 @@ impl Clockwork {
 unsafe fn fire(timer: NonNull<Timer>, _: &Guard, now: u64) -> Option<u64> {
     // SAFETY: only a `Clockwork`, which begins with its timer, uses this function.
     unsafe { timer.cast::<Clockwork>().as_ref() }.tick(now)
+}
+
+unsafe fn has_audience(timer: NonNull<Timer>, guard: &Guard) -> bool {
+    // SAFETY: as in `fire`.
+    let channel = unsafe { timer.cast::<Clockwork>().as_ref() }.channel();
+    !channel.state.lock(guard).queue(Side::Receive).is_empty()
 }

@@ -71,10 +71,22 @@ impl Alarm {
             counter::switch_alarm(true);
         }
     }
+}
 
-    /// Whether the program has a timer here.
-    pub fn is_awaited(&self, guard: &Guard) -> bool {
-        self.timers.lock(guard).is_awaited()
+/// Whether a timer may yet wake the program, when every core is idle and nothing else can. So the
+/// search costs nobody anything, provided that it ends when the next timer is due.
+pub(super) fn is_awaited(guard: &Guard) -> bool {
+    let alarms = || M::all().iter().map(|m| &m.alarm);
+    alarms().any(|alarm| alarm.timers.lock(guard).is_awaited()) || {
+        let next = alarms()
+            .map(|alarm| alarm.earliest.load(Relaxed))
+            .fold(NEVER, u64::min);
+        alarms().any(|alarm| {
+            alarm
+                .timers
+                .lock(guard)
+                .has_audience(guard, || counter::now() >= next)
+        })
     }
 }
 

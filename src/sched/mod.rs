@@ -27,7 +27,7 @@ mod run_queue;
 mod timer_queue;
 
 pub use reason::WaitReason;
-pub use timer_queue::Timer;
+pub use timer_queue::{Herald, Timer};
 
 #[cfg(target_os = "none")]
 pub mod alarm;

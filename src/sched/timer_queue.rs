@@ -25,6 +25,31 @@ pub struct Timer {
     /// The core whose queue it was last put on.
     pub(super) home: Cell<u8>,
     background: bool,
+    /// It is the first field of a [`Herald`].
+    herald: bool,
+}
+
+/// A timer that wakes only those who are waiting for it just then, as a channel's does. While it has
+/// no audience it hides no deadlock.
+#[repr(C)]
+pub struct Herald {
+    timer: Timer,
+    has_audience: Audience,
+}
+
+/// It is asked under the lock of the timers, and only while every core is idle.
+pub type Audience = unsafe fn(timer: NonNull<Timer>, guard: &Guard) -> bool;
+
+impl Herald {
+    /// The pointer that starts it must cover all of it.
+    pub const fn new(fire: Fire, has_audience: Audience) -> Self {
+        let mut timer = Timer::new(fire).background(true);
+        timer.herald = true;
+        Self {
+            timer,
+            has_audience,
+        }
+    }
 }
 
 // SAFETY: the link and the deadline change only under the lock of the queue that the timer is on or
@@ -40,6 +65,7 @@ impl Timer {
             fire,
             home: Cell::new(0),
             background: false,
+            herald: false,
         }
     }
 
@@ -96,6 +122,23 @@ impl TimerQueue {
 
     pub fn is_awaited(&self) -> bool {
         self.awaited != 0
+    }
+
+    /// Whether some [`Herald`] has an audience. It says yes if it runs `out_of_time` to look.
+    pub fn has_audience(&self, guard: &Guard, out_of_time: impl Fn() -> bool) -> bool {
+        let mut cursor = self.tree.front();
+        while let Some(timer) = cursor.get_ptr() {
+            // SAFETY: a queued timer is alive, and only a `Herald` sets that flag.
+            let heard = unsafe {
+                timer.as_ref().herald
+                    && (timer.cast::<Herald>().as_ref().has_audience)(timer, guard)
+            };
+            if heard || out_of_time() {
+                return true;
+            }
+            cursor.move_next();
+        }
+        false
     }
 
     /// Adds `timer`, behind any with the same deadline.

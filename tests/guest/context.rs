@@ -3,14 +3,14 @@
 use alloc::{string::ToString, vec::Vec};
 
 use gobare::{
+    Builder,
     chan::TryRecvError,
     context::{Context, ContextError::*},
-    current, go, runtime,
+    current, runtime,
     time::{Duration, Instant, sleep},
-    yield_now,
 };
 
-use crate::support::{Drops, HOUR, go_parked, in_parallel, ms, us};
+use crate::support::{Drops, HOUR, compute, go_parked, in_parallel, ms, us};
 
 fn is_done(context: &Context) -> bool {
     context.done().try_recv() == Err(TryRecvError::Disconnected)
@@ -94,17 +94,24 @@ fn the_nearest_value_of_a_type_is_found_and_each_is_dropped_once() {
 
 #[gobare::test(cores = [2, 4])]
 fn the_error_and_the_closing_of_done_are_seen_together() {
-    for round in 0..2_000 {
-        let (context, cancel) = Context::background().with_cancel();
-        let watcher = go(move || {
-            let signs: [fn(&Context) -> bool; 2] = [is_done, |context| context.err().is_some()];
-            while !signs[round % 2](&context) {}
-            signs[1 - round % 2](&context)
-        });
-        yield_now();
-        cancel.cancel();
-        assert!(watcher.join());
-    }
+    let made = (0..10_000).map(|_| Context::background().with_cancel());
+    let (contexts, cancels): (Vec<_>, Vec<_>) = made.unzip();
+    let watcher = Builder::new().core(1).go(move || {
+        let mut signs: [fn(&Context) -> bool; 2] = [is_done, |context| context.err().is_some()];
+        for context in &contexts {
+            while !signs[0](context) {}
+            assert!(signs[1](context));
+            signs.reverse();
+        }
+    });
+    let canceller = Builder::new().core(0).go(move || {
+        for cancel in cancels {
+            compute(500);
+            cancel.cancel();
+        }
+    });
+    canceller.unwrap().join();
+    watcher.unwrap().join();
 }
 
 #[gobare::test(cores = [1, 2, 4], boot_args = "gobare.slice_us=500")]
