@@ -89,3 +89,8 @@ pub mod __private {
     pub use crate::chan::select::{Case, select, send_outcome};
     pub use crate::console::print;
 }
+
+/// The manual's programs are tested like the examples here.
+#[cfg(doctest)]
+#[doc = concat!(include_str!("../docs/from-go.md"), include_str!("../docs/debugging.md"))]
+struct Manual;
