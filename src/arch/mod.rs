@@ -2,6 +2,7 @@
 
 pub mod barrier;
 pub mod cache;
+mod copy;
 pub mod counter;
 pub mod entry;
 pub mod firmware;

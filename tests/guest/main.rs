@@ -12,6 +12,7 @@ mod channel;
 mod chaos;
 mod condvar;
 mod context;
+mod copy;
 mod critical;
 mod deadlock;
 mod diagnostics;
