@@ -39,7 +39,7 @@ mod arch;
 mod boot;
 #[cfg(target_os = "none")]
 pub mod bus;
-#[cfg(target_os = "none")]
+#[cfg(any(target_os = "none", all(loom, test)))]
 pub mod chan;
 #[cfg(target_os = "none")]
 mod console;
@@ -65,7 +65,7 @@ pub mod platform;
 #[cfg(target_os = "none")]
 pub mod runtime;
 mod sched;
-#[cfg(target_os = "none")]
+#[cfg(any(target_os = "none", all(loom, test)))]
 pub mod sync;
 #[cfg(target_os = "none")]
 pub mod time;
@@ -73,6 +73,8 @@ pub mod trace;
 #[cfg(any(target_os = "none", test))]
 mod vm;
 
+#[cfg(all(loom, test))]
+use sched::hosted::arch;
 #[cfg(target_os = "none")]
 pub use {
     diag::stop::exit,

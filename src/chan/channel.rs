@@ -266,38 +266,36 @@ impl<T> Channel<T> {
         slot: &mut Option<T>,
         patience: Patience,
     ) -> bool {
-        match self.take_turn(reason, side, slot, patience) {
-            Ok(done) => done,
-            Err(offer) => self.persist(reason, slot, patience, offer),
-        }
+        self.take_turn::<true>(reason, side, slot, patience)
+            .unwrap_or_else(|_| self.persist(reason, side, slot, patience))
     }
 
-    /// Goes on with a receive that has met an offer, or was woken without a message.
+    /// All that is rare: a channel that is not ordinary, and a receiver woken without a message.
     #[cold]
+    #[inline(never)]
     fn persist(
         &self,
         reason: WaitReason,
+        side: Side,
         slot: &mut Option<T>,
         patience: Patience,
-        mut offer: Option<Claimed>,
     ) -> bool {
         loop {
-            // SAFETY: the offer is from this channel, and the slot is an empty one of its type.
-            if offer.is_some_and(|offer| unsafe {
-                collect(&self.state, offer, ptr::from_mut(slot).cast())
-            }) {
-                return true;
-            }
-            match self.take_turn(reason, Side::Receive, slot, patience) {
+            let offer = match self.take_turn::<false>(reason, side, slot, patience) {
                 Ok(done) => return done,
-                Err(next) => offer = next,
+                Err(offer) => offer,
+            };
+            let slot = ptr::from_mut(slot).cast();
+            // SAFETY: the offer is from this channel, and the slot is an empty one of its type.
+            if offer.is_some_and(|offer| unsafe { collect(&self.state, offer, slot) }) {
+                return true;
             }
         }
     }
 
-    /// Parks at most once. Only a receive can be left unfinished, with the offer that it has met.
+    /// Parks at most once. It fails if the operation is unfinished, with any offer that it has met.
     #[inline(always)]
-    fn take_turn(
+    fn take_turn<const ONLY_ORDINARY: bool>(
         &self,
         reason: WaitReason,
         side: Side,
@@ -306,6 +304,10 @@ impl<T> Channel<T> {
     ) -> Result<bool, Option<Claimed>> {
         let mut guard = Guard::enter();
         let mut state = self.state.lock(&guard);
+        if ONLY_ORDINARY && state.mode != Mode::Ordinary {
+            core::hint::cold_path();
+            return Err(None);
+        }
         // SAFETY: it was locked just now.
         match unsafe { self.attempt(&mut state, side, slot) } {
             Attempt::Done { peer } => {
@@ -315,9 +317,9 @@ impl<T> Channel<T> {
                 }
                 return Ok(true);
             }
-            Attempt::Promised(offer) if side == Side::Receive => return Err(Some(offer)),
-            _ if matches!(patience, Patience::None) => return Ok(false),
-            _ => {}
+            Attempt::Promised(offer) => return Err(Some(offer)),
+            Attempt::WouldBlock if matches!(patience, Patience::None) => return Ok(false),
+            Attempt::WouldBlock => {}
         }
         let place = ptr::from_mut(slot).cast();
         let enqueued = state

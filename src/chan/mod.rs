@@ -116,3 +116,6 @@ fn pair<T>(capacity: Option<usize>) -> (Sender<T>, Receiver<T>) {
         Receiver { channel },
     )
 }
+
+#[cfg(all(loom, test))]
+mod loom_tests;

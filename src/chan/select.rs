@@ -1,9 +1,12 @@
 //! Waiting on several channels at once.
 //!
-//! A select locks all its channels, in the order of their addresses, and so sees them at one
-//! instant: the choice among ready cases is uniform, and `default` is taken only if none is ready.
-//! Otherwise it leaves a contested node on each; the first waker to claim the goroutine completes
-//! that one case, and the select takes the other nodes back.
+//! A select locks all its channels, and so sees them at one instant: the choice among ready cases is
+//! uniform, and `default` is taken only if none is ready. Otherwise it leaves a contested node on
+//! each; the first waker to claim the goroutine completes that one case, and the select takes the
+//! other nodes back.
+//!
+//! Waiting for several locks is safe only in the order of their addresses. But sorting costs as much
+//! as all the rest, so a select first just tries them as they come.
 
 use core::marker::PhantomData;
 use core::ptr::NonNull;
@@ -16,7 +19,7 @@ use super::{Receiver, Sender};
 use crate::cpu::{Guard, SpinLock};
 use crate::sched::m::M;
 use crate::sched::wait_queue::{self, Waiter};
-use crate::sched::{WaitReason, clock, park};
+use crate::sched::{WaitReason, clock, contest};
 
 /// One operation of a select, without its type.
 #[derive(Clone)]
@@ -80,22 +83,30 @@ impl<'a> Case<'a> {
 }
 
 /// The channels of some cases, all locked.
-struct Locked<'a, 'b>(&'a [Case<'b>]);
+struct Locked<'a, 'b, const SORTED: bool>(&'a [Case<'b>]);
 
-impl<'a, 'b> Locked<'a, 'b> {
-    /// `cases` are sorted by channel.
+impl<'a, 'b, const SORTED: bool> Locked<'a, 'b, SORTED> {
+    /// Unless `cases` are sorted by channel, it fails rather than wait for a lock, which may be one
+    /// that it has just taken.
     #[inline(always)]
-    fn new(guard: &Guard, cases: &'a [Case<'b>]) -> Self {
-        let locked = Self(cases);
-        locked.each_lock(|lock| lock.lock_raw(guard));
-        locked
+    fn new(guard: &Guard, cases: &'a [Case<'b>]) -> Option<Self> {
+        if SORTED {
+            Self::each_lock(cases, |lock| lock.lock_raw(guard));
+        } else if let Some(busy) = cases
+            .iter()
+            .position(|case| !case.lock().try_lock_raw(guard))
+        {
+            drop(Self(&cases[..busy]));
+            return None;
+        }
+        Some(Self(cases))
     }
 
     #[inline(always)]
-    fn each_lock(&self, mut each: impl FnMut(&SpinLock<State>)) {
+    fn each_lock(cases: &[Case], mut each: impl FnMut(&SpinLock<State>)) {
         let mut last = None;
-        for case in self.0 {
-            if last.replace(case.state) != Some(case.state) {
+        for case in cases {
+            if !SORTED || last.replace(case.state) != Some(case.state) {
                 each(case.lock());
             }
         }
@@ -110,13 +121,13 @@ impl<'a, 'b> Locked<'a, 'b> {
 
     /// One of the cases that look ready, each as likely as any other.
     #[inline(always)]
-    fn choose(&mut self, guard: &Guard) -> Option<&'a Case<'b>> {
+    fn choose(&mut self, guard: &Guard) -> Option<(usize, &'a Case<'b>)> {
         let (mut chosen, mut ready) = (None, 0);
-        for case in self.0 {
+        for (position, case) in self.0.iter().enumerate() {
             if self.state(case).looks_ready(case.side) {
                 ready += 1;
                 if ready == 1 || M::current(guard).random_below(ready) == 0 {
-                    chosen = Some(case);
+                    chosen = Some((position, case));
                 }
             }
         }
@@ -124,11 +135,11 @@ impl<'a, 'b> Locked<'a, 'b> {
     }
 }
 
-impl Drop for Locked<'_, '_> {
+impl<const SORTED: bool> Drop for Locked<'_, '_, SORTED> {
     #[inline(always)]
     fn drop(&mut self) {
         // SAFETY: `new` took exactly these.
-        self.each_lock(|lock| unsafe { lock.unlock_raw() });
+        Self::each_lock(self.0, |lock| unsafe { lock.unlock_raw() });
     }
 }
 
@@ -140,34 +151,32 @@ pub fn select<const N: usize>(mut cases: [Case; N], timeout: Option<Duration>) -
         Some(Duration::ZERO) => Patience::None,
         Some(timeout) => Patience::Until(clock::after(timeout)),
     };
-    complete_one(&mut cases, patience).map(|case| case.index)
+    complete_one(&mut cases, patience).map(|position| cases[position].index)
 }
 
-/// The case that is completed is spent, and must not be offered again.
+/// Returns where in `cases`, which it may reorder, the completed one is. That is spent, and must not be offered again.
 #[inline(never)]
-pub(super) fn complete_one<'a, 'b>(
-    cases: &'a mut [Case<'b>],
-    patience: Patience,
-) -> Option<&'a Case<'b>> {
-    cases.sort_unstable_by_key(|case| case.state);
-    take_turn(cases, patience).unwrap_or_else(|| persist(cases, patience))
+pub(super) fn complete_one(cases: &mut [Case], patience: Patience) -> Option<usize> {
+    take_turn::<false>(cases, patience).unwrap_or_else(|| persist(cases, patience))
 }
 
 #[cold]
-fn persist<'a, 'b>(cases: &'a [Case<'b>], patience: Patience) -> Option<&'a Case<'b>> {
+#[inline(never)]
+fn persist(cases: &mut [Case], patience: Patience) -> Option<usize> {
+    cases.sort_unstable_by_key(|case| case.state);
     loop {
-        if let Some(outcome) = take_turn(cases, patience) {
+        if let Some(outcome) = take_turn::<true>(cases, patience) {
             return outcome;
         }
     }
 }
 
-/// Parks at most once. Returns `None` if the select was turned away, and must begin again.
+/// Parks at most once. Returns `None` if the select must begin again.
 #[inline(always)]
-fn take_turn<'a, 'b>(cases: &'a [Case<'b>], patience: Patience) -> Option<Option<&'a Case<'b>>> {
+fn take_turn<const SORTED: bool>(cases: &[Case], patience: Patience) -> Option<Option<usize>> {
     let mut guard = Guard::enter();
-    let mut locked = Locked::new(&guard, cases);
-    while let Some(case) = locked.choose(&guard) {
+    let mut locked = Locked::<SORTED>::new(&guard, cases)?;
+    while let Some((position, case)) = locked.choose(&guard) {
         // SAFETY: the state is that of the case's channel, locked.
         match unsafe { (case.attempt)(case, locked.state(case)) } {
             Attempt::Done { peer } => {
@@ -175,13 +184,13 @@ fn take_turn<'a, 'b>(cases: &'a [Case<'b>], patience: Patience) -> Option<Option
                 if let Some(peer) = peer {
                     peer.wake(&guard);
                 }
-                return Some(Some(case));
+                return Some(Some(position));
             }
             Attempt::Promised(offer) => {
                 drop(locked);
                 drop(guard);
                 // SAFETY: the offer is from the case's channel, and the slot is an empty one.
-                return unsafe { collect(case.lock(), offer, case.slot) }.then_some(Some(case));
+                return unsafe { collect(case.lock(), offer, case.slot) }.then_some(Some(position));
             }
             Attempt::WouldBlock => {}
         }
@@ -190,8 +199,8 @@ fn take_turn<'a, 'b>(cases: &'a [Case<'b>], patience: Patience) -> Option<Option
         return Some(None);
     }
 
-    let terms = park::Terms::until(patience.deadline());
-    let g = park::prepare_contest(&guard, WaitReason::Select, terms);
+    let terms = contest::Terms::until(patience.deadline());
+    let g = contest::prepare_contest(&guard, WaitReason::Select, terms);
     // SAFETY: the nodes are used for this wait only. Each has won or been removed before the return.
     let waiters = unsafe { wait_queue::spare_waiters(&guard, cases.len()) };
     for (position, case) in cases.iter().enumerate() {
@@ -207,7 +216,7 @@ fn take_turn<'a, 'b>(cases: &'a [Case<'b>], patience: Patience) -> Option<Option
         }
     }
     drop(locked);
-    let winner = park::park_contested(&mut guard, terms).map(|number| number as usize - 1);
+    let winner = contest::park_contested(&mut guard, terms).map(|number| number as usize - 1);
     for (position, case) in cases.iter().enumerate() {
         if Some(position) != winner {
             // SAFETY: that node was pushed on this queue.
@@ -219,5 +228,8 @@ fn take_turn<'a, 'b>(cases: &'a [Case<'b>], patience: Patience) -> Option<Option
             };
         }
     }
-    winner.map_or(Some(None), |position| cases.get(position).map(Some))
+    // One that was turned away has the number of no case.
+    winner
+        .is_none_or(|position| position < cases.len())
+        .then_some(winner)
 }

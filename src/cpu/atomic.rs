@@ -5,6 +5,12 @@ pub use core::sync::atomic::*;
 #[cfg(all(loom, test))]
 pub use loom::sync::atomic::*;
 
+/// An `AtomicUsize` whose `new` is `const` under loom too.
+#[cfg(not(all(loom, test)))]
+pub type Word = AtomicUsize;
+#[cfg(all(loom, test))]
+pub use super::modelled::Word;
+
 /// Defines a function that is `const` except under loom, whose types are made at run time.
 macro_rules! const_unless_loom {
     ($(#[$attribute:meta])* $visibility:vis fn $($rest:tt)*) => {

@@ -14,8 +14,21 @@ impl Guard {
         false
     }
 
+    pub fn proof(&self) -> Guarded<'_> {
+        Guarded(PhantomData)
+    }
+
     pub fn core_index(&self) -> usize {
         core_index()
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Guarded<'a>(PhantomData<&'a Guard>);
+
+impl Guarded<'_> {
+    pub fn guard(self) -> Guard {
+        Guard::enter()
     }
 }
 

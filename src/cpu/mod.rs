@@ -9,6 +9,8 @@ mod guard;
 #[cfg(not(target_os = "none"))]
 #[path = "hosted.rs"]
 mod guard;
+#[cfg(all(loom, test))]
+pub mod modelled;
 mod per_core;
 mod spin_lock;
 

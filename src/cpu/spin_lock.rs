@@ -1,7 +1,6 @@
 //! The runtime's short locks.
 
 use super::Guard;
-use super::atomic::const_unless_loom;
 
 /// A lock that can only be taken under the guard, so that no handler or preemption comes between
 /// its holder and the unlock. It is unfair: a ticket lock stalls behind any waiter that is slow.
@@ -14,9 +13,9 @@ type Inner<T> = spin::mutex::SpinMutex<T, GiveWay>;
 pub type SpinLockGuard<'a, T> = spin::mutex::SpinMutexGuard<'a, T, GiveWay>;
 
 #[cfg(all(loom, test))]
-type Inner<T> = loom::sync::Mutex<T>;
+type Inner<T> = super::modelled::SpinMutex<T>;
 #[cfg(all(loom, test))]
-pub type SpinLockGuard<'a, T> = loom::sync::MutexGuard<'a, T>;
+pub type SpinLockGuard<'a, T> = super::modelled::SpinMutexGuard<'a, T>;
 
 pub struct GiveWay;
 
@@ -28,38 +27,36 @@ impl spin::RelaxStrategy for GiveWay {
 }
 
 impl<T> SpinLock<T> {
-    const_unless_loom! {
-        #[inline(always)]
-        pub fn new(value: T) -> Self {
-            Self(Inner::new(value))
-        }
+    #[inline(always)]
+    pub const fn new(value: T) -> Self {
+        Self(Inner::new(value))
     }
 
     #[inline(always)]
     pub fn lock<'a>(&'a self, _: &'a Guard) -> SpinLockGuard<'a, T> {
-        let locked = self.0.lock();
-        #[cfg(all(loom, test))]
-        let locked = locked.unwrap();
-        locked
+        self.0.lock()
     }
 
     /// For one who holds a number of locks that is not known when compiling.
-    #[cfg(not(all(loom, test)))]
     #[inline(always)]
     pub fn lock_raw(&self, guard: &Guard) {
         core::mem::forget(self.lock(guard));
     }
 
+    /// As [`lock_raw`](Self::lock_raw), if that needs no waiting.
+    #[inline(always)]
+    pub fn try_lock_raw(&self, guard: &Guard) -> bool {
+        self.try_lock(guard).map(core::mem::forget).is_some()
+    }
+
     /// # Safety
-    /// The caller took the lock with [`lock_raw`](Self::lock_raw), under a guard that it still holds.
-    #[cfg(not(all(loom, test)))]
+    /// The caller took the lock in one of those two ways, under a guard that it still holds.
     #[inline(always)]
     pub unsafe fn unlock_raw(&self) {
         // SAFETY: the caller's promise.
         unsafe { self.0.force_unlock() }
     }
 
-    #[cfg(not(all(loom, test)))]
     #[inline(always)]
     pub fn data(&self) -> *mut T {
         self.0.as_mut_ptr()
@@ -67,9 +64,6 @@ impl<T> SpinLock<T> {
 
     #[inline(always)]
     pub fn try_lock<'a>(&'a self, _: &'a Guard) -> Option<SpinLockGuard<'a, T>> {
-        let locked = self.0.try_lock();
-        #[cfg(all(loom, test))]
-        let locked = locked.ok();
-        locked
+        self.0.try_lock()
     }
 }

@@ -2,9 +2,9 @@
 
 use core::time::Duration;
 
-#[cfg(target_os = "none")]
+#[cfg(any(target_os = "none", all(loom, test)))]
 mod instant;
-#[cfg(target_os = "none")]
+#[cfg(any(target_os = "none", all(loom, test)))]
 pub use instant::{Instant, after, duration, now, start, ticks};
 
 /// A deadline that never comes.

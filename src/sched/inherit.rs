@@ -9,11 +9,11 @@
 use core::sync::atomic::{Ordering::*, fence};
 use core::time::Duration;
 
+use super::contest::{self, Terms};
 use super::g::GPtr;
 use super::idle::Work;
 use super::m::M;
 use super::p::{GLOBAL, GLOBAL_DUE, P};
-use super::park::{self, Terms};
 use super::priority::{Priority, WAITING};
 use super::ready::{Place, enqueue};
 use super::{clock, interrupt, preempt, wake};
@@ -53,7 +53,7 @@ impl Loan {
             Some(next_look) if now < next_look => return next_look,
             _ => now + preempt::slice(),
         };
-        if !park::nudge(guard, owner) && take_off_queue(guard, owner) {
+        if !contest::nudge(guard, owner) && take_off_queue(guard, owner) {
             enqueue(guard, owner, Place::Back);
         }
         *self.next_look.insert(next_look)

@@ -35,6 +35,8 @@ pub mod alarm;
 pub mod attention;
 #[cfg(target_os = "none")]
 pub mod blocking;
+#[cfg(any(target_os = "none", all(loom, test)))]
+pub mod contest;
 #[cfg(target_os = "none")]
 pub mod g;
 #[cfg(target_os = "none")]
@@ -77,10 +79,15 @@ mod shared_queue;
 pub mod stacks;
 #[cfg(target_os = "none")]
 pub mod stats;
-#[cfg(target_os = "none")]
+#[cfg(any(target_os = "none", all(loom, test)))]
 pub mod wait_queue;
 #[cfg(target_os = "none")]
 mod wake;
 
 #[cfg(target_os = "none")]
 pub use {g::GPtr, ready::ready};
+
+#[cfg(all(loom, test))]
+pub mod hosted;
+#[cfg(all(loom, test))]
+pub use hosted::*;

@@ -10,7 +10,7 @@
 use core::cell::Cell;
 use core::ptr::NonNull;
 
-use super::park::Terms;
+use super::contest::{self, Terms};
 use super::{GPtr, WaitReason, park, ready};
 use crate::cpu::Guard;
 
@@ -205,7 +205,7 @@ impl WaitQueue {
                 return Some(Claimed(waiter));
             }
             node.queued.set(false);
-            if park::claim(node.g, node.case) {
+            if contest::claim(node.g, node.case) {
                 return Some(Claimed(waiter));
             }
         }
@@ -262,7 +262,7 @@ impl Claimed {
     /// the winner's number is that of no node.
     pub fn turn_away(&self) {
         self.set_slot(core::ptr::null_mut());
-        park::void_claim(self.goroutine());
+        contest::void_claim(self.goroutine());
     }
 
     #[inline(always)]
@@ -282,7 +282,7 @@ impl Enqueued {
     #[inline(always)]
     fn new(guard: &Guard, reason: WaitReason, slot: *mut (), terms: Terms) -> Self {
         let g = if terms.is_contested() {
-            park::prepare_contest(guard, reason, terms)
+            contest::prepare_contest(guard, reason, terms)
         } else {
             park::prepare(guard, reason)
         };
@@ -302,7 +302,7 @@ impl Enqueued {
     ) -> Option<*mut ()> {
         if !self.terms.is_contested() {
             park::park(guard);
-        } else if park::park_contested(guard, self.terms).is_none() {
+        } else if contest::park_contested(guard, self.terms).is_none() {
             // SAFETY: `lock_queue` gives the queue that the node was put on.
             lock_queue(guard, &|queue| unsafe { queue.remove(self.waiter) });
             return None;

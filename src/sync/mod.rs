@@ -19,3 +19,6 @@ pub use rw_lock::{
 };
 pub use semaphore::{Semaphore, SemaphorePermit};
 pub use wait_group::WaitGroup;
+
+#[cfg(all(loom, test))]
+mod loom_tests;

@@ -11,7 +11,7 @@
 use core::ptr;
 use core::time::Duration;
 
-use crate::cpu::atomic::{AtomicUsize, Ordering::*};
+use crate::cpu::atomic::{Ordering::*, Word};
 use crate::cpu::{Guard, SpinLock, relax};
 use crate::sched::clock::{self, Instant};
 use crate::sched::inherit::{self, Loan};
@@ -50,7 +50,7 @@ pub type MappedMutexGuard<'a, T> = lock_api::MappedMutexGuard<'a, RawMutex, T>;
 /// The lock inside a [`Mutex`], for crates that are generic over `lock_api`.
 pub struct RawMutex {
     /// The owner's address and `CONTENDED`, or 0.
-    word: AtomicUsize,
+    word: Word,
     waiters: SpinLock<WaitQueue>,
 }
 
@@ -182,7 +182,7 @@ impl RawMutex {
 // atomic update that saw 0. Taking it acquires, and giving it up releases.
 unsafe impl lock_api::RawMutex for RawMutex {
     const INIT: Self = Self {
-        word: AtomicUsize::new(0),
+        word: Word::new(0),
         waiters: SpinLock::new(WaitQueue::new()),
     };
 

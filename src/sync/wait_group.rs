@@ -1,9 +1,10 @@
 //! Go's `WaitGroup`.
 
 use alloc::sync::Arc;
-use core::sync::atomic::{AtomicPtr, AtomicUsize, Ordering::*};
+use core::sync::atomic::{AtomicPtr, Ordering::*};
 use core::{fmt, mem, ptr};
 
+use crate::cpu::atomic::Word;
 use crate::cpu::{Guard, SpinLock};
 use crate::sched::wait_queue::WaitQueue;
 use crate::sched::{WaitReason, job};
@@ -120,7 +121,7 @@ impl fmt::Debug for WaitGroup {
 pub(crate) struct Counter {
     /// The count in units of `ONE`, and `AWAITED`. That flag changes only under the lock, and the
     /// count reaches zero with it, so no later waiter is released along with the earlier ones.
-    word: AtomicUsize,
+    word: Word,
     waiters: SpinLock<WaitQueue>,
 }
 
@@ -130,7 +131,7 @@ const ONE: usize = 2;
 impl Counter {
     pub fn new() -> Arc<Self> {
         Arc::new(Self {
-            word: AtomicUsize::new(0),
+            word: Word::new(0),
             waiters: SpinLock::new(WaitQueue::new()),
         })
     }

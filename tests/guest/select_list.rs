@@ -303,6 +303,12 @@ fn completing_on_another_channel_panics() {
 }
 
 #[gobare::test(cores = 1)]
+#[should_panic(expected = "all goroutines are asleep")]
+fn an_empty_macro_waits_for_ever() {
+    select! {}
+}
+
+#[gobare::test(cores = 1)]
 #[should_panic(expected = "has no operation to wait for")]
 fn waiting_on_an_empty_list_panics() {
     let _ = Select::new().select();

@@ -194,7 +194,7 @@ impl<'a> Select<'a> {
             // SAFETY: the block has room for a berth of that kind there.
             unsafe { (place.kind.prepare)(start.add(place.offset)) };
         }
-        let Some(case) = complete_one(cases, patience) else {
+        let Some(case) = complete_one(cases, patience).map(|position| &cases[position]) else {
             block.give_back();
             return None;
         };

@@ -6,7 +6,7 @@
 
 use core::{mem, ptr};
 
-use crate::cpu::atomic::{AtomicUsize, Ordering::*};
+use crate::cpu::atomic::{Ordering::*, Word};
 use crate::cpu::{Guard, SpinLock};
 use crate::sched::WaitReason;
 use crate::sched::wait_queue::WaitQueue;
@@ -14,7 +14,7 @@ use crate::sched::wait_queue::WaitQueue;
 /// Only one goroutine at a time, the writer, may shut and open it.
 pub struct Gate {
     /// The readers inside in units of `READER`, with `SHUT` and `AWAITED`.
-    word: AtomicUsize,
+    word: Word,
     waiting: SpinLock<Waiting>,
 }
 
@@ -34,7 +34,7 @@ struct Waiting {
 impl Gate {
     pub const fn new() -> Self {
         Self {
-            word: AtomicUsize::new(0),
+            word: Word::new(0),
             waiting: SpinLock::new(Waiting {
                 readers: WaitQueue::new(),
                 count: 0,
