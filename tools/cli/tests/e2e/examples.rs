@@ -9,7 +9,7 @@ fn numbers(line: &str) -> Vec<u64> {
 }
 
 /// The numbers in each line that contains `text`.
-fn rows(run: &Finished, text: &str) -> Vec<Vec<u64>> {
+pub fn rows(run: &Finished, text: &str) -> Vec<Vec<u64>> {
     let lines = run.stdout.lines().filter(|line| line.contains(text));
     lines.map(numbers).collect()
 }

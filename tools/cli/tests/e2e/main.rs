@@ -13,6 +13,7 @@ mod guest_tests;
 mod harness;
 mod image;
 mod installer;
+mod memory;
 mod monitor;
 mod probe;
 mod reports;
