@@ -7,7 +7,7 @@ extern crate alloc;
 use alloc::vec::Vec;
 
 use gobare::time::{Duration, sleep};
-use gobare::{Builder, println, runtime};
+use gobare::{Builder, platform, println, runtime};
 
 #[gobare::main]
 fn main() {
@@ -32,6 +32,12 @@ fn main() {
     };
     if is_asked("fill") {
         println!("filled: {} MiB", fill_memory() >> 20);
+    }
+    if is_asked("listen") {
+        println!("listening");
+        while let Some(line) = platform::console().read_line() {
+            println!("heard {line}.");
+        }
     }
     if is_asked("reboot") {
         runtime::set_fatal_action(runtime::FatalAction::Reboot);

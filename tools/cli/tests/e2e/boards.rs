@@ -147,6 +147,36 @@ fn a_fault_in_the_tree_is_reported_on_the_console() {
 }
 
 #[test]
+fn every_console_takes_input() {
+    let converse = |board: &str, tree_of: &str, changes: &str| {
+        let dtb = changed_tree(tree_of, changes);
+        let mut session = Session::start(with_tree("census", board, &dtb).arg("listen"));
+        session.expect("listening");
+        // The second is longer than any FIFO.
+        for line in ["hello".into(), "0123456789".repeat(30)] {
+            session.send(format!("{line}\r"));
+            session.expect(&format!("heard {line}."));
+        }
+        session.send("\x04");
+        session.finish().exits(0);
+    };
+    converse("zcu102", "zcu102", "");
+    converse("rpi3", "rpi3", "");
+    converse("rpi3", "rpi3", "&pl011 { /delete-property/ interrupts; };");
+    with_mini_uart_board(|board| {
+        let mini_uart = r#"/ { chosen { stdout-path = "serial1"; }; };"#;
+        converse(board, "rpi3", mini_uart);
+        // It is near enough to a 16550 to stand in for one.
+        let model = r#"compatible = "snps,dw-apb-uart"; reg-shift = <2>; reg-io-width = <4>;"#;
+        converse(
+            board,
+            "rpi3",
+            &format!("{mini_uart} &mini_uart {{ {model} }};"),
+        );
+    });
+}
+
+#[test]
 fn a_program_supplies_its_own_console_driver() {
     let dtb = changed_tree("rpi3", r#"&pl011 { compatible = "acme,uart"; };"#);
     finish(&mut with_tree("console_driver", "rpi3", &dtb))
