@@ -14,6 +14,8 @@ mod goroutines;
 mod harness;
 mod locks;
 mod memory;
+#[cfg(feature = "net")]
+mod network;
 mod selects;
 mod services;
 mod timers;
@@ -33,6 +35,8 @@ const WORKLOADS: &[Workload] = &[
     (&["heap"], memory::heap),
     (&["stack"], memory::stacks),
     (&["future"], services::futures),
+    #[cfg(feature = "net")]
+    (&["net"], network::all),
     (&["runtime"], services::queries),
     (&["print"], services::printing),
 ];

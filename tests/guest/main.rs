@@ -21,6 +21,8 @@ mod gomaxprocs;
 mod heap;
 mod interrupts;
 mod mutex;
+#[cfg(feature = "net")]
+mod net;
 mod once;
 mod packing;
 mod pinning;

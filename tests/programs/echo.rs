@@ -32,6 +32,7 @@ fn main() -> net::Result<()> {
         let mut buffer = vec![0; 2048];
         loop {
             let (count, sender) = socket.recv_from(&mut buffer)?;
+            println!("received {}", buffer[..count].escape_ascii());
             socket.send_to(&buffer[..count], sender)?;
         }
     });

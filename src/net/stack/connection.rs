@@ -7,8 +7,9 @@ use core::net::SocketAddrV4;
 use smoltcp::socket::tcp::{self, CongestionControl, RecvError, Socket, SocketBuffer};
 use smoltcp::time::{Duration, Instant};
 
-use super::frame::Flow;
-use super::link::Alone;
+use super::frame::{Flow, Segment};
+use super::link::{Alone, Arrival};
+use super::progress::Progress;
 use super::quota::{self, Quota, Share};
 use crate::net::wait::{self, Deadline};
 use crate::net::{Error, Result};
@@ -57,6 +58,7 @@ pub struct State {
     pub(super) failure: Option<Error>,
     /// The bytes that have been read since a segment last told the peer of the window.
     pub(super) unannounced: usize,
+    progress: Progress,
     reading_stopped: bool,
     reader_waits: bool,
     writer_waits: bool,
@@ -86,6 +88,7 @@ impl Connection {
             },
             failure: None,
             unannounced: 0,
+            progress: Progress::default(),
             reading_stopped: false,
             reader_waits: false,
             writer_waits: false,
@@ -206,6 +209,10 @@ impl State {
     #[inline]
     pub fn socket(&mut self) -> &mut Socket<'static> {
         self.socket.get()
+    }
+
+    pub(super) fn deliver(&mut self, arrival: &mut dyn Arrival, segment: &Segment) {
+        self.progress.deliver(arrival, segment, &mut self.socket);
     }
 
     pub(super) fn is_opening(&mut self) -> bool {

@@ -4,7 +4,7 @@ use core::net::{Ipv4Addr, SocketAddrV4};
 
 use smoltcp::phy::Medium;
 use smoltcp::wire::{
-    EthernetFrame, EthernetProtocol, IpProtocol, Ipv4Packet, TcpPacket, UdpPacket,
+    EthernetFrame, EthernetProtocol, IpProtocol, Ipv4Packet, TcpPacket, TcpSeqNumber, UdpPacket,
 };
 
 /// A peer's address and port, and a local port: one word, so that tables compare it quickly.
@@ -32,6 +32,8 @@ impl Flow {
 pub struct Segment {
     pub flow: Flow,
     pub to: Ipv4Addr,
+    pub seq: TcpSeqNumber,
+    pub ack: Option<TcpSeqNumber>,
     /// Whether it asks for a new connection.
     pub opens: bool,
     pub resets: bool,
@@ -70,6 +72,8 @@ impl Kind {
                 Some(Self::Tcp(Segment {
                     flow: flow(tcp.src_port(), tcp.dst_port()),
                     to: ip.dst_addr(),
+                    seq: tcp.seq_number(),
+                    ack: tcp.ack().then(|| tcp.ack_number()),
                     opens: tcp.syn() && !tcp.ack() && !tcp.rst(),
                     resets: tcp.rst(),
                 }))

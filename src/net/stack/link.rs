@@ -166,8 +166,10 @@ pub trait Arrival {
     fn capabilities(&self) -> &DeviceCapabilities;
     /// Has smoltcp process it.
     fn deliver(&mut self, set: &mut SocketSet);
-    /// Sends a frame of `len` bytes, unless smoltcp has answered. `fill` is shown the arrival too.
-    fn answer(&mut self, len: usize, fill: &mut dyn FnMut(&[u8], &mut [u8]));
+    /// Has smoltcp process another frame.
+    fn deliver_instead(&mut self, bytes: &[u8], set: &mut SocketSet);
+    /// Sends a frame, unless smoltcp has answered.
+    fn answer(&mut self, bytes: &[u8]);
 
     fn kind(&self) -> Kind {
         Kind::of(self.bytes(), self.capabilities().medium)
@@ -220,31 +222,31 @@ impl<D: Device + Send> AnyDevice for D {
         let Some((received, room)) = self.receive(now) else {
             return false;
         };
+        let room = Some(room);
         received.consume(|bytes| {
-            let frame = OneFrame {
-                bytes,
-                room: Some(room),
-                capabilities,
-            };
             route(&mut Received {
-                frame,
+                bytes,
+                room,
+                capabilities,
                 interface,
                 now,
-            });
+            })
         });
         true
     }
 }
 
 struct Received<'a, T> {
-    frame: OneFrame<'a, T>,
+    bytes: &'a [u8],
+    room: Option<T>,
+    capabilities: &'a DeviceCapabilities,
     interface: &'a mut Interface,
     now: Instant,
 }
 
 impl<T: TxToken> Arrival for Received<'_, T> {
     fn bytes(&self) -> &[u8] {
-        self.frame.bytes
+        self.bytes
     }
 
     fn now(&self) -> Instant {
@@ -252,17 +254,27 @@ impl<T: TxToken> Arrival for Received<'_, T> {
     }
 
     fn capabilities(&self) -> &DeviceCapabilities {
-        self.frame.capabilities
+        self.capabilities
     }
 
     fn deliver(&mut self, set: &mut SocketSet) {
-        self.interface
-            .poll_ingress_single(self.now, &mut self.frame, set);
+        self.deliver_instead(self.bytes, set);
     }
 
-    fn answer(&mut self, len: usize, fill: &mut dyn FnMut(&[u8], &mut [u8])) {
-        if let Some(room) = self.frame.room.take() {
-            room.consume(len, |answer| fill(self.frame.bytes, answer));
+    fn deliver_instead(&mut self, bytes: &[u8], set: &mut SocketSet) {
+        let (room, capabilities) = (&mut self.room, self.capabilities);
+        let mut device = OneFrame {
+            bytes,
+            room,
+            capabilities,
+        };
+        self.interface
+            .poll_ingress_single(self.now, &mut device, set);
+    }
+
+    fn answer(&mut self, bytes: &[u8]) {
+        if let Some(room) = self.room.take() {
+            room.consume(bytes.len(), |frame| frame.copy_from_slice(bytes));
         }
     }
 }
@@ -270,7 +282,7 @@ impl<T: TxToken> Arrival for Received<'_, T> {
 /// A device that holds one frame of the real one, without a copy.
 struct OneFrame<'a, T> {
     bytes: &'a [u8],
-    room: Option<T>,
+    room: &'a mut Option<T>,
     capabilities: &'a DeviceCapabilities,
 }
 
@@ -292,7 +304,7 @@ impl<T: TxToken> Device for OneFrame<'_, T> {
     fn receive(&mut self, _: Instant) -> Option<(Bytes<'_>, Room<'_, T>)> {
         self.room
             .is_some()
-            .then_some((Bytes(self.bytes), Room(&mut self.room)))
+            .then_some((Bytes(self.bytes), Room(self.room)))
     }
 
     fn transmit(&mut self, _: Instant) -> Option<Room<'_, T>> {

@@ -10,12 +10,14 @@
 //! filling a connection's buffers needs only its own. A goroutine that writes then sends its own
 //! segments, and takes in a few frames while it holds the lock; the poller does the rest.
 
+mod bare_ack;
 mod connection;
 mod datagrams;
 mod frame;
 mod lease;
 mod link;
 mod listeners;
+mod progress;
 mod quota;
 mod tcp;
 mod time_wait;

@@ -9,12 +9,13 @@ use smoltcp::socket::tcp::State as Phase;
 use smoltcp::time::{Duration, Instant};
 
 use super::BATCH;
+use super::bare_ack::answer_fin;
 use super::connection::{Connection, Holder, State};
 use super::frame::{Flow, Segment};
 use super::link::{Arrival, End, Link, Turn, coarse};
 use super::listeners::Listeners;
 use super::quota::{self, Quota};
-use super::time_wait::{TimeWait, acknowledge_fin};
+use super::time_wait::TimeWait;
 use crate::net::{Error, Result};
 
 /// How long a peer may take to complete its handshake.
@@ -86,7 +87,7 @@ impl Tcp {
         let connection = match self.flows.get(&segment.flow) {
             Some(connection) => Some(connection.clone()),
             None if segment.opens => self.admit(segment, arrival.now()),
-            None if self.time_wait.has(segment.flow) => return acknowledge_fin(arrival).and(None),
+            None if self.time_wait.has(segment.flow) => return answer_fin(arrival).and(None),
             None => None,
         };
         let Some(connection) = connection else {
@@ -95,14 +96,14 @@ impl Tcp {
         };
         let mut state = connection.lock();
         let before = state.socket().state();
-        arrival.deliver(&mut state.socket.set);
+        state.deliver(arrival, segment);
         match state.socket().state() {
             Phase::Closed if segment.resets && before == Phase::SynSent => {
                 state.fail(Error::ConnectionRefused)
             }
             Phase::Closed if segment.resets => state.fail(Error::ConnectionReset),
             Phase::TimeWait => {
-                acknowledge_fin(arrival);
+                answer_fin(arrival);
                 self.time_wait.add(segment.flow, arrival.now());
                 self.release(segment.flow, &mut state);
             }

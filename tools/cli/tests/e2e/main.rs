@@ -15,6 +15,7 @@ mod image;
 mod installer;
 mod memory;
 mod monitor;
+mod network;
 mod probe;
 mod reports;
 mod runner;

@@ -71,6 +71,35 @@ impl Linux {
         Ok(Self { root })
     }
 
+    /// Adds modules of the kernel, under names that sort in the order given.
+    pub fn add_modules(&self, modules: &[&str]) -> Result<()> {
+        let packed = install::system(KERNEL, KERNEL_PACKAGE)?.with_file_name("initrd.gz");
+        let unpacked = self.root.with_extension("initrd");
+        Command::new("gzip")
+            .arg("-dc")
+            .arg(packed)
+            .stdout(File::create(&unpacked)?)
+            .run()?;
+        for (index, module) in modules.iter().enumerate() {
+            let file = self.root.join(format!("{index}-{module}.ko"));
+            Command::new(install::system("cpio", "cpio")?)
+                .args([
+                    "--extract",
+                    "--quiet",
+                    "--to-stdout",
+                    &format!("*/{module}.ko"),
+                ])
+                .stdin(File::open(&unpacked)?)
+                .stdout(File::create(&file)?)
+                .run()?;
+            ensure!(
+                fs::metadata(file)?.len() > 0,
+                "the kernel has no module {module}"
+            );
+        }
+        Ok(fs::remove_file(unpacked)?)
+    }
+
     /// The command that boots it. The program finds each `name=value` of `boot_args` in its environment.
     pub fn qemu(&self, clock: Clock, boot_args: &str) -> Result<Command> {
         let mut qemu = machine::qemu(clock)?;

@@ -12,7 +12,7 @@ use gobare_cli::process::{CommandExt, Supervised};
 
 const BOARD: &str = "qemu-virt";
 const MEMORY: &str = "1G";
-const TIME_LIMIT: Duration = Duration::from_secs(300);
+pub const TIME_LIMIT: Duration = Duration::from_secs(300);
 
 /// What a guest's clock shows.
 #[derive(Clone, Copy)]

@@ -4,6 +4,7 @@
 
 mod counts;
 mod figures;
+mod http;
 mod linux;
 mod machine;
 mod peers;
@@ -31,6 +32,10 @@ pub struct Args {
     /// Measure wall time on one and two cores instead of counting instructions
     #[arg(long, group = "mode")]
     wall: bool,
+    /// Compare HTTP servers in wall time, on this many cores
+    #[arg(long, group = "mode", value_name = "CORES", conflicts_with_all = ["rows", "runtimes"])]
+    #[arg(num_args = 0..=1, default_missing_value = "1")]
+    http: Option<std::num::NonZeroUsize>,
     /// Write gobare's figures to benches/recorded.txt
     #[arg(long, group = "mode")]
     record: bool,
@@ -40,6 +45,9 @@ pub struct Args {
 }
 
 pub fn execute(args: Args) -> Result<()> {
+    if let Some(cores) = args.http {
+        return http::compare(cores.get());
+    }
     let repeatable_only = args.record || args.check;
     let mut rows = ROWS.to_vec();
     rows.retain(|row| args.rows.is_empty() || args.rows.contains(row));

@@ -10,14 +10,14 @@ use super::rows::{Kind, Row};
 use super::runtimes::{Guest, Runtime};
 use super::table::{self, Table};
 
-const ROUNDS: usize = 5;
+pub const ROUNDS: usize = 5;
 /// gobare should be at least this many times as fast as Go.
 const LEAD_OVER_GO: f64 = 2.0;
 /// A second core should make serial work take at most this many times as long.
 const SERIAL_SLOWDOWN: f64 = 1.3;
 
 /// A figure from each round.
-type Samples = [f64; ROUNDS];
+pub type Samples = [f64; ROUNDS];
 
 pub fn compare(guests: &[Guest], rows: &[Row]) -> Result<()> {
     let title = format!(
@@ -110,13 +110,13 @@ fn verdict(row: &Row, figure: f64, lead: Option<f64>, slowdown: Option<f64>) -> 
     }
 }
 
-fn paired(first: Samples, second: Samples, ratio: impl Fn(f64, f64) -> f64) -> f64 {
+pub fn paired(first: Samples, second: Samples, ratio: impl Fn(f64, f64) -> f64) -> f64 {
     median(std::array::from_fn(|round| {
         ratio(first[round], second[round])
     }))
 }
 
-fn median(mut samples: Samples) -> f64 {
+pub fn median(mut samples: Samples) -> f64 {
     samples.sort_by(f64::total_cmp);
     samples[ROUNDS / 2]
 }

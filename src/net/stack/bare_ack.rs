@@ -1,0 +1,103 @@
+//! The two acknowledgements that are written here rather than by smoltcp.
+
+use heapless::Vec;
+use smoltcp::iface::SocketSet;
+use smoltcp::phy::{ChecksumCapabilities, Medium};
+use smoltcp::wire::{
+    ETHERNET_HEADER_LEN, IPV4_HEADER_LEN, Ipv4Packet, Ipv4Repr, TCP_HEADER_LEN, TcpControl,
+    TcpPacket, TcpRepr, TcpSeqNumber,
+};
+
+use super::link::Arrival;
+
+const PACKET_LEN: usize = IPV4_HEADER_LEN + TCP_HEADER_LEN;
+type Frame = Vec<u8, { ETHERNET_HEADER_LEN + PACKET_LEN }>;
+
+/// Acknowledges the arrival if it is a sound FIN. The numbers to use are in the segment itself.
+pub fn answer_fin(arrival: &mut dyn Arrival) -> Option<()> {
+    let (mut link, mut ip, fin) =
+        parse(arrival).filter(|(.., tcp)| tcp.control == TcpControl::Fin)?;
+    if let [to, from, ..] = link.as_chunks_mut::<6>().0 {
+        core::mem::swap(to, from);
+    }
+    (ip.src_addr, ip.dst_addr, ip.hop_limit) = (ip.dst_addr, ip.src_addr, 64);
+    let ack = TcpRepr {
+        src_port: fin.dst_port,
+        dst_port: fin.src_port,
+        seq_number: fin.ack_number?,
+        ack_number: Some(fin.seq_number + fin.segment_len()),
+        window_len: 0,
+        ..fin
+    };
+    let frame = emit(link, ip, ack)?;
+    arrival.answer(&frame);
+    Some(())
+}
+
+/// Delivers only the arrival's acknowledgement, as if it had come with the number `seq`.
+#[cold]
+pub fn deliver_at(arrival: &mut dyn Arrival, seq: TcpSeqNumber, set: &mut SocketSet) -> Option<()> {
+    let (link, ip, tcp) = parse(arrival)?;
+    let frame = emit(
+        link,
+        ip,
+        TcpRepr {
+            seq_number: seq,
+            ..tcp
+        },
+    )?;
+    arrival.deliver_instead(&frame, set);
+    Some(())
+}
+
+/// The arrival's three headers, if its checksums are right.
+fn parse(arrival: &dyn Arrival) -> Option<(Frame, Ipv4Repr, TcpRepr<'_>)> {
+    let device = arrival.capabilities();
+    let link_len = if device.medium == Medium::Ethernet {
+        ETHERNET_HEADER_LEN
+    } else {
+        0
+    };
+    let (link, packet) = arrival.bytes().split_at_checked(link_len)?;
+    let packet = Ipv4Packet::new_checked(packet).ok()?;
+    let ip = Ipv4Repr::parse(&packet, &device.checksum).ok()?;
+    let segment = TcpPacket::new_checked(packet.payload()).ok()?;
+    let tcp = TcpRepr::parse(
+        &segment,
+        &ip.src_addr.into(),
+        &ip.dst_addr.into(),
+        &device.checksum,
+    );
+    Some((Frame::from_slice(link).ok()?, ip, tcp.ok()?))
+}
+
+/// Adds a segment with no flags but ACK, no options and no data to a link's header.
+fn emit(mut frame: Frame, ip: Ipv4Repr, tcp: TcpRepr) -> Option<Frame> {
+    let tcp = TcpRepr {
+        control: TcpControl::None,
+        window_scale: None,
+        max_seg_size: None,
+        sack_permitted: false,
+        sack_ranges: [None; 3],
+        timestamp: None,
+        payload: &[],
+        ..tcp
+    };
+    let (ip, checksums) = (
+        Ipv4Repr {
+            payload_len: TCP_HEADER_LEN,
+            ..ip
+        },
+        ChecksumCapabilities::default(),
+    );
+    let mut packet = [0; PACKET_LEN];
+    ip.emit(&mut Ipv4Packet::new_unchecked(&mut packet), &checksums);
+    let mut segment = TcpPacket::new_unchecked(&mut packet[IPV4_HEADER_LEN..]);
+    tcp.emit(
+        &mut segment,
+        &ip.src_addr.into(),
+        &ip.dst_addr.into(),
+        &checksums,
+    );
+    frame.extend_from_slice(&packet).ok().map(|()| frame)
+}
