@@ -1,5 +1,5 @@
-//! Echoes TCP and UDP on port 7. With the boot argument `compute`, every core also has a goroutine
-//! that never parks.
+//! Echoes TCP and UDP on port 7, until the datagram "quit". With the boot argument `compute`, every
+//! core also has a goroutine that never parks.
 #![no_std]
 #![no_main]
 
@@ -7,7 +7,7 @@ extern crate alloc;
 
 use alloc::vec;
 
-use gobare::net::{self, TcpListener, UdpSocket};
+use gobare::net::{self, TcpListener, TcpStream, UdpSocket};
 use gobare::{Builder, go, println, runtime};
 
 #[gobare::main]
@@ -28,23 +28,25 @@ fn main() -> net::Result<()> {
         }
     }
     println!("listening on {}", net::address(None)?);
-    go(move || -> net::Result<()> {
-        let mut buffer = vec![0; 2048];
-        loop {
-            let (count, sender) = socket.recv_from(&mut buffer)?;
-            println!("received {}", buffer[..count].escape_ascii());
-            socket.send_to(&buffer[..count], sender)?;
+    go(move || {
+        for stream in listener.incoming().flatten() {
+            go(move || echo(&stream));
         }
     });
-    for stream in listener.incoming() {
-        let stream = stream?;
-        go(move || -> net::Result<()> {
-            let mut buffer = vec![0; 16 << 10];
-            while let count @ 1.. = stream.read(&mut buffer)? {
-                stream.write_all(&buffer[..count])?;
-            }
-            Ok(())
-        });
+    let mut buffer = vec![0; 2048];
+    loop {
+        let (count, sender) = socket.recv_from(&mut buffer)?;
+        match &buffer[..count] {
+            b"quit" => return Ok(()),
+            datagram => socket.send_to(datagram, sender)?,
+        };
+    }
+}
+
+fn echo(stream: &TcpStream) -> net::Result<()> {
+    let mut buffer = vec![0; 16 << 10];
+    while let count @ 1.. = stream.read(&mut buffer)? {
+        stream.write_all(&buffer[..count])?;
     }
     Ok(())
 }

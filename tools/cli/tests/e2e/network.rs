@@ -1,16 +1,18 @@
 //! Servers on the virtio card, with clients on this host's loopback.
 
 use std::io::{ErrorKind, Read, Write};
-use std::net::{Ipv4Addr, Shutdown, SocketAddr, TcpStream, UdpSocket};
+use std::net::{Ipv4Addr, Shutdown, SocketAddr, TcpListener, TcpStream, UdpSocket};
 use std::process::Command;
+use std::sync::mpsc;
+use std::thread;
 use std::time::{Duration, Instant};
-use std::{fs, thread};
 
 use gobare_cli::install;
 use gobare_cli::process::CommandExt;
-use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use crate::harness::{Session, boot, free_port};
+use crate::harness::{Session, boot, finish, free_port};
+use crate::trace::go;
 
 /// It only turns a hang into a failure.
 const PATIENCE: Duration = Duration::from_secs(90);
@@ -43,6 +45,13 @@ impl Server {
 
     fn http(cores: &str) -> Self {
         Self::start("http", 80, &["--cores", cores])
+    }
+
+    /// Ends the echo server by UDP. An isolated network would drop an answer.
+    fn quit(&mut self) {
+        let client = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+        client.send_to(b"quit", self.address).unwrap();
+        self.guest.finish().exits(0);
     }
 
     fn figure(&self, name: &str) -> u64 {
@@ -83,12 +92,18 @@ fn exchange(server: SocketAddr, request: &[u8]) -> String {
 #[track_caller]
 fn assert_greets(mut stream: &TcpStream) {
     stream.write_all(b"GET /hello HTTP/1.1\r\n\r\n").unwrap();
+    read_greeting(stream);
+}
+
+#[track_caller]
+fn read_greeting(mut stream: &TcpStream) -> Vec<u8> {
     let (mut answer, mut filled) = ([0; 200], 0);
     while !answer[..filled].ends_with(GREETING.as_bytes()) {
         let count = stream.read(&mut answer[filled..]).unwrap();
         assert_ne!(count, 0, "{}", answer[..filled].escape_ascii());
         filled += count;
     }
+    answer[..filled].into()
 }
 
 #[test]
@@ -125,28 +140,52 @@ fn curl_reuses_its_connection_and_sees_live_figures() {
 
 #[test]
 fn wrk_keeps_a_thousand_connections_without_an_error() {
-    // A forwarded port has a backlog of one, so the connections must open in turn, and leave QEMU
-    // the time to accept them.
-    const PACING: &str = "local ffi = require 'ffi'; ffi.cdef 'int usleep(unsigned);'
-        function setup() ffi.C.usleep(6000) end
-        function delay() return 500 end";
-    let (server, script) = (Server::http("2"), tempfile::NamedTempFile::new().unwrap());
-    fs::write(&script, PACING).unwrap();
+    // wrk opens its connections all at once, and a forwarded port has a backlog of one. So they are
+    // opened here in turn, and each of wrk's is joined to one of them.
+    let server = Server::http("2");
+    let open = |_| {
+        Some(connect(server.address))
+            .inspect(assert_greets)
+            .unwrap()
+    };
+    let connections: Vec<_> = (0..1000).map(open).collect();
+    assert!(server.figure("connections") > 1000);
+    // wrk's run is short, and a connection that overflowed std's backlog would miss it.
+    let front = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+    socket2::SockRef::from(&front).listen(1024).unwrap();
+    let url = format!("http://{}/hello", front.local_addr().unwrap());
+    let (relayed, counts) = mpsc::channel();
+    thread::spawn(move || {
+        // wrk first connects once to try the address.
+        let clients = front.incoming().skip(1).map(Result::unwrap);
+        for (guest, client) in connections.into_iter().zip(clients) {
+            let relayed = relayed.clone();
+            thread::spawn(move || relayed.send(relay(&client, &guest)));
+        }
+    });
+
     let mut wrk = Command::new(install::system("wrk", "wrk").unwrap());
-    wrk.args(["-t500", "-c1000", "-d100", "--timeout", "90", "-s"])
-        .arg(script.path());
-    let mut wrk = Session::start(wrk.arg(format!("http://{}/hello", server.address)));
-    server.await_figure("connections", |count| count > 1000);
-    thread::sleep(Duration::from_secs(2));
-    assert!(server.figure("goroutines") > 1000);
-    wrk.signal(Signal::INT);
-    let report = wrk.finish();
+    let report = finish(wrk.args(["-t1", "-c1000", "-d5", "--timeout", "90", &url]));
     report.exits(0).prints(&["1000 connections", "requests in"]);
     assert!(
         !report.stdout.contains("errors") && !report.stdout.contains("Non-2xx"),
         "{report}"
     );
+    for _ in 0..1000 {
+        assert_ne!(counts.recv_timeout(PATIENCE).unwrap(), 0, "{report}");
+    }
     assert_eq!(server.figure("connections refused"), 0);
+}
+
+/// Passes requests and greetings between the two until the client leaves, and counts the greetings.
+fn relay(mut client: &TcpStream, mut guest: &TcpStream) -> usize {
+    let (mut request, mut count) = ([0; 200], 0);
+    while let Ok(len @ 1..) = client.read(&mut request) {
+        guest.write_all(&request[..len]).unwrap();
+        let _ = client.write_all(&read_greeting(guest));
+        count += 1;
+    }
+    count
 }
 
 #[test]
@@ -255,8 +294,25 @@ fn a_modern_card_with_a_fixed_address_carries_tcp_and_udp() {
     let mut server = Server::start("echo", 7, &args);
     server.guest.expect("/24,10.0.2.2");
     assert_eq!(exchange(server.address, b"hello"), "hello");
-    // An isolated network drops the guest's datagrams, so the guest says what it got.
-    let client = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
-    client.send_to(b"a datagram", server.address).unwrap();
-    server.guest.expect("received a datagram");
+    server.quit();
+}
+
+#[test]
+fn waiting_for_the_network_shows_in_gos_profile() {
+    let folder = tempfile::tempdir().unwrap();
+    let trace = folder.path().join("trace.out");
+    let mut server = Server::start("echo", 7, &["--trace", trace.to_str().unwrap()]);
+    let mut stream = connect(server.address);
+    for _ in 0..3 {
+        stream.write_all(b"x").unwrap();
+        stream.read_exact(&mut [0]).unwrap();
+        thread::sleep(Duration::from_millis(200));
+    }
+    server.quit();
+    let source = include_str!("../../../../tests/programs/echo.rs");
+    let line = 1 + source
+        .lines()
+        .position(|line| line.contains("stream.read("))
+        .unwrap();
+    assert!(go::delays(&trace, "net", &format!("echo::echo:{line}")) > 0);
 }

@@ -1,6 +1,6 @@
 //! Execution traces, judged by the real `go tool trace`.
 
-mod go;
+pub mod go;
 mod guests;
 mod synthetic;
 
