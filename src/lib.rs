@@ -96,3 +96,7 @@ pub mod __private {
 #[cfg(doctest)]
 #[doc = concat!(include_str!("../docs/from-go.md"), include_str!("../docs/debugging.md"))]
 struct Manual;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/firmware.md")]
+struct FirmwareGuide;

@@ -2,6 +2,7 @@
 
 use alloc::boxed::Box;
 use alloc::string::{String, ToString};
+use alloc::vec::Vec;
 use core::fmt;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -23,13 +24,25 @@ pub fn request() {
 }
 
 fn dump() {
-    let own_id = current().id();
-    // A backtrace takes long, for something under a spin lock.
-    let mut all = registry::collect_by(1, Snapshot::of);
-    all.retain(|g| g.id != own_id);
-    all.sort_unstable_by_key(|g| g.id);
-    print!("\nSIGQUIT: {} goroutines\n", all.len());
-    all.iter().for_each(|g| print!("\n{g}"));
+    /// They are sorted and printed this many at a time, so that a million need little memory.
+    const PAGE: usize = 256;
+    let (own_id, mut found) = (current().id(), Vec::new());
+    let show = |page: &mut Vec<Snapshot>| {
+        page.sort_unstable_by_key(|g| g.id);
+        let others = page.drain(..).filter(|g| g.id != own_id);
+        others.for_each(|g| print!("\n{g}"));
+    };
+    print!(
+        "\nSIGQUIT: {} goroutines\n",
+        registry::count().saturating_sub(1)
+    );
+    // One at a time, since a backtrace takes long for something under a spin lock.
+    registry::collect_into(&mut found, 1, Snapshot::of, |page| {
+        if page.len() == PAGE {
+            show(page);
+        }
+    });
+    show(&mut found);
     UNDER_WAY.store(false, Relaxed);
 }
 

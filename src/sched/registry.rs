@@ -79,12 +79,20 @@ pub fn count() -> usize {
 /// Describes every goroutine that lives throughout the call, and some that start or end meanwhile.
 /// `describe` runs under a spin lock.
 pub fn collect<T>(describe: impl Fn(&G) -> T) -> Vec<T> {
-    collect_by(16, describe)
+    const BATCH: usize = 16;
+    let mut found = Vec::with_capacity(count() + BATCH);
+    collect_into(&mut found, BATCH, describe, |_| {});
+    found
 }
 
-/// Like [`collect`], with the lock released after every `batch` goroutines.
-pub fn collect_by<T>(batch: usize, describe: impl Fn(&G) -> T) -> Vec<T> {
-    let mut found = Vec::with_capacity(count() + batch);
+/// Like [`collect`]. Before every `batch` goroutines, `between` is given what has been found so far,
+/// outside the lock.
+pub fn collect_into<T>(
+    found: &mut Vec<T>,
+    batch: usize,
+    describe: impl Fn(&G) -> T,
+    mut between: impl FnMut(&mut Vec<T>),
+) {
     // It keeps the place while the lock is released. Going backwards, it never meets a newcomer.
     let bookmark = Box::new(G::stand_in());
     let bookmark = GPtr(NonNull::from_ref(&*bookmark));
@@ -95,6 +103,7 @@ pub fn collect_by<T>(batch: usize, describe: impl Fn(&G) -> T) -> Vec<T> {
             .push_back(bookmark.into());
         let mut more = true;
         while more {
+            between(found);
             found.reserve(batch);
             let guard = Guard::enter();
             let mut list = members.list.lock(&guard);
@@ -112,7 +121,6 @@ pub fn collect_by<T>(batch: usize, describe: impl Fn(&G) -> T) -> Vec<T> {
             }
         }
     }
-    found
 }
 
 /// Visits the goroutines of every list whose lock is free, for a program that is ending.

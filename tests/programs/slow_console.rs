@@ -148,6 +148,19 @@ fn raw() {
     println!("every byte came");
 }
 
+/// Leaves 599 goroutines parked beside this one and the wire's, to be dumped.
+fn crowd() {
+    let is_parked = |g: &runtime::GoroutineInfo| g.state == State::Waiting(WaitReason::ChanReceive);
+    for _ in 0..599 {
+        go(|| chan::never::<()>().recv());
+    }
+    while runtime::goroutines().into_iter().filter(is_parked).count() < 599 {
+        sleep(Duration::from_millis(1));
+    }
+    print!("ready");
+    platform::console().read_line();
+}
+
 #[gobare::main]
 fn main() {
     let scenario = runtime::boot_args().split(' ').next_back().unwrap();
@@ -159,6 +172,7 @@ fn main() {
         "parks" => writer_parks(),
         "overflow" => handler_overflows(),
         "raw" => raw(),
+        "crowd" => crowd(),
         "exit" => numbered_lines(60),
         "panic" => {
             numbered_lines(60);

@@ -143,7 +143,7 @@ impl Controller {
     }
 
     /// Stops a line from interrupting. One that is already on its way may still arrive.
-    #[inline]
+    #[inline(always)]
     pub fn disable(&self, line: u32) {
         if line < self.line_count() {
             dispatch!(self, driver => driver.disable(line));

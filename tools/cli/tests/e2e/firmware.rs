@@ -67,6 +67,17 @@ fn control_backslash_shows_every_goroutine_and_the_program_goes_on() {
 }
 
 #[test]
+fn a_dump_leaves_out_none_of_many_goroutines() {
+    let mut session = Session::start(&mut boot("slow_console", &["--boot-args", "crowd"]));
+    session.expect("ready");
+    session.send("\x1c");
+    session.expect("SIGQUIT: 601 goroutines");
+    for _ in 0..599 {
+        session.expect("[chan receive]:\n\tpc=0x");
+    }
+}
+
+#[test]
 fn a_paste_of_64_kib_loses_no_byte_whatever_its_line_ends() {
     let lines = Vec::from_iter((0..1024).map(|line: u64| format!("{:063}", line * line * 7919)));
     let fnv = |hash: u32, byte: u8| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193);
