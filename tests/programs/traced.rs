@@ -8,9 +8,13 @@ use alloc::{format, sync::Arc, vec::Vec};
 use core::hint::black_box;
 
 use embedded_io::{ErrorKind, ErrorType, Write};
+use gobare::irq::{Interrupt, Trigger};
 use gobare::sync::Mutex;
 use gobare::time::{self, Duration};
 use gobare::{Builder, chan, go, print, println, runtime, trace, yield_now};
+
+/// No device of QEMU's `virt` uses it.
+const SPARE_LINE: u32 = 200;
 
 #[gobare::main]
 fn main() {
@@ -37,10 +41,13 @@ fn parts() {
             runtime::blocking(|| time::sleep(Duration::from_micros(300)))
         }
     });
-    for name in ["first", "second"] {
+    for (name, start) in [
+        ("first", trace::start as fn() -> _),
+        ("second", trace::start_flight_recorder),
+    ] {
         time::sleep(Duration::from_millis(2));
         trace::log("outside", "");
-        trace::start().unwrap();
+        start().unwrap();
         assert_eq!(trace::start(), Err(trace::Error::AlreadyStarted));
         trace::region(name, || time::sleep(Duration::from_millis(2)));
         trace::stop().unwrap();
@@ -104,6 +111,11 @@ fn corners() {
     runtime::blocking(|| {
         trace::region("without a P", || go(|| trace::log("child", "")).join());
     });
+    let (tell, told) = chan::bounded(1);
+    let line = Interrupt::claim_number(SPARE_LINE, Trigger::Edge).unwrap();
+    let handler = line.attach(move || trace::region("in a handler", || tell.try_send(()).unwrap()));
+    handler.raise();
+    told.recv().unwrap();
     runtime::reserve_core(1);
     let reserved = Builder::new().core(1).go(|| {
         runtime::blocking(|| ());

@@ -4,6 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
+use gobare_cli::process::CommandExt;
 use tempfile::TempDir;
 
 use super::go::{self, Viewer};
@@ -32,6 +33,7 @@ impl Traced {
 
     /// Checks that the guest told of every change of state, and that Go agrees with them all.
     fn is_whole(&self) -> &Self {
+        self.run.complains("trace: saved");
         for flaw in ["dropped", "damaged", "inferred", "ends before"] {
             assert!(!self.run.stderr.contains(flaw), "{}", self.run);
         }
@@ -164,18 +166,23 @@ fn the_other_examples_open() {
 
 #[test]
 fn the_stress_guest_opens() {
+    let suite = || {
+        let mut suite = cargo();
+        suite.args("test --package gobare --all-features --test guest".split(' '));
+        suite
+    };
+    // The build must not count against the run's time limit.
+    suite().arg("--no-run").text().unwrap();
     for cores in ["1", "4"] {
-        let mut chaos = cargo();
+        let mut chaos = suite();
         chaos.args([
-            "test",
-            "--package",
-            "gobare",
-            "--all-features",
-            "--test",
-            "guest",
             "--",
+            "chaos::soak",
+            "--exact",
+            "--ignored",
+            "--cores",
+            cores,
         ]);
-        chaos.args(["chaos::soak", "--exact", "--ignored", "--cores", cores]);
         chaos.args(["--boot-args", "gobare.slice_us=500 gobare.pack=always"]);
         let traced = Traced::of(&mut chaos);
         traced.is_whole().run.exits(0);
@@ -226,6 +233,13 @@ fn what_runs_without_a_p_is_traced_too() {
     assert_eq!(viewer.count("/usertasks", "inner"), 1);
     let parsed = go::parsed(&traced.path);
     assert!(parsed.contains(&format!("Message=\"{}\"", "é".repeat(512))));
+    assert_eq!(viewer.count("/userregions", "in a handler"), 1);
+    assert_eq!(
+        parsed
+            .matches("\"runtime.interrupt\" Message=\"200\"")
+            .count(),
+        1
+    );
     assert!(parsed.contains("gomaxprocs:threads\" Value=Value{Uint64(1)}"));
 }
 
