@@ -26,12 +26,13 @@ impl<T> Buffer<T> {
         if self.rest.is_empty() && self.front.len() < self.front.capacity() {
             self.front.push_back(message);
         } else {
-            self.back_with_room().push_back(message);
+            self.push_beyond_front(message);
         }
     }
 
+    #[cold]
     #[inline(never)]
-    fn back_with_room(&mut self) -> &mut VecDeque<T> {
+    fn push_beyond_front(&mut self, message: T) {
         let back = self.rest.back().unwrap_or(&self.front);
         if back.len() == back.capacity() {
             let most = (SEGMENT_BYTES / size_of::<T>().max(1)).max(1);
@@ -42,7 +43,8 @@ impl<T> Buffer<T> {
                 self.rest.push_back(segment);
             }
         }
-        self.rest.back_mut().unwrap_or(&mut self.front)
+        let back = self.rest.back_mut().unwrap_or(&mut self.front);
+        back.push_back(message);
     }
 
     /// Undoes a `pop`.

@@ -52,7 +52,8 @@ unsafe fn undo<T>(case: &Case) {
 /// the channel that its [`index`](Self::index) stands for. That never waits.
 ///
 /// Complete a send promptly: a receiver may be waiting for it, past its own time limit. Dropping the
-/// operation takes the choice back, so that a message stays first in its channel.
+/// operation takes the choice back, so that a message stays first in its channel. Forgetting it
+/// leaks what it holds: one message, the room for one, or that receiver's wake.
 ///
 /// ```
 /// # #![no_std]
