@@ -1,6 +1,6 @@
-//! `memcpy`, through which every large value moves.
+//! `memcpy` and `memmove`, through which every large value moves.
 //!
-//! This target forbids unaligned access, so its own takes over two instructions a byte when source and
+//! This target forbids unaligned access, so its own take over two instructions a byte when source and
 //! destination are out of step, as an array of bytes inside an `Option` is. `ld1` and `st1` of bytes
 //! need no alignment. It is assembly because the optimiser may drop or rewrite a function that is
 //! only called by code it has yet to generate.
@@ -36,5 +36,35 @@ core::arch::global_asm!(
     "   b.ne    6b",
     "7: ret",
     ".size memcpy, . - memcpy",
+    // Copying upward is right unless the destination begins inside the source.
+    ".global memmove",
+    ".type memmove, %function",
+    "memmove:",
+    "   sub     x3, x0, x1",
+    "   cmp     x3, x2",
+    "   b.hs    memcpy",
+    "1: cmp     x2, #32",
+    "   b.lo    2f",
+    "   sub     x2, x2, #32",
+    "   add     x4, x1, x2",
+    "   add     x3, x0, x2",
+    "   ld1     {{v0.16b, v1.16b}}, [x4]",
+    "   st1     {{v0.16b, v1.16b}}, [x3]",
+    "   b       1b",
+    "2: cmp     x2, #8",
+    "   b.lo    3f",
+    "   sub     x2, x2, #8",
+    "   add     x4, x1, x2",
+    "   add     x3, x0, x2",
+    "   ld1     {{v0.8b}}, [x4]",
+    "   st1     {{v0.8b}}, [x3]",
+    "   b       2b",
+    "3: cbz     x2, 4f",
+    "   sub     x2, x2, #1",
+    "   ldrb    w4, [x1, x2]",
+    "   strb    w4, [x0, x2]",
+    "   b       3b",
+    "4: ret",
+    ".size memmove, . - memmove",
     ".popsection",
 );

@@ -1,4 +1,4 @@
-//! The runtime's `memcpy`.
+//! The runtime's `memcpy` and `memmove`.
 
 use core::{array, hint::black_box};
 
@@ -14,6 +14,22 @@ fn every_length_is_copied_exactly_between_any_alignments() {
                 _ => 0,
             };
             assert!(target.into_iter().eq((0..250).map(expected)));
+        }
+    }
+}
+
+#[gobare::test(cores = 1)]
+fn an_overlapping_move_is_exact_in_both_directions() {
+    const FROM: usize = 70;
+    for length in 0..=110 {
+        for to in [0, 7, 40, 63, 69, 70, 71, 77, 79, 101, 103, 140] {
+            let mut bytes: [u8; 250] = array::from_fn(|index| index as u8);
+            bytes.copy_within(FROM..FROM + black_box(length), black_box(to));
+            let expected = |index: usize| match index.checked_sub(to) {
+                Some(offset) if offset < length => (FROM + offset) as u8,
+                _ => index as u8,
+            };
+            assert!(bytes.into_iter().eq((0..250).map(expected)));
         }
     }
 }
