@@ -14,11 +14,8 @@ use tempfile::{NamedTempFile, TempPath};
 pub fn linux_tree(name: &str) -> Option<PathBuf> {
     let Some(folder) = env::var_os("LINUX_DTBS") else {
         // Written directly, because the harness hides what a passing test prints.
-        writeln!(
-            io::stderr(),
-            "skipped: set LINUX_DTBS to a folder with Linux's {name}.dtb"
-        )
-        .unwrap();
+        let note = format!("skipped: set LINUX_DTBS to a folder with Linux's {name}.dtb\n");
+        io::stderr().write_all(note.as_bytes()).unwrap();
         return None;
     };
     Some(
