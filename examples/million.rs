@@ -9,7 +9,7 @@ use core::hint::black_box;
 use core::num::ParseIntError;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use gobare::runtime::{boot_args, mem_stats};
+use gobare::runtime::{boot_args, mem_stats, without_interrupts};
 use gobare::sync::WaitGroup;
 use gobare::time::{Duration, Instant, sleep};
 use gobare::{chan, go, println};
@@ -46,7 +46,8 @@ fn main() -> Result<(), ParseIntError> {
         held / count.max(1)
     );
 
-    timed("woke", count, || drop(release));
+    // Unmasked, this would be preempted by the goroutines that it wakes, and timed with them.
+    without_interrupts(|| timed("woke", count, || drop(release)));
     timed("ran and ended", count, || FINISHED.wait());
     println!("{} found their locals intact", INTACT.load(Relaxed));
     assert_eq!(INTACT.load(Relaxed), count);

@@ -17,6 +17,7 @@ use super::hardware::paging::{
 use super::hardware::{invalidate_all, publish_entries, root_table};
 use super::pool::Pool;
 use super::{PAGE, layout};
+use crate::cpu::MAX_CORES;
 
 /// The most tables that mapping up to 512 neighbouring pages can take.
 pub const MAX_NEW_TABLES: usize = 6;
@@ -131,7 +132,9 @@ impl Tables {
     }
 
     fn note_emptied(&mut self, address: usize) {
-        if self.emptied.last() != Some(&address) {
+        // Each core that works through neighbouring stacks empties one table again and again.
+        let mut recent = self.emptied.iter().rev().take(MAX_CORES);
+        if !recent.any(|&noted| noted == address) {
             self.emptied
                 .push(address)
                 .expect("the backlog was cleared in time");

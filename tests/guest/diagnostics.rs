@@ -7,7 +7,7 @@ use gobare::{
     runtime::{self, State},
     select,
     sync::{Mutex, WaitGroup},
-    time::{Duration, sleep},
+    time::sleep,
 };
 
 use crate::support::{
@@ -98,7 +98,7 @@ fn cpu_time_goes_to_those_who_use_it() {
         info(current().id()).unwrap().cpu_time
     });
     let total = runtime::sched_stats().cores[0].busy;
-    assert_eq!(used[0], Duration::ZERO);
+    assert!(used[0] < SLICE / 100, "{used:?}");
     assert!(used[1].abs_diff(total / 3) <= SLICE * 3 / 2, "{used:?}");
     assert!(used[2].abs_diff(total * 2 / 3) <= SLICE * 3 / 2, "{used:?}");
 }

@@ -188,3 +188,18 @@ fn region_addresses_wrap_round_those_in_use() {
         [true, true, true, false]
     );
 }
+
+#[test]
+fn cores_that_end_packed_stacks_side_by_side_share_invalidations() {
+    let space = &mut space_of(4096);
+    let stacks = [(); 4000].map(|()| idle_stack(space, 64).unwrap());
+    stacks.iter().for_each(|stack| space.pack_now(stack));
+    let before = hardware::invalidations();
+    for index in 0..1000 {
+        for stack in (0..4).map(|core| stacks[core * 1000 + index]) {
+            claim(space, stack).unwrap();
+            space.destroy(stack);
+        }
+    }
+    assert!(hardware::invalidations() - before < stacks.len() / 150);
+}
