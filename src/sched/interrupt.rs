@@ -7,7 +7,7 @@ use super::m::M;
 use super::{alarm, clock, observe, preempt};
 use crate::arch::firmware;
 use crate::arch::vectors::Frame;
-use crate::cpu::{Guard, core_index, relax};
+use crate::cpu::{Guard, Guarded, core_index, relax};
 use crate::machine::{Controller, Source};
 
 static CONTROLLER: spin::Once<Controller> = spin::Once::new();
@@ -73,30 +73,43 @@ pub(super) fn serve(guard: &Guard, interrupted: Option<&Frame>) -> bool {
     observe::interrupt(guard, pending.source());
     match pending.source() {
         Source::Device(line) => gobare_device_interrupt(guard, line),
-        Source::Timer => {
-            let now = clock::now();
-            alarm::fire_due(guard, now);
-            let deadline = &M::current(guard).alarm.own_deadline;
-            if now >= deadline.get() {
-                let tick = |frame| preempt::tick(guard, frame, deadline.get(), now);
-                deadline.set(interrupted.map_or(clock::NEVER, tick));
-            }
-            alarm::rearm(guard);
-        }
-        Source::Ipi if STOPPING.load(Relaxed) => firmware::halt(),
-        Source::Ipi => alarm::rearm(guard),
+        Source::Timer => serve_timer(guard.proof(), interrupted),
+        Source::Ipi => serve_ipi(guard.proof()),
     }
     controller().finish(pending);
     true
+}
+
+#[inline(never)]
+fn serve_timer(proof: Guarded, interrupted: Option<&Frame>) {
+    let (guard, now) = (&proof.guard(), clock::now());
+    alarm::fire_due(guard, now);
+    let deadline = &M::current(guard).alarm.own_deadline;
+    if now >= deadline.get() {
+        let tick = |frame| preempt::tick(guard, frame, deadline.get(), now);
+        deadline.set(interrupted.map_or(clock::NEVER, tick));
+    }
+    alarm::rearm(guard);
+}
+
+#[inline(never)]
+fn serve_ipi(proof: Guarded) {
+    if STOPPING.load(Relaxed) {
+        firmware::halt();
+    }
+    alarm::rearm(&proof.guard());
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn gobare_interrupt(frame: &Frame) -> bool {
     let guard = Guard::enter();
     serve(&guard, Some(frame));
+    let mut preempt = preempt::is_called_for(&guard);
     // Only assembly can be caught with SP misaligned, and a frame cannot be put there.
-    let preempt =
-        preempt::is_called_for(&guard) && Frame::goroutine_stack_pointer().is_multiple_of(16);
+    if preempt && !Frame::goroutine_stack_pointer().is_multiple_of(16) {
+        preempt::disinherit(guard.proof());
+        preempt = false;
+    }
     guard.core().in_handler.store(false, Relaxed);
     if preempt {
         core::mem::forget(guard);

@@ -30,6 +30,8 @@ pub struct M {
     pub(super) slice_over: Cell<bool>,
     /// It has run a pinned goroutine since it got its P.
     pub(super) served_pinned: Cell<bool>,
+    /// A goroutine that the running handler has woken, and that takes over when the handler ends.
+    pub(super) heir: Cell<Option<GPtr>>,
     /// The P that it has or, with `NO_PROC`, last had.
     pub(super) proc: Cell<&'static P>,
     pub(super) g0: G,
@@ -98,6 +100,7 @@ impl M {
             rank: AtomicU8::new(UNAVAILABLE),
             slice_over: Cell::new(false),
             served_pinned: Cell::new(false),
+            heir: Cell::new(None),
             proc: Cell::new(&PROCS[index]),
             g0: G::stand_in(),
             warm_stacks: WarmStacks::new(),

@@ -129,6 +129,18 @@ impl<'a> Held<'a> {
         })
     }
 
+    /// The P that this core was seen to hold earlier under the same guard, and has not given up.
+    #[inline(always)]
+    pub fn last(guard: &'a Guard) -> Self {
+        let m = M::current(guard);
+        debug_assert!(!m.attention.has(NO_PROC));
+        Self {
+            p: m.proc.get(),
+            m,
+            guard,
+        }
+    }
+
     /// Starts to use P number `index`, which `IDLE` has just given to this core.
     pub fn take(guard: &'a Guard, index: usize) -> Self {
         let (m, p) = (M::current(guard), &PROCS[index]);

@@ -75,6 +75,12 @@ impl Route {
         self.0.load(Relaxed) == 0
     }
 
+    /// Whether it is above Normal, and nothing else is special about it.
+    #[inline(always)]
+    pub(super) fn is_simply_urgent(&self) -> bool {
+        (1..=Self::PRIORITY).contains(&self.0.load(Relaxed))
+    }
+
     #[inline(always)]
     pub fn priority(&self) -> Priority {
         let route = self.0.load(Relaxed);
@@ -170,6 +176,11 @@ impl RankedQueue {
 
     pub fn queues(&self) -> &[SharedQueue] {
         &self.0
+    }
+
+    #[inline(always)]
+    pub fn has_urgent(&self) -> bool {
+        self.0[1..].iter().fold(0, |any, queue| any | queue.len()) != 0
     }
 
     #[inline(always)]

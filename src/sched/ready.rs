@@ -1,6 +1,8 @@
 //! Making a goroutine runnable, and choosing its queue.
 
-use super::attention::{DUE, FIRING, TRACE};
+use core::sync::atomic::Ordering::Relaxed;
+
+use super::attention::{DUE, FIRING, TRACE, URGENT};
 use super::g::GPtr;
 use super::idle::Work;
 use super::m::M;
@@ -32,8 +34,31 @@ pub fn ready(guard: &Guard, g: GPtr) {
     }
 }
 
+/// Whether a handler that wakes `g` can give it this core without going through a queue: it outranks
+/// the ordinary goroutine that was interrupted, and nothing else has a claim on the core.
+#[inline(always)]
+fn may_succeed(guard: &Guard, g: GPtr) -> bool {
+    let (m, interrupted) = (M::current(guard), GPtr::current(guard));
+    g.route.is_simply_urgent()
+        && guard.core().in_handler.load(Relaxed)
+        && !m.attention.has(!(FIRING | DUE | URGENT))
+        && interrupted.route.is_plain()
+        && m.heir.get().is_none()
+}
+
 #[inline(never)]
 fn ready_slowly(proof: Guarded, g: GPtr) {
+    let guard = &proof.guard();
+    if may_succeed(guard, g) {
+        g.mark_runnable();
+        M::current(guard).heir.set(Some(g));
+    } else {
+        ready_through_queue(proof, g);
+    }
+}
+
+#[inline(never)]
+fn ready_through_queue(proof: Guarded, g: GPtr) {
     let guard = &proof.guard();
     observe::readied(guard, g);
     g.mark_runnable();
@@ -43,7 +68,7 @@ fn ready_slowly(proof: Guarded, g: GPtr) {
 }
 
 #[inline(always)]
-fn run_next(held: Held, g: GPtr) {
+pub(super) fn run_next(held: Held, g: GPtr) {
     match held.queue().replace_next(g.0) {
         None => wake::for_work(held.guard, Work::RunNext),
         Some(displaced) => held.push(GPtr(displaced)),

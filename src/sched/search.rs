@@ -2,7 +2,6 @@
 
 use core::mem::ManuallyDrop;
 use core::ptr::NonNull;
-use core::sync::atomic::Ordering::Relaxed;
 use core::time::Duration;
 
 use super::attention::PACK;
@@ -11,7 +10,7 @@ use super::m::{M, count};
 use super::p::{Held, P, gomaxprocs};
 use super::priority::Priority;
 use super::wake::{self, IDLE};
-use super::{blocking, clock, housekeeping, lifecycle, observe, pick, rest};
+use super::{blocking, clock, housekeeping, lifecycle, observe, pick, preempt, rest};
 use crate::arch::local::{self, TaskHead};
 use crate::arch::switch;
 use crate::cpu::{Guard, relax};
@@ -43,7 +42,7 @@ unsafe extern "C" fn gobare_schedule(task: *const TaskHead) -> ! {
     };
     let guard = &guard.proof().guard();
     let m = M::current(guard);
-    guard.core().marked.store(false, Relaxed);
+    preempt::unmark(guard);
     m.warm_stacks.destroy_abandoned();
     if m.attention.has(PACK) {
         housekeeping::pack_parked(guard);

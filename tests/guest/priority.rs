@@ -6,7 +6,7 @@ use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use gobare::runtime::{self, blocking, core_id};
 use gobare::sync::Mutex;
-use gobare::time::{Duration, Instant, sleep};
+use gobare::time::{Duration, Instant, sleep, sleep_until};
 use gobare::{Builder, JoinHandle, Priority, chan, current, go, yield_now};
 
 use crate::support::{Cores, Flag, SLICE, busy_for, go_parked, in_parallel, info, ms, us};
@@ -149,6 +149,48 @@ fn a_high_goroutine_preempts_a_blocking_call() {
     });
     blocking(|| busy_for(ms(5)));
     assert!(overrun.join() < us(50));
+}
+
+#[gobare::test(cores = 1, icount)]
+fn goroutines_that_one_interrupt_wakes_run_by_priority() {
+    static STOP: Flag = Flag::new();
+    hog_until(&STOP, 1);
+    let (tx, rx) = chan::unbounded();
+    let together = Instant::now() + ms(1);
+    let sleepers = [
+        Builder::new().priority(Priority::High),
+        Builder::new().priority(Priority::Highest).core(0),
+        Builder::new().priority(Priority::Higher),
+    ];
+    for (id, sleeper) in sleepers.into_iter().enumerate() {
+        let tx = tx.clone();
+        let report = move || {
+            sleep_until(together);
+            tx.send((id, together.elapsed() < us(50))).unwrap();
+        };
+        sleeper.go(report).unwrap();
+    }
+    drop(tx);
+    assert_eq!(Vec::from_iter(rx), [(1, true), (2, true), (0, true)]);
+    STOP.raise();
+}
+
+#[gobare::test(cores = 1, icount)]
+fn an_outranked_goroutine_keeps_its_slice_and_no_more() {
+    static RAN: Flag = Flag::new();
+    let (tx, rx) = chan::bounded(1);
+    // Nearly every tick finds it running.
+    go_at(Priority::High, move || {
+        rx.iter().for_each(|()| busy_for(us(300)))
+    });
+    go(|| RAN.raise());
+    go(|| ());
+    let mut sent = 0;
+    while !RAN.is_raised() {
+        tx.send(()).unwrap();
+        sent += 1;
+    }
+    assert!((20..=34).contains(&sent), "{sent}");
 }
 
 const REGION: Duration = ms(2);
