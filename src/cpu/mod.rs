@@ -16,7 +16,7 @@ mod spin_lock;
 
 pub use guard::*;
 pub use per_core::PerCore;
-pub use spin_lock::{GiveWay, SpinLock, SpinLockGuard};
+pub use spin_lock::{GiveWay, SpinLock};
 
 /// The most cores that the runtime uses.
 pub const MAX_CORES: usize = 8;

@@ -57,7 +57,7 @@ pub(super) fn is_called_for(guard: &Guard) -> bool {
 #[inline(never)]
 fn is_outdone(proof: Guarded) -> bool {
     let guard = &proof.guard();
-    let (m, g) = (M::current(guard), GPtr::current(guard));
+    let g = GPtr::current(guard);
     let priority = g.route.priority();
     let held = Held::current(guard);
     if held.is_some() && WAITING.highest() > Some(priority) {
