@@ -73,21 +73,25 @@ impl Alarm {
     }
 }
 
-/// Whether a timer may yet wake the program, when every core is idle and nothing else can. So the
-/// search costs nobody anything, provided that it ends when the next timer is due.
-pub(super) fn is_awaited(guard: &Guard) -> bool {
+/// Whether a timer may yet wake the program, when every core is idle and nothing else can.
+///
+/// The search gives up, and says yes, when the next timer is `overtime` late. That starts at zero,
+/// so a live program is not delayed, and doubles here, so a fast ticker cannot cut it short for ever.
+pub(super) fn is_awaited(guard: &Guard, overtime: &mut u64) -> bool {
     let alarms = || M::all().iter().map(|m| &m.alarm);
-    alarms().any(|alarm| alarm.timers.lock(guard).is_awaited()) || {
-        let next = alarms()
-            .map(|alarm| alarm.earliest.load(Relaxed))
-            .fold(NEVER, u64::min);
-        alarms().any(|alarm| {
-            alarm
-                .timers
-                .lock(guard)
-                .has_audience(guard, || counter::now() >= next)
-        })
+    if alarms().any(|alarm| alarm.timers.lock(guard).is_awaited()) {
+        return true;
     }
+    let next = alarms()
+        .map(|alarm| alarm.earliest.load(Relaxed))
+        .fold(NEVER, u64::min);
+    let limit = next.saturating_add(*overtime);
+    let out_of_time = || counter::now() >= limit;
+    let awaited = alarms().any(|alarm| alarm.timers.lock(guard).has_audience(guard, out_of_time));
+    if out_of_time() {
+        *overtime = overtime.saturating_mul(2).max(1);
+    }
+    awaited
 }
 
 /// Has `timer` fire on this core at `deadline`.

@@ -76,6 +76,8 @@ pub struct State {
     pub wanting: Set,
     pub spinning: u8,
     pub watcher: Option<u8>,
+    /// For the search for deadlock. It returns to zero whenever a core has something to run.
+    pub overtime: u64,
     grants: [Option<Grant>; MAX_CORES],
 }
 
@@ -91,6 +93,7 @@ impl Idle {
                 wanting: 0,
                 spinning: 0,
                 watcher: None,
+                overtime: 0,
                 grants: [None; MAX_CORES],
             };
             Self { wake_for: AtomicU8::new(0), state: SpinLock::new(state) }
@@ -143,6 +146,7 @@ impl State {
             .is_some()
             || spinning;
         self.spinning += u8::from(spinning);
+        self.overtime = 0;
         self.sleeping &= !bit(core);
         self.quiet &= !bit(core);
         self.wanting &= !bit(core);

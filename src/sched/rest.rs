@@ -107,9 +107,11 @@ fn doze(guard: &Guard, deadline: u64) {
 ///
 /// A core must take the lock of `IDLE` to stop being quiet, so nothing changes while that is held:
 /// no goroutine is between a timer or handler that woke it and a queue.
-fn is_deadlocked(guard: &Guard, idle: &State) -> bool {
+fn is_deadlocked(guard: &Guard, idle: &mut State) -> bool {
     // The locks of timers and channels come before `IDLE`, but no quiet core holds one.
-    idle.quiet == ONLINE.get() && WAKE_SOURCES.load(Relaxed) == 0 && !alarm::is_awaited(guard)
+    idle.quiet == ONLINE.get()
+        && WAKE_SOURCES.load(Relaxed) == 0
+        && !alarm::is_awaited(guard, &mut idle.overtime)
 }
 
 /// One nap of the watcher.

@@ -219,6 +219,14 @@ fn timers_that_nobody_waits_on_hide_no_deadlock() {
     let _ = chan::never::<()>().recv();
 }
 
+#[gobare::test(cores = 1, icount)]
+#[should_panic(expected = "all goroutines are asleep")]
+fn a_ticker_that_outruns_the_search_hides_no_deadlock() {
+    let _others = Vec::from_iter((0..5_000).map(|_| Timer::new(HOUR)));
+    let _ticker = Ticker::new(us(20));
+    let _ = chan::never::<()>().recv();
+}
+
 #[gobare::test(cores = [1, 2, 4])]
 fn one_awaited_timer_among_many_is_no_deadlock() {
     let mut rng = Rng::new(1);
