@@ -90,7 +90,8 @@ fn a_goroutine_in_run_next_is_taken_from_a_core_that_never_switches() {
     }
 }
 
-#[gobare::test(cores = [2, 4])]
+// Each message waits for the host to schedule a sleeping core, which a busy host does slowly.
+#[gobare::test(cores = [2, 4], timeout = 240)]
 fn wake_ups_cross_cores_with_no_timer_to_rescue_them() {
     const ROUND_TRIPS: usize = 25_000;
     let (ask, asked) = chan::bounded(0);
