@@ -27,15 +27,15 @@ fn main() -> Result<(), ParseIntError> {
     let before = mem_stats();
     let (release, gate) = chan::bounded::<()>(0);
 
-    timed("started and blocked", count, || {
-        STARTED.add(count);
-        FINISHED.add(count);
-        for id in 0..count {
-            let gate = gate.clone();
-            go(move || wait_at(&gate, id));
-        }
-        STARTED.wait();
-    });
+    let start = Instant::now();
+    STARTED.add(count);
+    FINISHED.add(count);
+    for id in 0..count {
+        let gate = gate.clone();
+        go(move || wait_at(&gate, id));
+    }
+    STARTED.wait();
+    report("started and blocked", count, start);
 
     // Long enough for the stacks that still fit unpacked to be packed too.
     sleep(Duration::from_secs(2));
@@ -47,8 +47,14 @@ fn main() -> Result<(), ParseIntError> {
     );
 
     // Unmasked, this would be preempted by the goroutines that it wakes, and timed with them.
-    without_interrupts(|| timed("woke", count, || drop(release)));
-    timed("ran and ended", count, || FINISHED.wait());
+    let woken = without_interrupts(|| {
+        let start = Instant::now();
+        drop(release);
+        report("woke", count, start);
+        Instant::now()
+    });
+    FINISHED.wait();
+    report("ran and ended", count, woken);
     println!("{} found their locals intact", INTACT.load(Relaxed));
     assert_eq!(INTACT.load(Relaxed), count);
 
@@ -75,9 +81,7 @@ fn wait_at(gate: &chan::Receiver<()>, id: usize) {
     FINISHED.done();
 }
 
-fn timed(what: &str, count: usize, work: impl FnOnce()) {
-    let start = Instant::now();
-    work();
+fn report(what: &str, count: usize, start: Instant) {
     let elapsed = start.elapsed();
     let each = elapsed.as_nanos() / count.max(1) as u128;
     println!("{what} {count} goroutines in {elapsed:.2?}, {each} ns each");

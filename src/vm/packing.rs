@@ -187,7 +187,7 @@ impl Space {
         let block = free_block.unwrap_or(page.start());
         // SAFETY: no core can reach the page any more, and its live bytes lie in its upper half.
         unsafe {
-            copy(saved.physical, block.as_ptr(), len);
+            linear(saved.physical).copy_to_nonoverlapping(block, len);
             if free_block.is_some() {
                 self.pool.give(page);
             } else {
@@ -277,7 +277,7 @@ impl Space {
         if let Some(class) = Class::of(len) {
             // SAFETY: the block came from this class of the store, and the page is not mapped yet.
             let emptied = unsafe {
-                copy(physical, page.start().add(PAGE - len).as_ptr(), len);
+                linear(physical).copy_to_nonoverlapping(page.start().add(PAGE - len), len);
                 self.packer.store[class.index()].give(linear(physical))
             };
             if let Some(span) = emptied {
@@ -294,17 +294,4 @@ impl Space {
 fn page_of(Saved { physical, len }: Saved) -> Frame {
     // SAFETY: it was the stack's top page.
     unsafe { Frame::at(physical + len as u64 - 1) }
-}
-
-/// # Safety
-///
-/// As for `copy_nonoverlapping`, with both addresses and `len` multiples of 16.
-#[inline(always)]
-unsafe fn copy(from: u64, to: *mut u8, len: usize) {
-    let (from, to) = (linear(from).cast::<u128>(), to.cast::<u128>());
-    for index in 0..len / size_of::<u128>() {
-        // SAFETY: the caller's promise. The volatile read keeps this from becoming a call to
-        // `memcpy`, which moves half as much at a time.
-        unsafe { to.add(index).write(from.add(index).read_volatile()) };
-    }
 }

@@ -110,9 +110,11 @@ impl Stack {
     #[cold]
     fn map_whole_size(&'static self, need: Need) -> Result<(), OutOfMemory> {
         while self.mapped_pages() < self.size() / PAGE {
-            // SAFETY: nobody has been given the stack yet.
-            with_frames(|space| space.extend(self, need))
-                .inspect_err(|_| unsafe { self.destroy() })?;
+            if let Err(error) = with_frames(|space| space.extend(self, need)) {
+                // SAFETY: nobody has been given the stack yet.
+                unsafe { self.destroy() };
+                return Err(error);
+            }
         }
         Ok(())
     }
