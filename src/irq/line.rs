@@ -16,7 +16,7 @@ use core::time::Duration;
 use super::Error;
 use super::handler::Routine;
 use crate::chan::Sender;
-use crate::cpu::{Guard, SpinLock};
+use crate::cpu::{Guard, Guarded, SpinLock};
 use crate::machine::{self, Trigger};
 use crate::sched::interrupt::controller;
 use crate::sched::m::{M, RESERVED};
@@ -101,27 +101,42 @@ impl Line {
     #[inline(always)]
     pub fn serve(&self, guard: &Guard) {
         let mut state = self.state.lock(guard);
-        let holds = state.trigger == Trigger::Level && !state.waiters.is_empty();
-        if holds {
-            state.masked = true;
-            controller().disable(self.number);
-        }
-        for waiter in &mut state.waiters {
-            waiter.owes = holds;
-            let _ = waiter.signal.try_send(());
-        }
-        if let Some(handlers) = state.handlers.clone() {
+        if state.waiters.len() == 1 && state.handlers.is_none() {
+            self.signal_waiters(&mut state);
+        } else {
             drop(state);
-            self.run(guard, handlers, holds);
+            self.serve_several(guard.proof());
         }
     }
 
     #[inline(never)]
-    fn run(&self, guard: &Guard, handlers: Arc<[Arc<Routine>]>, masked: bool) {
-        handlers.iter().for_each(|handler| handler.run(guard));
-        if masked {
-            self.limit_masking(guard);
+    fn serve_several(&self, proof: Guarded) {
+        let guard = &proof.guard();
+        let mut state = self.state.lock(guard);
+        let masked = self.signal_waiters(&mut state);
+        if let Some(handlers) = state.handlers.clone() {
+            drop(state);
+            handlers.iter().for_each(|handler| handler.run(guard));
+            if masked {
+                self.limit_masking(guard);
+            }
         }
+    }
+
+    /// Returns whether the line is now masked for them.
+    #[inline(always)]
+    fn signal_waiters(&self, state: &mut State) -> bool {
+        let waiters = state.waiters.as_mut_slice();
+        let holds = state.trigger == Trigger::Level && !waiters.is_empty();
+        if holds {
+            state.masked = true;
+            controller().disable_shared(self.number);
+        }
+        for waiter in waiters {
+            waiter.owes = holds;
+            let _ = waiter.signal.try_send(());
+        }
+        holds
     }
 
     /// Sends the line to the core that a sharer asked for, or else to one that is not reserved.

@@ -143,10 +143,20 @@ impl Controller {
     }
 
     /// Stops a line from interrupting. One that is already on its way may still arrive.
-    #[inline(always)]
+    #[inline]
     pub fn disable(&self, line: u32) {
         if line < self.line_count() {
             dispatch!(self, driver => driver.disable(line));
+        }
+    }
+
+    /// [`disable`](Self::disable), for a shared line that the controller is known to have.
+    #[inline(always)]
+    pub fn disable_shared(&self, line: u32) {
+        match &self.0 {
+            Driver::GicV3(driver) => driver.disable_shared(line),
+            Driver::GicV2(driver) => driver.disable(line),
+            Driver::Bcm2836(driver) => driver.disable(line),
         }
     }
 
@@ -157,12 +167,11 @@ impl Controller {
             && dispatch!(self, driver => driver.route(line, core))
     }
 
-    /// Raises a shared line once, as its device would. It waits while the line is disabled.
+    /// Raises a shared line that the controller is known to have, once, as its device would. It waits
+    /// while the line is disabled.
     #[inline]
     pub fn set_pending(&self, line: u32) {
-        if (super::FIRST_SHARED_LINE..self.line_count()).contains(&line) {
-            dispatch!(self, driver => driver.set_pending(line));
-        }
+        dispatch!(self, driver => driver.set_pending(line));
     }
 
     /// One more than the highest line number.

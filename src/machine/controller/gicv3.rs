@@ -164,6 +164,11 @@ impl GicV3 {
         self.strobe(gic::CLEAR_ENABLE, line);
     }
 
+    #[inline(always)]
+    pub(super) fn disable_shared(&self, line: u32) {
+        gic::strobe(self.distributor, gic::CLEAR_ENABLE, line);
+    }
+
     pub(super) fn route(&self, line: u32, core: usize) -> bool {
         let ipi = self.ipis.get(core).map(|ipi| ipi.load(Relaxed));
         let mut mpidrs = self
