@@ -52,7 +52,7 @@ impl Task {
         result
     }
 
-    /// Like [`log`], within this task.
+    /// Like [`log()`], within this task.
     #[inline]
     pub fn log(&self, category: &str, message: &str) {
         annotate(|g| Event::Log { g, task: self.id }, [category, message]);
