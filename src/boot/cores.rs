@@ -1,7 +1,6 @@
 //! Starting the other cores. They come up one at a time, so that they are numbered without gaps
 //! even if some never do.
 
-use alloc::boxed::Box;
 use core::sync::atomic::{AtomicU64, Ordering::*};
 use core::time::Duration;
 
@@ -24,7 +23,7 @@ fn affinity() -> u64 {
 }
 
 /// Called on core 0, while that is the only one with a P.
-pub fn start_all(cores: Box<[Core]>, mut left_out: usize, power: &Power) {
+pub fn start_all(cores: &[Core], mut left_out: usize, power: &Power) {
     let own = affinity();
     for core in cores.iter().filter(|core| core.mpidr != own) {
         if M::all().len() == MAX_CORES {

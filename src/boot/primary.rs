@@ -1,6 +1,5 @@
 //! M0: it opens the machine, makes the main goroutine, and is then a core like any other.
 
-use alloc::boxed::Box;
 use core::ptr::NonNull;
 use core::time::Duration;
 
@@ -72,10 +71,10 @@ unsafe extern "C" fn gobare_boot_primary(tree_address: u64) -> ! {
     if let Some(bytes) = program::max_stack() {
         runtime::set_max_stack(bytes);
     }
-    let (others, left_out) = (Box::from(machine.cores.as_slice()), machine.cores_left_out);
+    let (others, left_out) = (machine.cores.clone(), machine.cores_left_out);
     // The other cores are started from the main goroutine, so that it always begins on this one.
     or_die(Builder::new().name("main").go(move || {
-        cores::start_all(others, left_out, power);
+        cores::start_all(&others, left_out, power);
         p::resize(
             &Guard::enter(),
             arguments.gomaxprocs.map_or(usize::MAX, usize::from),

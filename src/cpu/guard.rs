@@ -43,10 +43,8 @@ impl Guard {
     #[inline(always)]
     pub unsafe fn adopt() -> Self {
         // SAFETY: the register always names a live task.
-        Self {
-            task: unsafe { NonNull::new_unchecked(local::task().cast_mut()) },
-            outer: 0,
-        }
+        let task = unsafe { NonNull::new_unchecked(local::task().cast_mut()) };
+        Self { task, outer: 0 }
     }
 
     /// Releases the guard without letting a deferred interrupt in.

@@ -91,7 +91,7 @@ impl P {
     }
 
     pub fn len(&self) -> usize {
-        self.queue.len() + usize::from(self.queue.peek_next().is_some()) + self.due.len()
+        self.queue.ring_len() + usize::from(self.queue.peek_next().is_some()) + self.due.len()
     }
 
     pub(super) fn has_work(&self) -> bool {

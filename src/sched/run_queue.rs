@@ -45,7 +45,7 @@ impl<T> RunQueue<T> {
 
     /// The entries in the ring.
     #[inline(always)]
-    pub fn len(&self) -> usize {
+    pub fn ring_len(&self) -> usize {
         // `head` first: it never passes `tail`.
         let head = self.head.load(Acquire);
         (self.tail.load(Acquire).wrapping_sub(head) as usize).min(CAPACITY)
@@ -79,7 +79,7 @@ impl<T> RunQueue<T> {
     /// How many entries seem to be before `entry` in the ring.
     pub fn position(&self, entry: NonNull<T>) -> Option<usize> {
         let head = self.head.load(Acquire);
-        (0..self.len()).find(|&offset| {
+        (0..self.ring_len()).find(|&offset| {
             self.slot(head.wrapping_add(offset as u32)).load(Relaxed) == entry.as_ptr()
         })
     }

@@ -34,7 +34,7 @@ pub fn is_work_queued() -> bool {
         || priority::WAITING.highest().is_some()
         || P::all()
             .iter()
-            .any(|p| p.queue.len() != 0 || !p.due.is_empty())
+            .any(|p| p.queue.ring_len() != 0 || !p.due.is_empty())
 }
 
 /// The look at every queue that follows a change to `IDLE`.

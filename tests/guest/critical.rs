@@ -43,7 +43,7 @@ fn a_section_may_wake_spawn_and_print_and_stays_masked() {
     let waiter = go_parked(move || receiver.recv());
     let child = critical_section::with(|_| {
         sender.try_send(1).unwrap();
-        let child = go(|| interrupts_masked());
+        let child = go(interrupts_masked);
         gobare::println!("from a critical section");
         assert!(interrupts_masked());
         child

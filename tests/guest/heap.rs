@@ -137,7 +137,7 @@ fn a_large_block_fits_among_scattered_frames() {
     let mut pages = Vec::with_capacity(64 * MIB / PAGE);
     pages.extend(core::iter::from_fn(|| try_bytes(PAGE)));
     let half = pages.len() / 2 * PAGE;
-    pages.retain(|page| page.as_ptr().addr() / PAGE % 2 == 0);
+    pages.retain(|page| (page.as_ptr().addr() / PAGE).is_multiple_of(2));
     assert!(try_bytes(half - MIB).is_some());
 }
 

@@ -2,7 +2,7 @@
 #![no_std]
 #![no_main]
 
-use gobare::{println, runtime};
+use gobare::println;
 
 #[gobare::main]
 fn main() {
@@ -11,9 +11,9 @@ fn main() {
 
 #[gobare::test(cores = [1, 2], memory = "128M", boot_args = "colour=blue")]
 fn passes() {
-    println!("{} cores", runtime::num_cpu());
-    assert!(runtime::mem_stats().total <= 128 << 20);
-    assert!(runtime::boot_args().contains("colour=blue"));
+    println!("{} cores", gobare::runtime::num_cpu());
+    assert!(gobare::runtime::mem_stats().total <= 128 << 20);
+    assert!(gobare::runtime::boot_args().contains("colour=blue"));
 }
 
 #[gobare::test]

@@ -39,7 +39,7 @@ mod sequential {
         let queue = queue();
         assert!((1..=CAPACITY).all(|number| owner(&queue).push(entry(number))));
         assert!(!owner(&queue).push(entry(999)));
-        assert_eq!(queue.len(), CAPACITY);
+        assert_eq!(queue.ring_len(), CAPACITY);
         assert_eq!(drain(&queue), Vec::from_iter(1..=CAPACITY));
         assert!(queue.is_empty());
     }
