@@ -3,6 +3,8 @@
 mod builder;
 mod scope;
 
+use alloc::string::String;
+use core::cell::OnceCell;
 use core::fmt;
 use core::marker::PhantomData;
 
@@ -82,6 +84,8 @@ impl<T> fmt::Debug for JoinHandle<T> {
 #[derive(Clone)]
 pub struct Goroutine {
     g: GPtr,
+    /// A copy, because a leaked `Goroutine` lends a `&'static str`, which another goroutine can keep.
+    name: OnceCell<Option<String>>,
     /// Staying with its goroutine is what keeps it from outliving the descriptor.
     not_send: PhantomData<*const ()>,
 }
@@ -92,6 +96,7 @@ pub struct Goroutine {
 pub fn current() -> Goroutine {
     Goroutine {
         g: GPtr::running(),
+        name: OnceCell::new(),
         not_send: PhantomData,
     }
 }
@@ -105,7 +110,9 @@ impl Goroutine {
 
     /// The name that [`Builder::name`] gave it.
     pub fn name(&self) -> Option<&str> {
-        self.g.name()
+        self.name
+            .get_or_init(|| self.g.name().map(String::from))
+            .as_deref()
     }
 
     /// The present size of its stack, in bytes.
@@ -118,7 +125,7 @@ impl fmt::Debug for Goroutine {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.debug_struct("Goroutine")
             .field("id", &self.id())
-            .field("name", &self.name())
+            .field("name", &self.g.name())
             .finish()
     }
 }

@@ -1,6 +1,6 @@
 //! Starting, joining and ending goroutines, and `Builder`.
 
-use alloc::{collections::BTreeSet, string::String, vec::Vec};
+use alloc::{boxed::Box, collections::BTreeSet, string::String, vec::Vec};
 use core::{
     hint::black_box,
     sync::atomic::{AtomicU8, Ordering::Relaxed},
@@ -111,6 +111,15 @@ fn a_name_belongs_to_one_goroutine_only() {
     assert_eq!(names.unwrap().join(), (Some("pump".into()), None));
     // This one is likely to get the descriptor that the named one left.
     assert_eq!(go(own_name).join(), None);
+}
+
+#[gobare::test(cores = 1, boot_args = "gobare.poison=1")]
+fn a_leaked_name_outlives_its_goroutine() {
+    let named = Builder::new().name("pump");
+    let name = named.go(|| Box::leak(Box::new(current())).name());
+    let name = name.unwrap().join();
+    let reuse = black_box(String::from("tank"));
+    assert_eq!((name, reuse.as_str()), (Some("pump"), "tank"));
 }
 
 #[gobare::test(cores = 2)]
