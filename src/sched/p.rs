@@ -151,6 +151,10 @@ impl<'a> Held<'a> {
         m.attention.clear(NO_PROC);
         // Whatever happened while it had no P was not addressed to it.
         m.attention.set(DUE | PINNED | URGENT);
+        // The last holder may have passed the P on before it heard that GOMAXPROCS had fallen.
+        if index >= gomaxprocs() {
+            m.attention.set(SURRENDER);
+        }
         observe::proc_taken(guard, p);
         Self { p, m, guard }
     }
