@@ -89,7 +89,14 @@ fn leave() {
         }
         return;
     }
-    observe::stopped(&guard, g, Stop::NoProc);
-    enqueue(&guard, g, Place::Global);
-    park::park(&mut guard);
+    wait_for_proc(&mut guard, Stop::NoProc);
+}
+
+/// Queues the running goroutine, which may not go on without a P, and returns when it is picked.
+#[inline(always)]
+pub(super) fn wait_for_proc(guard: &mut Guard, stop: Stop) {
+    let g = GPtr::current(guard);
+    observe::stopped(guard, g, stop);
+    enqueue(guard, g, Place::Global);
+    park::park(guard);
 }

@@ -7,8 +7,9 @@ use super::attention::SURRENDER;
 use super::g::GPtr;
 use super::idle::bit;
 use super::m::{M, ONLINE, RESERVED};
+use super::observe::Stop;
 use super::wake::{self, IDLE};
-use super::{alarm, interrupt};
+use super::{alarm, blocking, interrupt};
 use crate::cpu::{Guard, fatal};
 
 /// Keeps the goroutine that made it on one core. See [`lock_os_thread`].
@@ -45,12 +46,17 @@ pub fn lock_os_thread() -> ThreadLock {
 
 impl Drop for ThreadLock {
     fn drop(&mut self) {
-        let guard = Guard::enter();
+        let mut guard = Guard::enter();
         let g = GPtr::current(&guard);
         let extras = g.extras_or_default();
         extras.pins.update(|pins| pins - 1);
         if extras.pins.get() == 0 {
             g.route.set_core(extras.core);
+        }
+        // Only its pin let it run on a reserved core, where no tick would move it.
+        let is_stray = g.route.core().is_none() && M::current(&guard).proc().is_none();
+        if is_stray && !g.is_blocking() && !guard.is_nested() {
+            blocking::wait_for_proc(&mut guard, Stop::Yield);
         }
     }
 }

@@ -175,3 +175,14 @@ fn a_reserved_core_runs_only_what_is_pinned_to_it() {
     assert_eq!(core, reserved);
     assert!(!children.contains(&reserved));
 }
+
+#[gobare::test(cores = 2)]
+fn a_goroutine_leaves_a_reserved_core_with_its_pin() {
+    let pin = lock_os_thread();
+    let reserved = core_id();
+    runtime::reserve_core(reserved);
+    sleep(us(100));
+    assert_eq!(core_id(), reserved);
+    drop(pin);
+    assert_ne!(core_id(), reserved);
+}
