@@ -19,6 +19,12 @@ pub fn mask() -> bool {
     daif & IRQ_MASK != 0
 }
 
+#[inline(always)]
+pub fn are_masked() -> bool {
+    use aarch64_cpu::registers::{DAIF, Readable};
+    DAIF.get() & IRQ_MASK != 0
+}
+
 /// Lets interrupts in.
 ///
 /// # Safety

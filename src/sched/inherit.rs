@@ -17,7 +17,7 @@ use super::p::{GLOBAL, GLOBAL_DUE, P};
 use super::priority::{Priority, WAITING};
 use super::ready::{Place, enqueue};
 use super::{clock, interrupt, preempt, wake};
-use crate::cpu::Guard;
+use crate::cpu::{Guard, fatal};
 
 const SECOND_LOOK: Duration = Duration::from_micros(50);
 
@@ -98,7 +98,10 @@ fn take_off_ring(guard: &Guard, p: &P, g: GPtr) -> bool {
 #[inline(always)]
 pub fn locked(me: GPtr) {
     // Not a plain store: a handler that takes a mutex counts it for the goroutine it interrupted.
-    me.locks_held.fetch_add(1, Relaxed);
+    if me.locks_held.fetch_add(1, Relaxed) == u32::MAX {
+        // At zero its descriptor would be freed while mutexes still name it.
+        fatal!("a goroutine holds more than {} mutexes", u32::MAX);
+    }
 }
 
 /// Notes that the running goroutine has given up a mutex.

@@ -9,6 +9,7 @@ use super::interrupt;
 use super::m::{BLOCKING, M};
 use super::shared_queue::{SharedQueue, Tag};
 use super::wake::IDLE;
+use crate::arch::interrupts;
 use crate::cpu::Guard;
 
 /// How urgent a goroutine is. One that becomes ready preempts a lower one at once, and equals
@@ -203,8 +204,11 @@ impl RankedQueue {
 }
 
 /// The core with a P that runs the least urgent goroutine, if that is below `priority`.
-pub(super) fn lowest_core_below(priority: Priority) -> Option<&'static M> {
-    let ranks = M::all().iter().map(|m| (m.rank.load(Relaxed), m));
+pub(super) fn lowest_core_below(priority: Priority, except: Option<usize>) -> Option<&'static M> {
+    let ranks = M::all()
+        .iter()
+        .filter(|m| Some(m.index()) != except)
+        .map(|m| (m.rank.load(Relaxed), m));
     ranks
         .filter(|&(rank, _)| rank < priority as u8)
         .min_by_key(|&(rank, _)| rank)
@@ -223,9 +227,12 @@ pub(super) fn find_core(guard: &Guard, priority: Priority) {
     if this.rank.load(Relaxed) < priority as u8 {
         this.attention.set(URGENT);
         interrupt::reschedule(guard, this);
-    } else {
-        find_other_core(guard, priority);
+        // A critical section could keep this core for long, so then another is asked as well.
+        if guard.core().in_handler.load(Relaxed) || !interrupts::are_masked() {
+            return;
+        }
     }
+    find_other_core(guard, priority);
 }
 
 #[inline(never)]
@@ -237,7 +244,7 @@ fn find_other_core(guard: &Guard, priority: Priority) {
         return interrupt::wake(guard, woken);
     }
     let blocking = || M::all().iter().find(|m| has_free_proc && BLOCKING.has(m));
-    if let Some(m) = lowest_core_below(priority).or_else(blocking) {
+    if let Some(m) = lowest_core_below(priority, Some(guard.core_index())).or_else(blocking) {
         m.attention.set(URGENT);
         interrupt::reschedule(guard, m);
     }

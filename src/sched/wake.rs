@@ -60,7 +60,7 @@ pub fn for_pinned(guard: &Guard, m: &M, priority: Priority) {
             for other in M::all() {
                 other.attention.set(PROC_WANTED);
             }
-            if let Some(lower) = priority::lowest_core_below(priority) {
+            if let Some(lower) = priority::lowest_core_below(priority, None) {
                 lower.attention.set(SURRENDER);
                 interrupt::reschedule(guard, lower);
             }

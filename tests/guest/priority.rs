@@ -193,6 +193,26 @@ fn an_outranked_goroutine_keeps_its_slice_and_no_more() {
     assert!((20..=34).contains(&sent), "{sent}");
 }
 
+#[gobare::test(cores = [2, 4], boot_args = "gobare.slice_us=1000000000")]
+fn a_high_goroutine_woken_from_a_critical_section_takes_another_core() {
+    static RAN: AtomicUsize = AtomicUsize::new(0);
+    let (tx, rx) = chan::bounded(1);
+    let receiver = go_at(Priority::High, move || {
+        rx.iter().for_each(|n| RAN.store(n, Relaxed))
+    });
+    for n in 1..=20 {
+        // Long enough for the other cores to stop looking.
+        sleep(ms(1));
+        busy_for(ms(1));
+        runtime::without_interrupts(|| {
+            tx.try_send(n).unwrap();
+            while RAN.load(Relaxed) != n {}
+        });
+    }
+    drop(tx);
+    receiver.join();
+}
+
 const REGION: Duration = ms(2);
 
 /// How long a Highest goroutine waits for `wanted`, beside a Higher one that
