@@ -267,21 +267,24 @@ impl<'a> Held<'a> {
     #[inline(never)]
     pub fn refill(proof: Guarded) -> Option<GPtr> {
         let guard = &proof.guard();
-        let held = Held::current(guard).filter(|_| !GLOBAL.is_empty())?;
-        let share = (GLOBAL.len() / gomaxprocs() + 1).min(CAPACITY / 2);
-        let (mut first, mut queued) = (None, false);
-        GLOBAL.take(guard, share, |g| match first {
-            None => first = Some(g),
-            Some(_) => {
-                queued = held.queue().push(g.0);
-                assert!(queued);
-            }
+        let held = Held::current(guard)?;
+        let first = GLOBAL.pop(guard)?;
+        held.draw(GLOBAL.len() / gomaxprocs());
+        Some(first)
+    }
+
+    /// Moves `share` goroutines from the global queue to this one's back, as far as there is room.
+    pub fn draw(self, share: usize) {
+        let room = CAPACITY - self.p.queue.ring_len();
+        let mut queued = false;
+        GLOBAL.take(self.guard, share.min(room).min(CAPACITY / 2), |g| {
+            queued = self.queue().push(g.0);
+            assert!(queued);
         });
         if queued {
             // A core that looked while they were on neither queue has gone to sleep.
-            wake::for_work(guard, Work::Queued);
+            wake::for_work(self.guard, Work::Queued);
         }
-        first
     }
 }
 

@@ -10,7 +10,7 @@ use super::attention::{PINNED, PROC_WANTED, SURRENDER, URGENT};
 use super::g::GPtr;
 use super::m::{M, RESERVED, count};
 use super::observe::{self, Stop};
-use super::p::{GLOBAL, Held, global_len};
+use super::p::{GLOBAL, Held, global_len, gomaxprocs};
 use super::pick::{self, DUE_STREAK};
 use super::priority::{self, Priority, WAITING};
 use super::ready::{Place, enqueue, run_next};
@@ -214,10 +214,9 @@ fn end_slice(proof: Guarded) {
     if let Some(inheritor) = held.queue().take_next() {
         held.push(GPtr(inheritor));
     }
-    if held.p.has_work()
-        && let Some(g) = GLOBAL.pop(guard)
-    {
-        held.push(g);
+    // A P with work of its own would otherwise take only one in each round of polling.
+    if held.p.has_work() {
+        held.draw(GLOBAL.len().div_ceil(gomaxprocs()));
     }
     if held.p.due_streak.get() != 0 {
         held.p.due_streak.set(DUE_STREAK);

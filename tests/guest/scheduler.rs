@@ -169,6 +169,17 @@ fn a_heavy_pair_and_a_light_pair_get_like_shares() {
 
 #[gobare::test(cores = 1, icount)]
 fn a_chain_of_spawns_shares_one_slice() {
+    let waited = wait_behind_a_chain_of_spawns(100);
+    assert!(waited < SLICE + ms(1), "{waited:?}");
+}
+
+#[gobare::test(cores = 1, icount)]
+fn a_chain_of_spawns_holds_up_the_global_queue_for_few_slices() {
+    let waited = wait_behind_a_chain_of_spawns(600);
+    assert!(waited < 5 * SLICE, "{waited:?}");
+}
+
+fn wait_behind_a_chain_of_spawns(count: usize) -> gobare::time::Duration {
     static STOP: Flag = Flag::new();
     fn relay() {
         if !STOP.is_raised() {
@@ -177,12 +188,12 @@ fn a_chain_of_spawns_shares_one_slice() {
         // So that the tick finds a successor in run-next.
         compute(100_000);
     }
-    let waiting: Vec<_> = (0..100).map(|_| go(Instant::now)).collect();
+    let waiting: Vec<_> = (0..count).map(|_| go(Instant::now)).collect();
     let start = Instant::now();
     go(relay);
     let last = waiting.into_iter().map(JoinHandle::join).max().unwrap();
     STOP.raise();
-    assert!(last - start < SLICE + ms(1), "{:?}", last - start);
+    last - start
 }
 
 #[gobare::test(cores = 1, icount)]
