@@ -9,9 +9,11 @@ use super::stack::Stack;
 use super::{Error, Result};
 use crate::cpu::{Guard, SpinLock};
 use crate::sched::wait_queue::WaitQueue;
-use crate::sched::{Timer, WaitReason, alarm, clock};
+use crate::sched::{Timer, WaitReason, alarm, clock, p};
 use crate::sync::Mutex;
 use crate::{Builder, yield_now};
+
+const CROWD: usize = 64;
 
 struct Bell {
     rung: bool,
@@ -51,9 +53,18 @@ fn wait_for_bell() {
     }
 }
 
+/// Whether this core has enough to run. Frames should then stay in the device, in order: waking
+/// more readers would spill some onto the global queue, which a busy core seldom visits.
+pub(super) fn is_core_crowded() -> bool {
+    p::queued_here() >= CROWD
+}
+
 pub(super) fn start(stack: fn() -> &'static Mutex<Stack>) -> Result<()> {
     let serve = move || loop {
         wait_for_bell();
+        if is_core_crowded() {
+            yield_now();
+        }
         while stack().lock().poll() {
             yield_now();
         }

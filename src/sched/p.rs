@@ -309,6 +309,13 @@ pub fn gomaxprocs() -> usize {
     GOMAXPROCS.load(Relaxed)
 }
 
+/// How many goroutines wait in the queue of this core's P.
+#[cfg(feature = "net")]
+#[inline]
+pub fn queued_here() -> usize {
+    Held::current(&Guard::enter()).map_or(0, |held| held.p.queue.len())
+}
+
 /// Allows `count` Ps, at most one for each core, and returns how many there were. Those that are
 /// now too many are given up soon: see [`is_resized`].
 pub fn resize(guard: &Guard, count: usize) -> usize {

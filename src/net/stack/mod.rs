@@ -102,7 +102,7 @@ impl Stack {
     fn call<T>(&mut self, action: impl FnOnce(&mut Self) -> T) -> T {
         self.link.read_clock();
         let outcome = action(self);
-        if self.receive() {
+        if poller::is_core_crowded() || self.receive() {
             poller::notify();
         }
         self.set_alarm();
