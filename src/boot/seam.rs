@@ -33,3 +33,8 @@ extern "C" fn gobare_exception(frame: &Frame, trap: Trap) {
 fn gobare_device_interrupt(guard: &Guard, line: u32) {
     irq::serve(guard, line);
 }
+
+#[unsafe(no_mangle)]
+fn gobare_recall_cache(core: usize) -> bool {
+    crate::sched::interrupt::disturb(core)
+}

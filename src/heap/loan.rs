@@ -1,7 +1,8 @@
-//! Emptying the caches of idle cores.
+//! Emptying the caches of other cores.
 //!
 //! A few cached blocks can keep many spans from going back to the pool. So a core offers its cache
-//! to the others while it sleeps, and on waking waits for at most one step of a borrower's.
+//! to the others while it sleeps, and on waking waits for at most one step of a borrower's. Before
+//! an allocation is refused, a core that is awake is interrupted and empties its own.
 
 use core::sync::atomic::{AtomicBool, AtomicU8, Ordering::*};
 
@@ -14,23 +15,31 @@ const TAKEN: u8 = 2;
 
 struct Loan {
     state: AtomicU8,
-    /// The core has no goroutine to run, so it will soon be asleep if it is not yet.
-    idle: AtomicBool,
+    /// Another core waits for this one to empty its cache.
+    recalled: AtomicBool,
 }
 
 static LOANS: PerCore<Loan> = PerCore::new(
     [const {
         Loan {
             state: AtomicU8::new(0),
-            idle: AtomicBool::new(false),
+            recalled: AtomicBool::new(false),
         }
     }; MAX_CORES],
 );
 
-/// Says whether this core is without a goroutine to run.
-#[inline(always)]
-pub fn set_idle(guard: &Guard, idle: bool) {
-    LOANS.get(guard).idle.store(idle, Relaxed);
+/// Takes a step in emptying this core's cache, if that is wanted. Returns whether to call again.
+#[inline]
+pub fn serve_recall(guard: &Guard) -> bool {
+    let recalled = &LOANS.get(guard).recalled;
+    if !recalled.load(Relaxed) {
+        return false;
+    }
+    let more = cache::drain_own_cache(guard);
+    if !more {
+        recalled.store(false, Release);
+    }
+    more
 }
 
 /// Runs `sleep`, which must not use the heap, with this core's cache on offer.
@@ -61,21 +70,29 @@ pub fn drain_caches(guard: &Guard) -> bool {
         })
 }
 
-/// Empties the cache of this core and of every idle one, before an allocation is refused.
+/// Empties every core's cache, before an allocation is refused.
 #[cold]
-pub fn drain_idle_caches() {
-    // A core that serves one interrupt after another may never be found asleep and empty.
+pub fn drain_all_caches() {
+    unsafe extern "Rust" {
+        /// Has `core` call `serve_recall`, unless it is not to be disturbed.
+        safe fn gobare_recall_cache(core: usize) -> bool;
+    }
+    // A core with interrupts masked does not answer, and a busy one fills its cache again.
     let deadline = counter::now() + counter::frequency() / 10;
-    while counter::now() < deadline {
-        let guard = Guard::enter();
-        if drain_caches(&guard) {
-            continue;
+    let in_time = || counter::now() < deadline;
+    while in_time() && drain_caches(&Guard::enter()) {}
+    // A handler or a critical section could be what the other core is waiting for.
+    if Guard::enter().is_nested() {
+        return;
+    }
+    for core in (0..MAX_CORES).filter(|&core| !cache::is_empty(core)) {
+        let recalled = &LOANS.of(core).recalled;
+        recalled.store(true, Relaxed);
+        if !gobare_recall_cache(core) {
+            recalled.store(false, Relaxed);
         }
-        // A handler or a critical section could be what the other core is waiting for.
-        let awaited = |core| LOANS.of(core).idle.load(Relaxed) && !cache::is_empty(core);
-        if guard.is_nested() || !(0..MAX_CORES).any(awaited) {
-            return;
-        }
+    }
+    while in_time() && LOANS.iter().any(|loan| loan.recalled.load(Acquire)) {
         relax();
     }
 }

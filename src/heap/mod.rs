@@ -12,7 +12,7 @@ use core::alloc::{GlobalAlloc, Layout};
 use core::ptr::{self, NonNull};
 
 pub use cache::drain_own_cache;
-pub use loan::{drain_caches, lend_cache, set_idle};
+pub use loan::{drain_caches, lend_cache, serve_recall};
 pub use stats::{MemStats, Report, stats};
 
 use crate::arch::zero::zero;
@@ -74,7 +74,7 @@ fn allocate_after_refill(class: Class) -> Option<NonNull<u8>> {
 #[inline(always)]
 fn with_caches_drained<T>(mut attempt: impl FnMut() -> Option<T>) -> Option<T> {
     attempt().or_else(|| {
-        loan::drain_idle_caches();
+        loan::drain_all_caches();
         attempt()
     })
 }

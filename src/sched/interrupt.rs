@@ -3,11 +3,12 @@
 use core::sync::atomic::{AtomicBool, Ordering::*};
 
 use super::g::GPtr;
-use super::m::M;
+use super::m::{M, RESERVED};
 use super::{alarm, clock, observe, preempt};
 use crate::arch::firmware;
 use crate::arch::vectors::Frame;
 use crate::cpu::{Guard, Guarded, core_index, relax};
+use crate::heap;
 use crate::machine::{Controller, Source};
 
 static CONTROLLER: spin::Once<Controller> = spin::Once::new();
@@ -50,6 +51,15 @@ pub(super) fn reschedule(guard: &Guard, m: &M) {
     } else {
         send(m.index());
     }
+}
+
+/// Interrupts `core` for a chore, unless it is reserved. Returns whether it did.
+pub fn disturb(core: usize) -> bool {
+    let may = !RESERVED.has(M::of(core));
+    if may {
+        send(core);
+    }
+    may
 }
 
 /// Asks every other core to stop for good, without waiting for it. The caller is masked.
@@ -97,7 +107,12 @@ fn serve_ipi(proof: Guarded) {
     if STOPPING.load(Relaxed) {
         firmware::halt();
     }
-    alarm::rearm(&proof.guard());
+    let guard = &proof.guard();
+    if heap::serve_recall(guard) {
+        // Step by step, so that other interrupts get in between.
+        send(guard.core_index());
+    }
+    alarm::rearm(guard);
 }
 
 #[unsafe(no_mangle)]

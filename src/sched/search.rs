@@ -14,7 +14,6 @@ use super::{blocking, clock, housekeeping, lifecycle, observe, pick, preempt, re
 use crate::arch::local::{self, TaskHead};
 use crate::arch::switch;
 use crate::cpu::{Guard, relax};
-use crate::heap;
 
 const STEAL_PASSES: usize = 4;
 
@@ -48,9 +47,7 @@ unsafe extern "C" fn gobare_schedule(task: *const TaskHead) -> ! {
         housekeeping::pack_parked(guard);
     }
     let g = if chosen.is_stand_in() {
-        heap::set_idle(guard, true);
         let g = find(guard);
-        heap::set_idle(guard, false);
         m.usage.charge(m.g0());
         observe::started(guard, g);
         lifecycle::set_up(guard, g)

@@ -145,20 +145,40 @@ fn a_large_block_fits_among_scattered_frames() {
 fn a_sleeping_core_gives_up_its_cache() {
     let on_core = |core, work: fn() -> usize| Builder::new().core(core).go(work).unwrap().join();
     let largest = on_core(0, largest_block);
-    on_core(1, || {
-        // Freed in this order, nearly every cached block keeps a page of its own.
-        let mut rng = Rng::new(3);
-        let mut blocks: Vec<_> = (0..100_000)
-            .map(|id| vec![0u8; 16 * (1 + id % 8)])
-            .collect();
-        while !blocks.is_empty() {
-            blocks.swap_remove(rng.below(blocks.len()));
-        }
-        0
-    });
+    on_core(1, scatter_the_cache);
     sleep(ms(50));
     let after = on_core(0, largest_block);
     assert!(after + 16 * PAGE >= largest, "{after} after {largest}");
+}
+
+#[gobare::test(cores = 2, memory = "64M")]
+fn a_busy_core_gives_up_its_cache() {
+    static SCATTERED: crate::support::Flag = crate::support::Flag::new();
+    static STOP: crate::support::Flag = crate::support::Flag::new();
+    let _pinned = gobare::runtime::lock_os_thread();
+    let largest = largest_block();
+    let busy = Builder::new().core(1 - gobare::runtime::core_id()).go(|| {
+        scatter_the_cache();
+        SCATTERED.raise();
+        STOP.spin();
+    });
+    SCATTERED.spin();
+    let after = largest_block();
+    STOP.raise();
+    busy.unwrap().join();
+    assert!(after + 16 * PAGE >= largest, "{after} after {largest}");
+}
+
+fn scatter_the_cache() -> usize {
+    // Freed in this order, nearly every cached block keeps a page of its own.
+    let mut rng = Rng::new(3);
+    let mut blocks: Vec<_> = (0..100_000)
+        .map(|id| vec![0u8; 16 * (1 + id % 8)])
+        .collect();
+    while !blocks.is_empty() {
+        blocks.swap_remove(rng.below(blocks.len()));
+    }
+    0
 }
 
 #[gobare::test(cores = [1, 4], memory = "64M")]

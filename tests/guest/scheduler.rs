@@ -176,7 +176,8 @@ fn a_chain_of_spawns_shares_one_slice() {
 #[gobare::test(cores = 1, icount)]
 fn a_chain_of_spawns_holds_up_the_global_queue_for_few_slices() {
     let waited = wait_behind_a_chain_of_spawns(600);
-    assert!(waited < 5 * SLICE, "{waited:?}");
+    // The first tick finds the local queue full, and each later one draws 128.
+    assert!(waited < (1 + 600_u32.div_ceil(128)) * SLICE, "{waited:?}");
 }
 
 fn wait_behind_a_chain_of_spawns(count: usize) -> gobare::time::Duration {
