@@ -313,7 +313,7 @@ pub fn gomaxprocs() -> usize {
 #[cfg(feature = "net")]
 #[inline]
 pub fn queued_here() -> usize {
-    Held::current(&Guard::enter()).map_or(0, |held| held.p.queue.len())
+    Held::current(&Guard::enter()).map_or(0, |held| held.p.queue.ring_len())
 }
 
 /// Allows `count` Ps, at most one for each core, and returns how many there were. Those that are
