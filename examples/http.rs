@@ -24,8 +24,10 @@ use httparse::{EMPTY_HEADER, Request, Status};
 /// The most bytes of a request's line and headers.
 const MAX_HEAD: usize = 4096;
 const MAX_HEADERS: usize = 32;
-/// How long a client may take to send a request, or to make room for the answer.
+/// How long a client may take to send a request.
 const PATIENCE: Duration = Duration::from_secs(60);
+/// How long it may leave no room for the answer. A relay may never tell us that it has gone.
+const STALL: Duration = Duration::from_secs(10);
 
 #[gobare::main]
 fn main() -> net::Result<()> {
@@ -40,7 +42,7 @@ fn main() -> net::Result<()> {
 
 /// Answers requests until the client leaves, stalls or makes no sense.
 fn serve(stream: &TcpStream) -> net::Result<()> {
-    stream.set_write_timeout(Some(PATIENCE))?;
+    stream.set_write_timeout(Some(STALL))?;
     let (mut input, mut filled) = (vec![0; MAX_HEAD], 0);
     let mut output = String::new();
     loop {

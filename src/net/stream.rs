@@ -128,7 +128,7 @@ impl TcpStream {
             state.stop_reading();
         }
         if how != Shutdown::Read {
-            state.socket().close();
+            state.stop_writing();
         }
         self.0.connection.wake(state);
         self.send();

@@ -60,6 +60,7 @@ pub struct State {
     pub(super) unannounced: usize,
     progress: Progress,
     reading_stopped: bool,
+    writing_stopped: bool,
     reader_waits: bool,
     writer_waits: bool,
 }
@@ -90,6 +91,7 @@ impl Connection {
             unannounced: 0,
             progress: Progress::default(),
             reading_stopped: false,
+            writing_stopped: false,
             reader_waits: false,
             writer_waits: false,
         });
@@ -171,10 +173,13 @@ impl Connection {
     }
 
     pub fn write(&self, bytes: &[u8], deadline: Deadline) -> Result<usize> {
-        self.as_writer(deadline, |state| match state.socket().send_slice(bytes) {
-            Ok(0) if !bytes.is_empty() => None,
-            Ok(count) => Some(Ok(count)),
-            Err(_) => Some(Err(state.failure.unwrap_or(Error::BrokenPipe))),
+        self.as_writer(deadline, |state| {
+            let sent = (!state.writing_stopped).then(|| state.socket().send_slice(bytes));
+            match sent {
+                Some(Ok(0)) if !bytes.is_empty() => None,
+                Some(Ok(count)) => Some(Ok(count)),
+                Some(Err(_)) | None => Some(Err(state.failure.unwrap_or(Error::BrokenPipe))),
+            }
         })
     }
 
@@ -229,18 +234,32 @@ impl State {
 
     /// Whether a write would not wait.
     pub fn is_writable(&mut self) -> bool {
-        self.socket().can_send() || !self.socket().may_send()
+        self.writing_stopped || self.socket().can_send() || !self.socket().may_send()
     }
 
     /// A writer that woke for every acknowledgement would send scraps.
     fn is_worth_writing(&mut self) -> bool {
         let socket = self.socket();
         let has_room = 4 * socket.send_queue() <= 3 * socket.send_capacity();
-        (has_room || !socket.may_send()) && !self.is_opening()
+        (has_room || !socket.may_send() || self.writing_stopped) && !self.is_opening()
     }
 
     pub fn stop_reading(&mut self) {
         self.reading_stopped = true;
+    }
+
+    pub fn stop_writing(&mut self) {
+        self.writing_stopped = true;
+        self.close_if_safe();
+    }
+
+    /// Once both ends have closed, smoltcp ignores a segment that only opens the peer's window, so
+    /// data that waits for it would never leave. The second to close therefore delivers first.
+    fn close_if_safe(&mut self) {
+        let socket = self.socket();
+        if socket.state() != tcp::State::CloseWait || socket.send_queue() == 0 {
+            socket.close();
+        }
     }
 
     pub(super) fn fail(&mut self, failure: Error) {
@@ -252,11 +271,14 @@ impl State {
         let expires = if self.is_opening() { now } else { now + LINGER };
         let unsent = self.socket().send_queue();
         self.holder = Holder::Nobody { expires, unsent };
-        self.socket().close();
+        self.stop_writing();
     }
 
     /// Deals with data that nobody will read, and gives the time at which to give the connection up.
     pub(super) fn tidy(&mut self, now: Instant) -> Option<Instant> {
+        if self.writing_stopped && self.socket().state() == tcp::State::CloseWait {
+            self.close_if_safe();
+        }
         let socket = self.socket.get();
         while self.reading_stopped && socket.can_recv() {
             let _ = socket.recv(|bytes| (bytes.len(), ()));

@@ -1,9 +1,10 @@
-//! Keeps a connection going when both ends retransmit at once.
+//! Keeps a connection going when each end's segments lie outside the other's window.
 //!
-//! After a time-out smoltcp numbers even its bare acknowledgements from the oldest byte in flight,
-//! and it ignores an acknowledgement in a segment whose number it has passed. Two such ends would
-//! ignore each other until the connection died. So the news in an old segment is delivered by itself,
-//! as BSD's TCP would take it. That needs two numbers which smoltcp does not show.
+//! smoltcp ignores the acknowledgement in such a segment. Yet after a time-out it numbers even its
+//! bare acknowledgements from the oldest byte in flight, and after a loss it may number them beyond a
+//! window that has closed. Two such ends would ignore each other until the connection died. So the
+//! news in a segment near the window is delivered by itself, as RFC 9293 (3.10.7.4) allows for a
+//! closed one. That needs two numbers which smoltcp does not show.
 
 use smoltcp::socket::tcp::{Socket, State};
 use smoltcp::wire::TcpSeqNumber;
@@ -33,8 +34,13 @@ impl Progress {
         let (state, unread, unsent) = (before.state(), before.recv_queue(), before.send_queue());
         let has_fin = matches!(state, State::CloseWait | State::LastAck | State::Closing);
         let next = self.expected + usize::from(has_fin);
-        let is_old = (1..=u16::MAX.into()).contains(&next.0.wrapping_sub(segment.seq.0));
-        if is_old && unsent > 0 && !segment.resets && segment.ack > Some(self.acknowledged) {
+        let (offset, room) = (
+            segment.seq.0.wrapping_sub(next.0),
+            before.recv_capacity() - unread,
+        );
+        let is_near = offset.unsigned_abs() <= u16::MAX.into();
+        let is_outside = is_near && usize::try_from(offset).map_or(true, |offset| offset >= room);
+        if is_outside && unsent > 0 && !segment.resets && segment.ack > Some(self.acknowledged) {
             bare_ack::deliver_at(arrival, next, &mut socket.set);
         }
         arrival.deliver(&mut socket.set);

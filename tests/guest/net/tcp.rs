@@ -84,6 +84,22 @@ fn both_ends_recover_when_both_have_lost_their_acknowledgements() {
 }
 
 #[gobare::test(cores = 1, icount)]
+fn the_second_end_to_close_still_hears_the_window_open() {
+    wire::start();
+    let ((client, server), sent) = (pair(&listen()), noise(0, 24 << 10));
+    client.shutdown(Shutdown::Write).unwrap();
+    assert_eq!(server.read(&mut [0]), Ok(0));
+    // More than the client has room for.
+    server.write_all(&sent).unwrap();
+    server.shutdown(Shutdown::Write).unwrap();
+    assert_eq!(server.write(&[0]), Err(gobare::net::Error::BrokenPipe));
+    sleep(ms(100));
+    let began = Instant::now();
+    assert!(read_to_end(&client) == sent);
+    assert!(began.elapsed() < ms(100), "it took a probe");
+}
+
+#[gobare::test(cores = 1, icount)]
 fn a_full_device_only_delays_data() {
     wire::start();
     go(|| {
