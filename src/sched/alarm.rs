@@ -24,9 +24,10 @@ use crate::cpu::{Guard, SpinLock};
 const BATCH: usize = 32;
 
 /// While this many goroutines that timers woke are waiting for the core, waking more gains nothing,
-/// and an interrupt for each would only delay them. So the alarm then rests for `SLACK`.
+/// and an interrupt for each would only delay them. So the alarm then rests for `SLACK`, or
+/// until the core has nothing to run.
 const BACKLOG: usize = 4;
-const SLACK: Duration = Duration::from_micros(20);
+const SLACK: Duration = Duration::from_micros(100);
 
 pub(super) struct Alarm {
     timers: SpinLock<TimerQueue>,
@@ -158,6 +159,12 @@ pub(super) fn brief_deputy(guard: &Guard) {
         Some(deputy) if deputy == guard.core_index() => rearm(guard),
         deputy => interrupt::wake(guard, deputy),
     }
+}
+
+/// Ends the alarm's rest, for a core that is about to sleep. [`rearm`] follows.
+#[inline]
+pub(super) fn end_slack(guard: &Guard) {
+    M::current(guard).alarm.not_before.set(0);
 }
 
 /// Sets the hardware for the next thing that this core must do.

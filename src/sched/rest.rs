@@ -89,6 +89,7 @@ fn doze(guard: &Guard, deadline: u64) {
         housekeeping::before_sleep(guard, deadline)
     };
     m.alarm.own_deadline.set(deadline.min(chores));
+    alarm::end_slack(guard);
     alarm::rearm(guard);
     let deadlocked = IDLE.with(guard, |idle| {
         idle.quiet |= idle.sleeping & bit(m.index());
