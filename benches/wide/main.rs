@@ -48,6 +48,8 @@ const CROWDS: [usize; 4] = [2, 100, 10_000, 100_000];
 
 #[gobare::main]
 fn main() -> Result<(), String> {
+    #[cfg(feature = "net")]
+    network::start();
     harness::run(WORKLOADS)
 }
 

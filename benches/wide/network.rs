@@ -12,9 +12,13 @@ use crate::harness::measure;
 
 const SERVER: &str = "127.0.0.1:7";
 
-pub fn all() {
+/// The stack's goroutine never ends, so it must start before the harness counts goroutines.
+pub fn start() {
     let config = Config::new().address("127.0.0.1/8".parse().unwrap());
     net::start_on(Loopback::new(Medium::Ip), HardwareAddress::Ip, config).unwrap();
+}
+
+pub fn all() {
     let listener = TcpListener::bind(SERVER).unwrap();
     measure("net/connect", 500, |ops| {
         for _ in 0..ops {
