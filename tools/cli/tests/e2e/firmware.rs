@@ -53,6 +53,8 @@ fn the_shell_answers_its_commands_and_reboots() {
 fn control_backslash_shows_every_goroutine_and_the_program_goes_on() {
     let shell = &mut shell(&["--cores", "1"]);
     ask(shell, "spin");
+    // This sleeps, so the spinner has begun and has a stack to show.
+    ask(shell, "top");
     shell.send("\x1c");
     shell.expect("SIGQUIT: 2 goroutines");
     let main = shell.expect("[runnable] \"spinner\"");
