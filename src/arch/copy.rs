@@ -1,4 +1,4 @@
-//! `memcpy` and `memmove`, through which every large value moves.
+//! `memcpy`, `memmove` and `memset`, through which every large value is moved or filled.
 //!
 //! This target forbids unaligned access, so its own take over two instructions a byte when source and
 //! destination are out of step, as an array of bytes inside an `Option` is. `ld1` and `st1` of bytes
@@ -66,5 +66,31 @@ core::arch::global_asm!(
     "   b       3b",
     "4: ret",
     ".size memmove, . - memmove",
+    ".global memset",
+    ".type memset, %function",
+    "memset:",
+    "   mov     x3, x0",
+    "   dup     v0.16b, w1",
+    "   mov     v1.16b, v0.16b",
+    "   lsr     x4, x2, #6",
+    "   cbz     x4, 2f",
+    "   mov     v2.16b, v0.16b",
+    "   mov     v3.16b, v0.16b",
+    "1: st1     {{v0.16b-v3.16b}}, [x3], #64",
+    "   subs    x4, x4, #1",
+    "   b.ne    1b",
+    "2: tbz     x2, #5, 3f",
+    "   st1     {{v0.16b, v1.16b}}, [x3], #32",
+    "3: tbz     x2, #4, 4f",
+    "   st1     {{v0.16b}}, [x3], #16",
+    "4: tbz     x2, #3, 5f",
+    "   st1     {{v0.8b}}, [x3], #8",
+    "5: ands    x2, x2, #7",
+    "   b.eq    7f",
+    "6: strb    w1, [x3], #1",
+    "   subs    x2, x2, #1",
+    "   b.ne    6b",
+    "7: ret",
+    ".size memset, . - memset",
     ".popsection",
 );

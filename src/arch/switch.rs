@@ -6,7 +6,8 @@
 //! goroutine can therefore be put on a queue before it has switched away: whoever takes it finds 0
 //! and waits, on the system stack, for the few instructions that remain.
 //!
-//! Every other register is declared clobbered, so the compiler saves only those that are live.
+//! Every other register is declared clobbered, so the compiler saves only those that are live. Each
+//! way of resuming a context leaves its task in x0.
 
 use core::arch::{asm, naked_asm};
 use core::mem::offset_of;
@@ -63,13 +64,19 @@ macro_rules! save_and_resume {
 }
 
 /// Saves this context under `from` and resumes the one under `to`, as `task`. If `to` is not a
-/// plain stack pointer, the scheduler gets `task` on the system stack instead.
+/// plain stack pointer, the scheduler gets `task` on the system stack instead. Returns the task that
+/// this context is resumed as, which the caller therefore need not save.
 ///
 /// # Safety
 /// The guard is held and interrupts are not masked for any other reason. `from` is the state word
 /// of the stack in use. The caller alone may resume `task`, and `to` is the word of its stack.
 #[inline(always)]
-pub unsafe fn switch(from: &AtomicUsize, task: *const TaskHead, to: &AtomicUsize) {
+pub unsafe fn switch(
+    from: &AtomicUsize,
+    task: *const TaskHead,
+    to: &AtomicUsize,
+) -> *const TaskHead {
+    let resumed;
     // SAFETY: the caller's promise. Nothing touches this stack once its word is published, and an
     // interrupt uses the system stack.
     unsafe {
@@ -80,7 +87,7 @@ pub unsafe fn switch(from: &AtomicUsize, task: *const TaskHead, to: &AtomicUsize
             size = const size_of::<Context>(),
             x19 = const offset_of!(Context, x19),
             leave = sym leave_for_scheduler,
-            in("x0") task,
+            inlateout("x0") task => resumed,
             in("x1") from,
             in("x2") to,
             lateout("x20") _, lateout("x21") _, lateout("x22") _, lateout("x23") _,
@@ -89,6 +96,7 @@ pub unsafe fn switch(from: &AtomicUsize, task: *const TaskHead, to: &AtomicUsize
             clobber_abi("C"),
         );
     }
+    resumed
 }
 
 /// Like [`switch`], but empties the stack, whose end is `top`: resumed, it runs `entry`. Since

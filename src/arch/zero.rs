@@ -1,5 +1,5 @@
-//! Zeroing with 64-byte stores. The target's `memset` stores eight bytes at a time, and from
-//! intrinsics the compiler makes an addition for each store.
+//! Zeroing aligned blocks with unrolled 64-byte stores, for frames and the heap. `memset` must allow
+//! for any length, and from intrinsics the compiler makes an addition for each store.
 
 use core::arch::asm;
 

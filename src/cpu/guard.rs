@@ -71,9 +71,11 @@ impl Guard {
     /// Says what a goroutine that has been resumed knows, so that it need not be saved.
     ///
     /// # Safety
-    /// The guard is not nested.
+    /// The guard is not nested, and `task` is the running one.
     #[inline(always)]
-    pub unsafe fn assume_outermost(&mut self) {
+    pub unsafe fn resume(&mut self, task: *const TaskHead) {
+        // SAFETY: the caller's promise.
+        self.task = unsafe { NonNull::new_unchecked(task.cast_mut()) };
         self.outer = 0;
     }
 

@@ -19,40 +19,56 @@ use crate::arch::zero::zero;
 use crate::cpu::Guard;
 use crate::vm::{self, Class, GRAIN, Need};
 
-/// Allocates one of the runtime's own records, which may use memory that the program is refused.
-#[inline(always)]
-pub fn allocate(guard: &Guard, layout: Layout) -> Option<NonNull<u8>> {
-    match class_of(layout) {
-        Some(class) => {
-            cache::take(guard, class).or_else(|| cache::refill(guard, class, Need::Runtime))
-        }
-        None => allocate_large(layout),
+/// A layout with its class worked out, which for a constant the compiler does.
+#[derive(Clone, Copy)]
+pub struct Fit {
+    class: Option<Class>,
+    layout: Layout,
+}
+
+impl Fit {
+    pub const fn of(layout: Layout) -> Self {
+        let class = class_of(layout);
+        Self { class, layout }
     }
 }
 
-/// Frees a block from [`allocate`] or from the global allocator, on any core.
+/// Allocates one of the runtime's own records, which may use memory that the program is refused.
+#[inline(always)]
+pub fn allocate(guard: &Guard, fit: &Fit) -> Option<NonNull<u8>> {
+    match fit.class {
+        Some(class) => {
+            cache::take(guard, class).or_else(|| cache::refill(guard, class, Need::Runtime))
+        }
+        None => allocate_large(fit.layout),
+    }
+}
+
+/// Frees a block from [`allocate`], on any core.
 ///
 /// # Safety
 ///
-/// The block must have been allocated with `layout`, and be unused from now on.
+/// The block must have been allocated with `fit`, and be unused from now on.
 #[inline(always)]
-pub unsafe fn free(guard: &Guard, block: NonNull<u8>, layout: Layout) {
-    // SAFETY: the same layout leads to the same class.
+pub unsafe fn free(guard: &Guard, block: NonNull<u8>, fit: &Fit) {
+    // SAFETY: the caller's promise.
     unsafe {
-        match class_of(layout) {
+        match fit.class {
             Some(class) => cache::give(guard, class, block),
-            None => vm::free_region(block, layout.size()),
+            None => vm::free_region(block, fit.layout.size()),
         }
     }
 }
 
 /// The class whose blocks are large enough and aligned well enough, unless it takes a region.
 #[inline(always)]
-fn class_of(layout: Layout) -> Option<Class> {
+const fn class_of(layout: Layout) -> Option<Class> {
     if layout.align() <= GRAIN {
         Class::of(layout.size())
+    } else if layout.size() < layout.align() {
+        Class::of(layout.align())
     } else {
-        Class::of(layout.size().max(layout.align()).next_power_of_two())
+        Class::of(layout.size().next_power_of_two())
     }
 }
 

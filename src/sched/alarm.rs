@@ -112,7 +112,7 @@ pub unsafe fn start(guard: &Guard, timer: NonNull<Timer>, deadline: u64) {
     if deadline < m.alarm.armed.get() {
         m.alarm.arm(deadline);
     }
-    if BLOCKING.has(m) {
+    if m.proc().is_none() && BLOCKING.has(m) {
         brief_deputy(guard);
     }
 }

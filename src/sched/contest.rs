@@ -7,6 +7,7 @@ use core::sync::atomic::Ordering::*;
 
 use super::g::{G, GPtr};
 use super::park::{park, prepare};
+use super::timer_queue::Fire;
 use super::{Timer, WaitReason, alarm, ready};
 use crate::cpu::{Guard, Guarded};
 
@@ -85,7 +86,7 @@ pub(super) fn void_claim(g: GPtr) {
 pub fn park_contested(guard: &mut Guard, terms: Terms) -> Option<u32> {
     let timer = terms
         .deadline
-        .map(|deadline| start_timer(guard.proof(), deadline, terms.background));
+        .map(|deadline| start_timer(guard.proof(), deadline, terms.background, time_out));
     park(guard);
     let winner = GPtr::current(guard).winner.load(Relaxed);
     if let Some(timer) = timer.filter(|_| winner != TIMED_OUT) {
@@ -95,8 +96,14 @@ pub fn park_contested(guard: &mut Guard, terms: Terms) -> Option<u32> {
     (winner < NUDGED).then_some(winner)
 }
 
+/// Starts the timer in the running goroutine's descriptor.
 #[inline(never)]
-pub(super) fn start_timer(proof: Guarded, deadline: u64, background: bool) -> NonNull<Timer> {
+pub(super) fn start_timer(
+    proof: Guarded,
+    deadline: u64,
+    background: bool,
+    fire: Fire,
+) -> NonNull<Timer> {
     let guard = &proof.guard();
     // SAFETY: the field lies inside the descriptor. The timer is idle, because every wait ends
     // with it fired or cancelled, and for the same reason it outlives its time in the queue.
@@ -105,15 +112,23 @@ pub(super) fn start_timer(proof: Guarded, deadline: u64, background: bool) -> No
             .0
             .byte_add(offset_of!(G, timer))
             .cast::<Timer>();
-        timer.write(Timer::new(time_out).background(background));
+        timer.write(Timer::new(fire).background(background));
         alarm::start(guard, timer, deadline);
         timer
     }
 }
 
+/// # Safety
+/// The timer came from [`start_timer`].
+#[inline(always)]
+pub(super) unsafe fn timer_owner(timer: NonNull<Timer>) -> GPtr {
+    // SAFETY: the caller's promise.
+    GPtr(unsafe { timer.byte_sub(offset_of!(G, timer)).cast() })
+}
+
 unsafe fn time_out(timer: NonNull<Timer>, guard: &Guard, _now: u64) -> Option<u64> {
-    // SAFETY: only `start_timer` uses this function, for the timer inside a descriptor.
-    let g = GPtr(unsafe { timer.byte_sub(offset_of!(G, timer)).cast() });
+    // SAFETY: only `park_contested` uses this function, with `start_timer`.
+    let g = unsafe { timer_owner(timer) };
     if claim(g, TIMED_OUT) {
         ready(guard, g);
     }

@@ -47,20 +47,20 @@ pub struct G {
     pub(super) winner: AtomicU32,
     /// Anyone: how many mutexes name it as their owner.
     pub(super) locks_held: AtomicU32,
+    /// 0 for a descriptor that is not a goroutine. It and `shape` break up runs of zeros that the
+    /// compiler would call `memset` for.
+    pub id: u64,
     /// Anyone: null until it first runs.
     stack: AtomicPtr<Stack>,
     /// Anyone: null until it is needed, then fixed.
     extras: AtomicPtr<Extras>,
-    /// 0 for a descriptor that is not a goroutine. Here it breaks up a run of zeros that the
-    /// compiler would call `memset` for.
-    pub id: u64,
+    pub(super) shape: &'static Shape,
     /// See `job`.
     pub(super) join: AtomicUsize,
     /// Anyone: in ticks of the counter.
     pub(super) cpu_time: AtomicU64,
     pub(super) queue_link: LinkedListLink,
     pub(super) registry_link: LinkedListLink,
-    pub(super) shape: &'static Shape,
     pub spawned_at: &'static Location<'static>,
     pub(super) waiter: UnsafeCell<MaybeUninit<Waiter>>,
     pub(super) timer: UnsafeCell<MaybeUninit<Timer>>,

@@ -14,7 +14,7 @@ use core::sync::atomic::Ordering::*;
 use super::g::{Extras, G, GPtr};
 use super::{WaitReason, park, ready, registry, stacks};
 use crate::cpu::{Guard, Guarded, fatal};
-use crate::heap;
+use crate::heap::{self, Fit};
 use crate::vm::OutOfMemory;
 
 /// Any other value of the word is the address of a goroutine that is parked in `join`.
@@ -34,13 +34,13 @@ pub struct Order {
 /// What the scheduler knows of the type of a job.
 pub(super) struct Shape {
     pub run: unsafe fn(GPtr),
-    layout: Layout,
+    fit: Fit,
 }
 
 impl Shape {
     pub const NONE: Self = Self {
         run: |_| unreachable!(),
-        layout: Layout::new::<G>(),
+        fit: Fit::of(Layout::new::<G>()),
     };
 }
 
@@ -59,7 +59,7 @@ union Payload<W, T> {
 impl<F: FnOnce() -> T, E: FnOnce(), T> Job<F, E, T> {
     const SHAPE: Shape = Shape {
         run: Self::run,
-        layout: Layout::new::<Self>(),
+        fit: Fit::of(Layout::new::<Self>()),
     };
 
     /// # Safety
@@ -107,7 +107,7 @@ where
 {
     let shape = &Job::<F, E, T>::SHAPE;
     let guard = Guard::enter();
-    let block = heap::allocate(&guard, shape.layout)
+    let block = heap::allocate(&guard, &shape.fit)
         .ok_or(OutOfMemory)?
         .cast();
     // SAFETY: the block has the layout of the job, and nobody else has it until it is launched.
@@ -189,6 +189,15 @@ pub fn or_die<T>(spawned: Result<Handle<T>, OutOfMemory>) -> Handle<T> {
     spawned.unwrap_or_else(|_| fatal!("out of memory"))
 }
 
+/// The goroutine that is parked in `join` for `g`, which has finished. It is the caller's to wake
+/// in place of [`finish`], since a parked joiner no longer looks at the word.
+#[inline(always)]
+pub(super) fn joiner(g: GPtr) -> Option<GPtr> {
+    let word = g.join.load(Acquire);
+    // SAFETY: only `g` wakes its joiner, so that is still parked.
+    (word > DETACHED).then(|| unsafe { GPtr::from_address(word) })
+}
+
 /// Gives up the finished goroutine's share of its allocation.
 #[inline(always)]
 pub(super) fn finish(guard: &Guard, g: GPtr) {
@@ -203,15 +212,15 @@ pub(super) fn finish(guard: &Guard, g: GPtr) {
 
 /// # Safety
 /// Neither the goroutine nor its handle uses `g` again, and the payload is gone.
-#[inline(never)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 unsafe fn free(proof: Guarded, g: GPtr) {
     // A mutex whose guard was forgotten names the descriptor for ever.
     if g.locks_held.load(Relaxed) == 0 {
-        let layout = g.shape.layout;
+        let fit = &g.shape.fit;
         // SAFETY: the caller's promise.
         unsafe {
             g.0.drop_in_place();
-            heap::free(&proof.guard(), g.0.cast(), layout);
+            heap::free(&proof.guard(), g.0.cast(), fit);
         }
     }
 }
@@ -274,7 +283,15 @@ impl<T> Drop for Handle<T> {
         }
         if join.swap(DETACHED, AcqRel) == FINISHED {
             // SAFETY: both have finished with it.
-            unsafe { free(Guard::enter().proof(), self.g) };
+            unsafe { free_unjoined(self.g) };
         }
     }
+}
+
+/// # Safety
+/// As for [`free`].
+#[inline(never)]
+unsafe fn free_unjoined(g: GPtr) {
+    // SAFETY: the caller's promise.
+    unsafe { free(Guard::enter().proof(), g) };
 }

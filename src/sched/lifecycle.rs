@@ -40,51 +40,57 @@ pub(super) fn bind_warm_stack(guard: &Guard, g: GPtr) -> bool {
 /// The bottom of every goroutine stack. It runs one goroutine after another.
 pub(super) extern "C" fn run_goroutines() -> ! {
     loop {
+        // SAFETY: a goroutine is started with its guard held.
+        drop(unsafe { Guard::adopt() });
         let g = GPtr::running();
-        // SAFETY: a goroutine is started with its guard held, and `run` belongs to this descriptor.
-        unsafe {
-            drop(Guard::adopt());
-            (g.shape.run)(g);
-        }
-
-        let guard = ManuallyDrop::new(Guard::enter());
-        // SAFETY: the goroutine is running.
-        let stack = unsafe { g.own_stack() };
-        let reusable = stacks::is_reusable(stack);
-        registry::remove(&guard, g);
-        // SAFETY: G0 is static and guarded. Interrupts must stop looking at the descriptor now,
-        // because its handle may free it as soon as it is marked finished.
-        let guard = &unsafe {
-            local::set_task(M::current(&guard).g0().task());
-            ManuallyDrop::new(Guard::adopt())
-        };
-        let id = g.id;
-        job::finish(guard, g);
-
-        let next = pick::next_after(guard, || observe::finished(guard, id));
-        if reusable && next.needs_setup.get() && !next.is_blocking() {
-            next.set_stack(stack);
-            // SAFETY: this core is its holder, and it is guarded until the top of the loop.
-            unsafe { local::set_task(next.task()) };
-            continue;
-        }
-        let next = set_up(guard, next);
-        let warm_stacks = &M::current(guard).warm_stacks;
-        // SAFETY: the guard is held, and this core is the holder of `next`. Nothing on this stack
-        // is used after the switch: a new goroutine starts it afresh.
-        unsafe {
-            if reusable && warm_stacks.keep(stack) {
-                switch_and_restart(
-                    stack.state(),
-                    stack.top(),
-                    run_goroutines,
-                    next.task(),
-                    next.stack_word(),
-                );
-            } else {
-                warm_stacks.abandon(stack);
-                leave_for_scheduler(next.task());
-            }
-        }
+        // SAFETY: `run` belongs to this descriptor.
+        unsafe { (g.shape.run)(g) };
+        exit();
     }
+}
+
+/// Ends the running goroutine. It returns only as a new one that has taken over the stack, guarded.
+// Inlined, its frame would lie under every goroutine.
+#[inline(never)]
+fn exit() {
+    let guard = &*ManuallyDrop::new(Guard::enter());
+    let g = GPtr::current(guard);
+    // SAFETY: the goroutine is running.
+    let stack = unsafe { g.own_stack() };
+    registry::remove(guard, g);
+    let next = job::joiner(g)
+        .and_then(|joiner| pick::directly(guard, joiner))
+        .unwrap_or_else(|| finish_and_pick(guard, g));
+
+    let guard = &guard.proof().guard();
+    let reusable = stacks::is_reusable(stack);
+    if next.needs_setup.get() && reusable && !next.is_blocking() {
+        next.set_stack(stack);
+        // SAFETY: this core is its holder, and it has been guarded since it was made.
+        return unsafe { local::set_task(next.task()) };
+    }
+    let next = set_up(guard, next);
+    let warm_stacks = &M::current(guard).warm_stacks;
+    // SAFETY: the guard is held, and this core is the holder of `next`. Nothing on this stack is
+    // used after the switch: a new goroutine starts it afresh.
+    unsafe {
+        if reusable && warm_stacks.keep(stack) {
+            let (word, top) = (stack.state(), stack.top());
+            switch_and_restart(word, top, run_goroutines, next.task(), next.stack_word());
+        }
+        warm_stacks.abandon(stack);
+        leave_for_scheduler(next.task());
+    }
+}
+
+/// Lets go of the descriptor of `g`, the goroutine that is ending, and picks the next.
+#[inline(always)]
+fn finish_and_pick(guard: &Guard, g: GPtr) -> GPtr {
+    // SAFETY: G0 is static and guarded. Interrupts must stop looking at the descriptor now, because
+    // its handle may free it as soon as it is marked finished.
+    unsafe { local::set_task(M::current(guard).g0().task()) };
+    let guard = &guard.proof().guard();
+    let id = g.id;
+    job::finish(guard, g);
+    pick::next_after(guard, || observe::finished(guard, id))
 }

@@ -229,6 +229,12 @@ impl<'a> Held<'a> {
         left == 0
     }
 
+    /// Whether the next switch is the global queue's turn.
+    #[inline(always)]
+    pub fn is_poll_next(self) -> bool {
+        self.p.until_poll.load(Relaxed) == 1
+    }
+
     /// Starts counting towards the global queue's next turn.
     pub fn restart_poll(self) {
         self.p.until_poll.store(POLL_INTERVAL, Relaxed);
@@ -254,6 +260,16 @@ impl<'a> Held<'a> {
         wake::for_work(self.guard, Work::Queued);
     }
 
+    /// Like [`push`](Self::push), for a goroutine that a timer woke.
+    #[inline(always)]
+    pub fn push_due(self, g: GPtr) {
+        self.p.due.push(self.guard, g);
+        if !self.m.attention.has(DUE) {
+            self.m.attention.set(DUE);
+        }
+        wake::for_work(self.guard, Work::Queued);
+    }
+
     #[cold]
     #[inline(never)]
     fn overflow(proof: Guarded, g: GPtr) {
@@ -269,12 +285,13 @@ impl<'a> Held<'a> {
         let guard = &proof.guard();
         let held = Held::current(guard)?;
         let first = GLOBAL.pop(guard)?;
-        held.draw(GLOBAL.len() / gomaxprocs());
+        held.draw();
         Some(first)
     }
 
-    /// Moves `share` goroutines from the global queue to this one's back, as far as there is room.
-    pub fn draw(self, share: usize) {
+    /// Moves this P's share of the global queue to its own queue's back, as far as there is room.
+    pub fn draw(self) {
+        let share = GLOBAL.len().div_ceil(gomaxprocs());
         let room = CAPACITY - self.p.queue.ring_len();
         let mut queued = false;
         GLOBAL.take(self.guard, share.min(room).min(CAPACITY / 2), |g| {

@@ -5,16 +5,18 @@
 //! registers that are live there; choosing whom to switch to is not. A debug build inlines
 //! no further than the public operation, which keeps it small and quick to compile.
 
+use core::ptr::NonNull;
 use core::sync::atomic::Ordering::*;
 
 use super::attention::TRACE;
-use super::contest::{Terms, prepare_contest, start_timer};
+use super::contest::{start_timer, timer_owner};
 use super::g::GPtr;
 use super::m::M;
 use super::observe::{self, Stop};
 use super::p::Held;
 use super::pick::{self, Quick};
-use super::{WaitReason, lifecycle, preempt};
+use super::ready::ready_by_timer;
+use super::{Timer, WaitReason, lifecycle, preempt};
 use crate::arch::switch::switch;
 use crate::cpu::{Guard, Guarded, fatal};
 
@@ -64,12 +66,8 @@ pub(super) fn switch_to(guard: &mut Guard, next: GPtr) {
     // SAFETY: the outermost guard is held, so nothing else masks interrupts. Both have stacks, and
     // this core is the holder of both.
     unsafe {
-        switch(
-            GPtr::current(guard).stack_word(),
-            next.task(),
-            next.stack_word(),
-        );
-        guard.assume_outermost();
+        let own_word = GPtr::current(guard).stack_word();
+        guard.resume(switch(own_word, next.task(), next.stack_word()));
     }
 }
 
@@ -110,7 +108,14 @@ fn step_aside(guard: &Guard) -> Option<GPtr> {
 #[cfg_attr(not(debug_assertions), inline(always))]
 pub fn sleep(deadline: u64, background: bool) {
     let mut guard = Guard::enter();
-    prepare_contest(&guard, WaitReason::Sleep, Terms::until(Some(deadline)));
-    start_timer(guard.proof(), deadline, background);
+    prepare(&guard, WaitReason::Sleep);
+    start_timer(guard.proof(), deadline, background, end_sleep);
     park(&mut guard);
+}
+
+/// A sleeper has no other waker to compete with.
+unsafe fn end_sleep(timer: NonNull<Timer>, guard: &Guard, _now: u64) -> Option<u64> {
+    // SAFETY: only `sleep` uses this function, with `start_timer`.
+    ready_by_timer(guard, unsafe { timer_owner(timer) });
+    None
 }

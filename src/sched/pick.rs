@@ -52,8 +52,36 @@ pub fn next_after(guard: &Guard, if_slow: impl FnOnce()) -> GPtr {
     }
 }
 
+/// Takes `woken`, which the caller has claimed, to run next without passing through run-next, if
+/// nothing else has a claim on the core.
+#[inline(always)]
+pub fn directly(guard: &Guard, woken: GPtr) -> Option<GPtr> {
+    let held = Held::unless(guard, u32::MAX)?;
+    (woken.route.is_plain() && !held.is_poll_next()).then(|| {
+        held.count_switch();
+        woken.mark_runnable();
+        woken
+    })
+}
+
 #[inline(never)]
 fn next_slowly(proof: Guarded, poll: bool) -> GPtr {
+    let guard = &proof.guard();
+    // Timers wake goroutines often enough to be spared the checks for all that is rare.
+    if !poll
+        && let Some(held) = Held::unless(guard, !DUE)
+        && !held.is_poll_next()
+        && GLOBAL_DUE.is_empty()
+        && let Some(g) = due(held)
+    {
+        held.count_switch();
+        return g;
+    }
+    next_carefully(proof, poll)
+}
+
+#[inline(never)]
+fn next_carefully(proof: Guarded, poll: bool) -> GPtr {
     let guard = &proof.guard();
     let m = M::current(guard);
     let via_scheduler = m.attention.has(PACK) && housekeeping::pack_later(guard);
@@ -218,22 +246,31 @@ fn unpinned(held: Held, poll: bool) -> Option<GPtr> {
     if !GLOBAL_DUE.is_empty() {
         adopt_due(guard.proof(), p);
     }
-    let streak = p.due_streak.replace(0);
-    if streak >= DUE_STREAK
-        && let Some(g) = queued()
-    {
+    if p.due_streak.get() >= DUE_STREAK {
+        p.due_streak.set(0);
+        if let Some(g) = queued() {
+            return Some(g);
+        }
+    }
+    if let Some(g) = due(held) {
         return Some(g);
     }
-    if let Some(g) = p.due.pop(guard) {
-        p.due_streak.set(streak % DUE_STREAK + 1);
-        return Some(g);
-    }
+    p.due_streak.set(0);
     m.attention.clear(DUE);
     // Only the P's own core adds to its queue, but any may have added to this one.
     if !GLOBAL_DUE.is_empty() {
         m.attention.set(DUE);
     }
     queued()
+}
+
+/// Takes a goroutine that a timer woke, unless they have had their streak.
+#[inline(always)]
+fn due(Held { p, guard, .. }: Held) -> Option<GPtr> {
+    let streak = p.due_streak.get();
+    let g = (streak < DUE_STREAK).then(|| p.due.pop(guard))??;
+    p.due_streak.set(streak + 1);
+    Some(g)
 }
 
 #[cold]

@@ -10,7 +10,7 @@ use super::attention::{PINNED, PROC_WANTED, SURRENDER, URGENT};
 use super::g::GPtr;
 use super::m::{M, RESERVED, count};
 use super::observe::{self, Stop};
-use super::p::{GLOBAL, Held, global_len, gomaxprocs};
+use super::p::{Held, global_len};
 use super::pick::{self, DUE_STREAK};
 use super::priority::{self, Priority, WAITING};
 use super::ready::{Place, enqueue, run_next};
@@ -216,7 +216,7 @@ fn end_slice(proof: Guarded) {
     }
     // A P with work of its own would otherwise take only one in each round of polling.
     if held.p.has_work() {
-        held.draw(GLOBAL.len().div_ceil(gomaxprocs()));
+        held.draw();
     }
     if held.p.due_streak.get() != 0 {
         held.p.due_streak.set(DUE_STREAK);

@@ -88,7 +88,12 @@ impl Route {
         if route & Self::DEMOTED != 0 {
             return Priority::Normal;
         }
-        Priority::ALL[usize::from(route & Self::PRIORITY)]
+        match route & Self::PRIORITY {
+            0 => Priority::Normal,
+            1 => Priority::High,
+            2 => Priority::Higher,
+            _ => Priority::Highest,
+        }
     }
 
     #[inline(always)]

@@ -34,6 +34,18 @@ pub fn ready(guard: &Guard, g: GPtr) {
     }
 }
 
+/// What [`ready`] comes to while timers are firing.
+#[inline(always)]
+pub(super) fn ready_by_timer(guard: &Guard, g: GPtr) {
+    match Held::unless(guard, TRACE) {
+        Some(held) if g.route.is_plain() => {
+            g.mark_runnable();
+            held.push_due(g);
+        }
+        _ => ready_slowly(guard.proof(), g),
+    }
+}
+
 /// Whether a handler that wakes `g` can give it this core without going through a queue: it outranks
 /// the ordinary goroutine that was interrupted, and nothing else has a claim on the core.
 #[inline(always)]
@@ -91,12 +103,7 @@ pub(super) fn enqueue(guard: &Guard, g: GPtr, place: Place) {
     match (Held::current(guard), place) {
         (Some(held), Place::Next) => return run_next(held, g),
         (Some(held), Place::Back) => return held.push(g),
-        (Some(held), Place::Due) => {
-            held.p.due.push(guard, g);
-            if !held.m.attention.has(DUE) {
-                held.m.attention.set(DUE);
-            }
-        }
+        (Some(held), Place::Due) => return held.push_due(g),
         (None, Place::Due) => push_global_due(guard, g),
         (None, _) | (_, Place::Global) => GLOBAL.push(guard, g),
     }

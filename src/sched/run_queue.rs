@@ -158,19 +158,22 @@ impl<T> Owner<'_, T> {
     #[inline(always)]
     fn advance(&self, share: impl Fn(u32) -> u32) -> Option<(u32, u32)> {
         let tail = self.0.tail.load(Relaxed);
-        let mut head = self.0.head.load(Relaxed);
-        while head != tail {
+        loop {
+            let head = self.0.head.load(Relaxed);
+            if head == tail {
+                return None;
+            }
             let count = share(tail.wrapping_sub(head));
-            match self
+            let past = head.wrapping_add(count);
+            if (self
                 .0
                 .head
-                .compare_exchange(head, head.wrapping_add(count), Relaxed, Relaxed)
+                .compare_exchange_weak(head, past, Relaxed, Relaxed))
+            .is_ok()
             {
-                Ok(_) => return Some((head, count)),
-                Err(moved) => head = moved,
+                return Some((head, count));
             }
         }
-        None
     }
 
     /// Moves half of `victim`'s ring to this one, which is empty. Returns how many that was.

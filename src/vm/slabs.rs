@@ -55,8 +55,11 @@ impl Class {
 
     /// The smallest class that holds `size` bytes, unless that is none or more than a page.
     #[inline(always)]
-    pub fn of(size: usize) -> Option<Self> {
-        CLASSES.get(size.wrapping_sub(1) / GRAIN).copied().map(Self)
+    pub const fn of(size: usize) -> Option<Self> {
+        match size {
+            1..=PAGE => Some(Self(CLASSES[(size - 1) / GRAIN])),
+            _ => None,
+        }
     }
 
     pub fn all() -> impl Iterator<Item = Self> {

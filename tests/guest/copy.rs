@@ -1,4 +1,4 @@
-//! The runtime's `memcpy` and `memmove`.
+//! The runtime's `memcpy`, `memmove` and `memset`.
 
 use core::{array, hint::black_box};
 
@@ -29,6 +29,19 @@ fn an_overlapping_move_is_exact_in_both_directions() {
                 Some(offset) if offset < length => (FROM + offset) as u8,
                 _ => index as u8,
             };
+            assert!(bytes.into_iter().eq((0..250).map(expected)));
+        }
+    }
+}
+
+#[gobare::test(cores = 1)]
+fn every_length_is_filled_exactly_at_any_alignment() {
+    for length in (0..=130).chain([200]) {
+        for start in 0..9 {
+            let mut bytes = [1; 250];
+            black_box(&mut bytes[start..][..length]).fill(black_box(0xa7));
+            let filled = start..start + length;
+            let expected = |index| if filled.contains(&index) { 0xa7 } else { 1u8 };
             assert!(bytes.into_iter().eq((0..250).map(expected)));
         }
     }
