@@ -76,6 +76,18 @@ pub fn core() -> *const CoreHead {
     core
 }
 
+/// Like [`core`], for code that cannot change cores: the compiler may reuse an earlier answer if no
+/// memory has been written since, and entering the guard writes memory.
+#[inline(always)]
+pub fn held_core() -> *const CoreHead {
+    let core;
+    // SAFETY: reads a register.
+    unsafe {
+        asm!("mrs {}, tpidr_el1", out(reg) core, options(pure, readonly, nostack, preserves_flags))
+    };
+    core
+}
+
 /// The running goroutine, or the core's own stand-in while there is none.
 #[inline(always)]
 pub fn task() -> *const TaskHead {

@@ -88,8 +88,8 @@ impl Guard {
     /// Has the scheduler consider preemption when the outermost guard is released.
     #[inline(always)]
     pub fn defer_preemption(&self) {
-        this_core().preemption_deferred.store(true, Relaxed);
-        this_core().marked.store(true, Relaxed);
+        self.core().preemption_deferred.store(true, Relaxed);
+        self.core().marked.store(true, Relaxed);
     }
 
     /// The running task.
@@ -100,12 +100,13 @@ impl Guard {
 
     #[inline(always)]
     pub fn core(&self) -> &CoreHead {
-        this_core()
+        // SAFETY: as in `this_core`.
+        unsafe { &*local::held_core() }
     }
 
     #[inline(always)]
     pub fn core_index(&self) -> usize {
-        core_index()
+        self.core().index
     }
 }
 

@@ -139,12 +139,20 @@ fn blocking_cores() -> impl Iterator<Item = &'static M> {
     M::all().iter().filter(|m| BLOCKING.has(m))
 }
 
-/// Calls `each` for every core whose timers `m` serves.
+/// Folds `each` over the alarms of every core whose timers `m` serves.
 #[inline(always)]
-fn for_each_served(m: &M, mut each: impl FnMut(&M)) {
-    each(m);
-    if BLOCKING.get() != 0 && deputy() == Some(m.index()) {
-        blocking_cores().for_each(each);
+fn fold_served<T>(m: &M, start: T, each: impl Fn(T, &Alarm) -> T) -> T {
+    #[cold]
+    #[inline(never)]
+    fn as_deputy<T>(m: &M, start: T, each: impl Fn(T, &Alarm) -> T) -> T {
+        let is_deputy = deputy() == Some(m.index());
+        let served = blocking_cores().filter(|_| is_deputy);
+        served.map(|m| &m.alarm).fold(start, each)
+    }
+    let own = each(start, &m.alarm);
+    match BLOCKING.get() {
+        0 => own,
+        _ => as_deputy(m, own, each),
     }
 }
 
@@ -171,11 +179,8 @@ pub(super) fn end_slack(guard: &Guard) {
 #[inline]
 pub(super) fn rearm(guard: &Guard) {
     let m = M::current(guard);
-    let mut earliest = NEVER;
-    for_each_served(m, |served| {
-        earliest = earliest.min(served.alarm.earliest.load(Relaxed))
-    });
-    let deadline = earliest
+    let sooner = |soonest: u64, alarm: &Alarm| soonest.min(alarm.earliest.load(Relaxed));
+    let deadline = fold_served(m, NEVER, sooner)
         .max(m.alarm.not_before.get())
         .min(m.alarm.own_deadline.get());
     if deadline != m.alarm.armed.get() {
@@ -183,23 +188,31 @@ pub(super) fn rearm(guard: &Guard) {
     }
 }
 
-#[inline]
+/// Fires the timers that this core serves and that are due.
+#[inline(always)]
 pub(super) fn fire_due(guard: &Guard, now: u64) {
-    #[inline(never)]
-    fn fire(guard: &Guard, alarm: &Alarm, now: u64) {
-        let m = M::current(guard);
-        m.attention.set(FIRING);
-        alarm.edit(guard, |timers| timers.fire_due(guard, now, BATCH));
-        m.attention.clear(FIRING);
-        let backlog = m.proc().map_or(0, |p| p.due.len());
-        // Any timer could be the one that wakes an urgent goroutine.
-        if backlog >= BACKLOG && alarm.earliest.load(Relaxed) > now && !priority::are_in_use() {
-            m.alarm.not_before.set(now + clock::ticks(SLACK));
-        }
+    let proof = guard.proof();
+    fold_served(
+        M::current(guard),
+        (),
+        #[inline(always)]
+        move |(), alarm| fire(&proof.guard(), alarm, now),
+    );
+}
+
+#[inline(always)]
+fn fire(guard: &Guard, alarm: &Alarm, now: u64) {
+    let is_due = || alarm.earliest.load(Relaxed) <= now;
+    if !is_due() {
+        return;
     }
-    for_each_served(M::current(guard), |served| {
-        if served.alarm.earliest.load(Relaxed) <= now {
-            fire(guard, &served.alarm, now);
-        }
-    });
+    let m = M::current(guard);
+    m.attention.set(FIRING);
+    alarm.edit(guard, |timers| timers.fire_due(guard, now, BATCH));
+    m.attention.clear(FIRING);
+    let backlog = || m.proc().map_or(0, |p| p.due.len());
+    // Any timer could be the one that wakes an urgent goroutine.
+    if !priority::are_in_use() && backlog() >= BACKLOG && !is_due() {
+        m.alarm.not_before.set(now + clock::ticks(SLACK));
+    }
 }

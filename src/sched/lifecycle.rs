@@ -63,22 +63,24 @@ fn exit() {
         .unwrap_or_else(|| finish_and_pick(guard, g));
 
     let guard = &guard.proof().guard();
-    let reusable = stacks::is_reusable(stack);
-    if next.needs_setup.get() && reusable && !next.is_blocking() {
-        next.set_stack(stack);
-        // SAFETY: this core is its holder, and it has been guarded since it was made.
-        return unsafe { local::set_task(next.task()) };
+    if stacks::is_reusable(stack) {
+        if next.needs_setup.get() && !next.is_blocking() {
+            next.set_stack(stack);
+            // SAFETY: this core is its holder, and it has been guarded since it was made.
+            return unsafe { local::set_task(next.task()) };
+        }
+        if M::current(guard).warm_stacks.keep(stack) {
+            let next = set_up(guard, next);
+            let (word, top) = (stack.state(), stack.top());
+            // SAFETY: the guard is held, and this core is the holder of `next`, which has a stack
+            // of its own. Nothing on this one is used again: a new goroutine starts it afresh.
+            unsafe { switch_and_restart(word, top, run_goroutines, next.task(), next.stack_word()) }
+        }
     }
     let next = set_up(guard, next);
-    let warm_stacks = &M::current(guard).warm_stacks;
-    // SAFETY: the guard is held, and this core is the holder of `next`. Nothing on this stack is
-    // used after the switch: a new goroutine starts it afresh.
+    // SAFETY: the guard is held, this core is the holder of `next`, and the goroutine has finished.
     unsafe {
-        if reusable && warm_stacks.keep(stack) {
-            let (word, top) = (stack.state(), stack.top());
-            switch_and_restart(word, top, run_goroutines, next.task(), next.stack_word());
-        }
-        warm_stacks.abandon(stack);
+        M::current(guard).warm_stacks.abandon(stack);
         leave_for_scheduler(next.task());
     }
 }

@@ -19,7 +19,8 @@ use crate::cpu::{Guard, MAX_CORES};
 use crate::vm;
 
 /// The `Cell`s belong to the core itself, under the guard.
-#[repr(C, align(64))]
+// Its size is a power of two, so that finding a core by its number takes a shift.
+#[repr(C, align(1024))]
 pub struct M {
     head: CoreHead,
     pub attention: Attention,
@@ -129,7 +130,7 @@ impl M {
     #[inline(always)]
     pub fn current(_: &Guard) -> &Self {
         // SAFETY: `install` put the head of a static `M` there, and an `M` begins with its head.
-        unsafe { &*local::core().cast() }
+        unsafe { &*local::held_core().cast() }
     }
 
     pub fn of(index: usize) -> &'static Self {

@@ -229,10 +229,13 @@ impl<'a> Held<'a> {
         left == 0
     }
 
-    /// Whether the next switch is the global queue's turn.
+    /// Counts a switch to what `pick` finds, unless it would be the global queue's turn.
     #[inline(always)]
-    pub fn is_poll_next(self) -> bool {
-        self.p.until_poll.load(Relaxed) == 1
+    pub fn unless_poll(self, pick: impl FnOnce() -> Option<GPtr>) -> Option<GPtr> {
+        let left = self.p.until_poll.load(Relaxed).wrapping_sub(1);
+        let g = (left != 0).then(pick)??;
+        self.p.until_poll.store(left, Relaxed);
+        Some(g)
     }
 
     /// Starts counting towards the global queue's next turn.

@@ -56,12 +56,9 @@ pub fn next_after(guard: &Guard, if_slow: impl FnOnce()) -> GPtr {
 /// nothing else has a claim on the core.
 #[inline(always)]
 pub fn directly(guard: &Guard, woken: GPtr) -> Option<GPtr> {
-    let held = Held::unless(guard, u32::MAX)?;
-    (woken.route.is_plain() && !held.is_poll_next()).then(|| {
-        held.count_switch();
-        woken.mark_runnable();
-        woken
-    })
+    let held = Held::unless(guard, u32::MAX).filter(|_| woken.route.is_plain())?;
+    held.unless_poll(|| Some(woken))
+        .inspect(|woken| woken.mark_runnable())
 }
 
 #[inline(never)]
@@ -70,11 +67,9 @@ fn next_slowly(proof: Guarded, poll: bool) -> GPtr {
     // Timers wake goroutines often enough to be spared the checks for all that is rare.
     if !poll
         && let Some(held) = Held::unless(guard, !DUE)
-        && !held.is_poll_next()
         && GLOBAL_DUE.is_empty()
-        && let Some(g) = due(held)
+        && let Some(g) = held.unless_poll(|| due(held))
     {
-        held.count_switch();
         return g;
     }
     next_carefully(proof, poll)

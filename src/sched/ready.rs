@@ -42,7 +42,7 @@ pub(super) fn ready_by_timer(guard: &Guard, g: GPtr) {
             g.mark_runnable();
             held.push_due(g);
         }
-        _ => ready_slowly(guard.proof(), g),
+        _ => ready_specially(guard, g),
     }
 }
 
@@ -60,12 +60,16 @@ fn may_succeed(guard: &Guard, g: GPtr) -> bool {
 
 #[inline(never)]
 fn ready_slowly(proof: Guarded, g: GPtr) {
-    let guard = &proof.guard();
+    ready_specially(&proof.guard(), g);
+}
+
+#[inline(always)]
+fn ready_specially(guard: &Guard, g: GPtr) {
     if may_succeed(guard, g) {
-        g.mark_runnable();
         M::current(guard).heir.set(Some(g));
+        g.mark_runnable();
     } else {
-        ready_through_queue(proof, g);
+        ready_through_queue(guard.proof(), g);
     }
 }
 

@@ -137,11 +137,12 @@ impl WarmStacks {
     /// Keeps the stack in use, which the core is about to suspend, if there is room.
     #[inline(always)]
     pub fn keep(&self, stack: &'static Stack) -> bool {
-        let Some(place) = self.stacks.get(self.len.get()) else {
+        let len = self.len.get();
+        let Some(place) = self.stacks.get(len) else {
             return false;
         };
         place.set(Some(stack));
-        self.len.set(self.len.get() + 1);
+        self.len.set(len + 1);
         true
     }
 

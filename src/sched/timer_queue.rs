@@ -97,11 +97,14 @@ impl KeyAdapter<'_> for ByDeadline {
 pub struct TimerQueue {
     tree: RBTree<ByDeadline>,
     first: Option<NonNull<Timer>>,
+    /// The last timer, if that is known. Those of equal length are started in the order in which
+    /// they are due, so a new one usually belongs behind it.
+    last: Option<NonNull<Timer>>,
     /// How many of the timers are not in the background.
     awaited: usize,
 }
 
-// SAFETY: `first` points into the tree, which is `Send`.
+// SAFETY: `first` and `last` point into the tree, which is `Send`.
 unsafe impl Send for TimerQueue {}
 
 impl TimerQueue {
@@ -109,6 +112,7 @@ impl TimerQueue {
         Self {
             tree: RBTree::new(ByDeadline::NEW),
             first: None,
+            last: None,
             awaited: 0,
         }
     }
@@ -151,7 +155,15 @@ impl TimerQueue {
         let (fields, entry) = unsafe { (timer.as_ref(), UnsafeRef::from_raw(timer.as_ptr())) };
         fields.deadline.set(deadline);
         self.awaited += usize::from(!fields.background);
-        if self.first.is_none() || deadline < self.earliest() {
+        let last = self.last.or_else(|| self.tree.back().get_ptr());
+        // SAFETY: a queued timer is alive.
+        if let Some(last) = last.filter(|last| unsafe { last.as_ref() }.deadline() <= deadline) {
+            self.last = Some(timer);
+            // SAFETY: it is on this queue.
+            return unsafe { self.tree.cursor_mut_from_ptr(last.as_ptr()) }.insert_after(entry);
+        }
+        self.last = last;
+        if last.is_none() || deadline < self.earliest() {
             self.first = Some(timer);
         }
         self.tree.insert(entry);
@@ -175,11 +187,12 @@ impl TimerQueue {
         if self.first == Some(timer) {
             self.first = cursor.get_ptr();
         }
+        self.last.take_if(|last| *last == timer);
         true
     }
 
     /// Fires up to `most` of the timers that are due.
-    #[inline]
+    #[inline(always)]
     pub fn fire_due(&mut self, guard: &Guard, now: u64, most: usize) {
         for _ in 0..most {
             let Some(timer) = self.first.filter(|_| self.earliest() <= now) else {

@@ -224,6 +224,7 @@ pub(super) fn entry_for(
     address: usize,
     level: usize,
 ) -> Option<&'static AtomicU64> {
+    let image = entry::image_frames();
     let mut entry = &mmu::root_table()[entry_index(address, 0)];
     for level in 1..=level {
         if entry.get() == 0 {
@@ -232,7 +233,7 @@ pub(super) fn entry_for(
             fence(Ordering::Release);
             entry.set(table | paging::TABLE_OR_PAGE);
         }
-        entry = &table_at(entry.get() & paging::ADDRESS).0[entry_index(address, level)];
+        entry = &table_at(entry.get() & paging::ADDRESS, &image).0[entry_index(address, level)];
     }
     Some(entry)
 }
@@ -248,8 +249,7 @@ fn new_table(pool: &mut Pool) -> Option<u64> {
 }
 
 /// The image is left out of the linear map, where its code would be writable.
-fn table_at(physical: u64) -> &'static Table {
-    let image = entry::image_frames();
+fn table_at(physical: u64, image: &Range<u64>) -> &'static Table {
     let address = if image.contains(&physical) {
         entry::image_address((physical - image.start) as usize)
     } else {
