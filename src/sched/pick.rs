@@ -234,7 +234,8 @@ fn unpinned(held: Held, poll: bool) -> Option<GPtr> {
         }
         held.push(g);
     }
-    let queued = || held.pop().or_else(|| Held::refill(guard.proof()));
+    let refill = || (!GLOBAL.is_empty()).then(|| Held::refill(guard.proof()))?;
+    let queued = || held.pop().or_else(refill);
     if !m.attention.has(DUE) {
         return queued();
     }

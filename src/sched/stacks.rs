@@ -10,6 +10,7 @@ use core::sync::atomic::{AtomicUsize, Ordering::*};
 use core::time::Duration;
 
 use super::g::GPtr;
+use super::m::M;
 use super::priority::Priority;
 use super::{clock, lifecycle, park};
 use crate::arch::switch::Context;
@@ -45,7 +46,7 @@ pub(super) fn create() -> Result<&'static Stack, OutOfMemory> {
 #[inline(always)]
 fn suspend_at(new_stack: &Stack, entry: extern "C" fn() -> !) {
     let context = new_stack.top() - size_of::<Context>();
-    // SAFETY: the top page of a new stack is mapped, and nobody else knows of it.
+    // SAFETY: the stack is new or has just been claimed, so its top page is mapped and unused.
     unsafe {
         core::ptr::with_exposed_provenance_mut::<Context>(context).write(Context::starting(entry));
     }
@@ -63,8 +64,33 @@ static UNSTARTED: AtomicUsize = AtomicUsize::new(0);
 
 impl Reserved {
     pub fn new(min_size: usize, limit: Option<usize>) -> Result<Self, OutOfMemory> {
+        let limit = limit.unwrap_or_else(default_limit);
+        let is_ordinary = min_size <= PAGE && limit == default_limit();
+        let stack = match is_ordinary.then(Self::warm).flatten() {
+            Some(stack) => stack,
+            None => Self::fresh(min_size, limit)?,
+        };
+        stack.keep_resident(true);
+        suspend_at(stack, start_reserved);
+        UNSTARTED.fetch_add(1, Relaxed);
+        Ok(Self(stack))
+    }
+
+    /// One of this core's, if it is still mapped: unpacking could run out of memory.
+    fn warm() -> Option<&'static Stack> {
+        let guard = Guard::enter();
+        let warm_stacks = &M::current(&guard).warm_stacks;
+        let stack = warm_stacks.take()?;
+        if !stack.try_claim() {
+            assert!(warm_stacks.keep(stack));
+            return None;
+        }
+        Some(stack)
+    }
+
+    fn fresh(min_size: usize, limit: usize) -> Result<&'static Stack, OutOfMemory> {
         const RETRIES: usize = 3;
-        let attempt = || Stack::try_new(min_size, limit.unwrap_or_else(default_limit));
+        let attempt = || Stack::try_new(min_size, limit);
         let mut stack = attempt();
         // The stacks reserved before can be packed as soon as they have had a turn.
         for _ in 0..RETRIES {
@@ -74,11 +100,7 @@ impl Reserved {
             park::sleep(clock::after(Duration::from_millis(1)), false);
             stack = attempt();
         }
-        let stack = stack?;
-        stack.keep_resident(true);
-        suspend_at(stack, start_reserved);
-        UNSTARTED.fetch_add(1, Relaxed);
-        Ok(Self(stack))
+        stack
     }
 
     pub(super) fn bind(self, g: GPtr) {

@@ -138,6 +138,12 @@ impl Stack {
         self.word.claim(reopen, cpu::relax)
     }
 
+    /// Like [`claim`](Self::claim), if that needs no waiting and no memory.
+    pub fn try_claim(&self) -> bool {
+        let state = self.word.load();
+        matches!(state, State::Idle { .. }) && self.word.exchange(state, State::InUse)
+    }
+
     /// Packs or shrinks the stack now, unless its goroutine has been resumed already.
     ///
     /// `top` is the stack's [`top`](Self::top), since the goroutine may even have ended.
