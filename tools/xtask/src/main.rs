@@ -29,7 +29,7 @@ enum Chore {
     Test(test::Args),
     /// Compare speed and memory with Go, Tokio, may and Embassy
     Bench(bench::Args),
-    /// Run the chaos guest on one machine after another, with new seeds
+    /// Run the chaos guest on one machine after another, with new seeds; or repeat the guest suite
     Stress(stress::Args),
     /// Check formatting, clippy and rustdoc, with warnings denied
     Lint,

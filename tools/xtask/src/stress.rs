@@ -1,6 +1,8 @@
-//! `cargo xtask stress`: the chaos guest, on one machine after another, each time with a new seed.
+//! `cargo xtask stress`: the chaos guest, on one machine after another, each time with a new seed;
+//! or the whole guest suite, over and over on an overloaded host.
 
-use std::num::NonZeroU64;
+use std::num::{NonZeroU32, NonZeroU64};
+use std::thread;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
@@ -20,6 +22,9 @@ pub struct Args {
     /// The first guest's seed, which also chooses its machine [default: from the clock]
     #[arg(long)]
     seed: Option<u64>,
+    /// Run the guest suite instead, this many times, with more guests than the host has cores
+    #[arg(long, value_name = "PASSES", conflicts_with_all = ["seconds", "each", "seed"])]
+    suite: Option<NonZeroU32>,
 }
 
 const MACHINES: [&str; 7] = [
@@ -43,6 +48,21 @@ const SWITCHES: [&str; 3] = [
 const GRACE: Duration = Duration::from_secs(60);
 
 pub fn execute(args: Args) -> Result<()> {
+    match args.suite {
+        Some(passes) => repeat_suite(passes),
+        None => soak_in_chaos(args),
+    }
+}
+
+fn repeat_suite(passes: NonZeroU32) -> Result<()> {
+    let guests = (thread::available_parallelism()?.get() * 3).div_ceil(2);
+    cargo(&format!(
+        "{GUEST_SUITE} --quiet --passes {passes} --test-threads {guests}"
+    ))
+    .run()
+}
+
+fn soak_in_chaos(args: Args) -> Result<()> {
     let first = match args.seed {
         Some(seed) => seed,
         None => SystemTime::UNIX_EPOCH.elapsed()?.as_secs(),

@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::PathBuf;
-use std::process::Stdio;
+use std::process::{ExitStatus, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -27,6 +27,8 @@ use crate::terminal::Keyboard;
 pub enum Ending {
     Exited(u8),
     TimedOut(Duration),
+    /// A signal ended QEMU.
+    Crashed(ExitStatus),
 }
 
 impl fmt::Display for Ending {
@@ -34,6 +36,7 @@ impl fmt::Display for Ending {
         match self {
             Self::Exited(status) => write!(f, "exited with status {status}"),
             Self::TimedOut(limit) => write!(f, "timed out after {limit:?}"),
+            Self::Crashed(status) => write!(f, "stopped because QEMU was ended ({status})"),
         }
     }
 }
@@ -136,9 +139,8 @@ impl<'a> Launcher<'a> {
         let Some(status) = status else {
             return Ok(Ending::TimedOut(limit));
         };
-        let code = status.code();
-        let code = code.with_context(|| format!("QEMU was ended ({status})"))?;
-        Ok(Ending::Exited(code as u8))
+        let exited = status.code().map(|code| Ending::Exited(code as u8));
+        Ok(exited.unwrap_or(Ending::Crashed(status)))
     }
 
     /// A file of at least `size` with no zero in it. Guests map it copy-on-write, so one serves all.

@@ -9,7 +9,7 @@ use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 use crate::elf::Elf;
 use crate::process::Interrupted;
@@ -49,6 +49,7 @@ pub fn execute(mut args: Args) -> Result<ExitCode> {
     args.options.boot_args.extend(args.words);
     match launcher.boot(&args.options, Input::Keyboard, &mut io::stdout())? {
         Ending::Exited(status) => Ok(status.into()),
+        ending @ Ending::Crashed(_) => bail!("the guest {ending}"),
         ending @ Ending::TimedOut(_) => {
             eprintln!("error: the guest {ending}");
             Ok(TIMED_OUT.into())

@@ -14,6 +14,7 @@ use crate::size::MemorySize;
 const DEFAULT_CORES: u32 = 4;
 /// Go's variables, which reach the kernel as boot arguments.
 const FORWARDED: [&str; 2] = ["GOMAXPROCS", "GODEBUG"];
+const TUNABLES: &str = "GLIBC_TUNABLES";
 
 /// The files that a boot reads.
 pub struct Files<'a> {
@@ -35,6 +36,10 @@ pub fn command(board: &Qemu, options: &Options, files: &Files) -> Result<Command
     let memory = memory(board, options)?;
 
     let mut qemu = Command::new(files.qemu);
+    if env::var_os(TUNABLES).is_none() {
+        // Huge pages for QEMU's own heap save an eighth of a boot, in page faults.
+        qemu.env(TUNABLES, "glibc.malloc.hugetlb=1");
+    }
     qemu.args(["-nodefaults", "-no-user-config", "-display", "none"]);
     qemu.args(["-machine", &board.machine]);
     if let Some(entry) = options.entry {

@@ -67,3 +67,15 @@ fn a_chosen_machine_runs_only_the_tests_that_fit_it() {
         "ok. 2 passed; 0 failed; 1 ignored; 0 measured; 6 filtered out;",
     ]);
 }
+
+#[test]
+fn passes_go_on_after_a_failure_and_are_totalled() {
+    let run = cargo_test(&["by_error", "cores_1", "slow", "--passes", "2", "--quiet"]);
+    run.exits(101).prints(&[
+        "no luck",
+        "pass 1 of 2: 1 of 2 boots have failed\n",
+        "no luck",
+        "pass 2 of 2: 2 of 4 boots have failed\n",
+        "    fails::by_error in pass 1\n    fails::by_error in pass 2\n",
+    ]);
+}

@@ -8,15 +8,15 @@ use std::num::{NonZeroU32, NonZeroUsize};
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc;
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{iter, thread};
 
 use anyhow::{Result, ensure};
 
 use super::guest::{Ending, Input, Launcher};
 use super::options::Options;
 use crate::process::Interrupted;
-use report::{Outcome, Report, Verdict};
+use report::{Outcome, Report, Totals, Verdict};
 use spec::Test;
 pub use spec::read_tests;
 
@@ -24,7 +24,7 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 /// The status with which every fatal error ends a guest.
 const FATAL: Ending = Ending::Exited(2);
 
-/// The options of Cargo's own harness.
+/// The options of Cargo's own harness, and `--passes`.
 #[derive(Debug, clap::Args)]
 #[group(id = "harness")]
 pub struct Args {
@@ -52,6 +52,9 @@ pub struct Args {
     /// How many guests run at once [default: the host's cores]
     #[arg(long, env = "RUST_TEST_THREADS", value_name = "N")]
     test_threads: Option<NonZeroUsize>,
+    /// Run the tests this many times, going on after failures
+    #[arg(long, value_name = "N")]
+    passes: Option<NonZeroU32>,
     /// Show how long each test took
     #[arg(long)]
     report_time: bool,
@@ -103,6 +106,22 @@ pub fn execute(
         "--trace and --gdb take one test, but {} match: give its name and --exact",
         tests.len()
     );
+    let mut totals = Totals::default();
+    for _ in 0..args.passes.map_or(1, NonZeroU32::get) {
+        let mut report = Report::begin(tests.len(), total - tests.len(), args)?;
+        run_all(launcher, &tests, options, args, &mut report)?;
+        report.end(&mut totals)?;
+    }
+    totals.end(args)
+}
+
+fn run_all<'a>(
+    launcher: &Launcher,
+    tests: &'a [Test],
+    options: &Options,
+    args: &Args,
+    report: &mut Report<'a>,
+) -> Result<()> {
     // Guests cannot share a console or a forwarded port.
     let threads = match args.no_capture || !options.forward.is_empty() {
         true => 1,
@@ -110,29 +129,21 @@ pub fn execute(
             (args.test_threads.or(thread::available_parallelism().ok())).map_or(1, usize::from)
         }
     };
-
-    let mut report = Report::begin(tests.len(), total - tests.len(), args)?;
+    let run = |test| run(launcher, test, options, args);
+    if threads == 1 {
+        return (tests.iter()).try_for_each(|test| report.add(test, run(test)?));
+    }
     let next = AtomicUsize::new(0);
     let take = || tests.get(next.fetch_add(1, Ordering::Relaxed));
-    if threads == 1 {
-        while let Some(test) = take() {
-            report.add(test, run(launcher, test, options, args)?)?;
-        }
-        return report.end();
-    }
     thread::scope(|scope| {
         let (outcomes, finished) = mpsc::channel();
         for outcomes in vec![outcomes; threads.min(tests.len())] {
             scope.spawn(move || {
-                while let Some(test) = take()
-                    && (outcomes.send((test, run(launcher, test, options, args)))).is_ok()
-                {
-                }
+                iter::from_fn(take).try_for_each(|test| outcomes.send((test, run(test))).ok())
             });
         }
         (finished.into_iter()).try_for_each(|(test, outcome)| report.add(test, outcome?))
-    })?;
-    report.end()
+    })
 }
 
 fn run(launcher: &Launcher, test: &Test, options: &Options, args: &Args) -> Result<Outcome> {

@@ -30,6 +30,7 @@ pub struct Outcome {
     pub took: Duration,
 }
 
+/// One pass over the tests.
 pub struct Report<'a> {
     args: &'a Args,
     started: Instant,
@@ -37,6 +38,15 @@ pub struct Report<'a> {
     failed: Vec<(&'a Test, Vec<u8>)>,
     ignored: usize,
     filtered_out: usize,
+}
+
+/// The passes so far.
+#[derive(Default)]
+pub struct Totals<'a> {
+    passes: u32,
+    boots: usize,
+    /// Each with the number of its pass.
+    failures: Vec<(u32, &'a Test)>,
 }
 
 pub fn list(tests: &[Test], args: &Args) -> Result<()> {
@@ -97,16 +107,16 @@ impl<'a> Report<'a> {
         Ok(writeln!(out)?)
     }
 
-    pub fn end(mut self) -> Result<ExitCode> {
+    pub fn end(mut self, totals: &mut Totals<'a>) -> Result<()> {
         let mut out = io::stdout().lock();
         if self.args.show_output {
             details(&mut out, "successes", &mut self.passed)?;
         }
-        let (word, colour, status) = if self.failed.is_empty() {
-            ("ok", GREEN, 0)
+        let (word, colour) = if self.failed.is_empty() {
+            ("ok", GREEN)
         } else {
             details(&mut out, "failures", &mut self.failed)?;
-            ("FAILED", RED, TESTS_FAILED)
+            ("FAILED", RED)
         };
         writeln!(
             out,
@@ -119,7 +129,19 @@ impl<'a> Report<'a> {
             self.filtered_out,
             self.started.elapsed().as_secs_f64()
         )?;
-        Ok(status.into())
+
+        totals.passes += 1;
+        totals.boots += self.passed.len() + self.failed.len();
+        let failures = self.failed.iter().map(|&(test, _)| (totals.passes, test));
+        totals.failures.extend(failures);
+        if let Some(wanted) = self.args.passes {
+            let (passes, boots, failed) = (totals.passes, totals.boots, totals.failures.len());
+            writeln!(
+                out,
+                "pass {passes} of {wanted}: {failed} of {boots} boots have failed"
+            )?;
+        }
+        Ok(())
     }
 
     fn paint(&self, text: &str, colour: u8) -> String {
@@ -131,6 +153,20 @@ impl<'a> Report<'a> {
             true => format!("\x1b[{colour}m{text}\x1b[0m"),
             false => text.into(),
         }
+    }
+}
+
+impl Totals<'_> {
+    pub fn end(self, args: &Args) -> Result<ExitCode> {
+        if self.failures.is_empty() {
+            return Ok(ExitCode::SUCCESS);
+        }
+        if args.passes.is_some() {
+            for (pass, test) in self.failures {
+                writeln!(io::stdout(), "    {} in pass {pass}", test.name)?;
+            }
+        }
+        Ok(TESTS_FAILED.into())
     }
 }
 
