@@ -9,6 +9,8 @@ use serde::Deserialize;
 use crate::image::Medium;
 use crate::size::MemorySize;
 
+/// The board for which nobody has to ask.
+pub const DEFAULT: &str = "qemu-virt";
 const MANIFEST: &str = "board.toml";
 
 /// Each file of each built-in board: the board, the file's name, its contents.

@@ -7,6 +7,7 @@ pub mod image;
 pub mod install;
 pub mod monitor;
 pub mod new;
+mod output;
 pub mod probe;
 pub mod process;
 pub mod run;

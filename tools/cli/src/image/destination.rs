@@ -1,20 +1,19 @@
-//! Writing output without harm: only regular files, and each either whole or not at all.
+//! What is at a path that is to be written: only a regular file may be replaced.
 
-use std::fs::{self, File, Permissions};
-use std::io::{self, ErrorKind, Read, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::fs::{self, File};
+use std::io::{ErrorKind, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
+
+use crate::output::{cannot_write, save};
 
 /// Up to `limit` bytes of the file at `path`, if there is one. Anything else there is an error.
 pub(super) fn start_of_existing(path: &Path, limit: u64) -> Result<Option<Vec<u8>>> {
     let shown = path.display();
     let kind = match fs::symlink_metadata(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-        metadata => metadata
-            .with_context(|| format!("cannot write {shown}"))?
-            .file_type(),
+        metadata => metadata.with_context(|| cannot_write(path))?.file_type(),
     };
     if kind.is_dir() {
         bail!("{shown} is a folder: give the path of a file");
@@ -40,17 +39,7 @@ pub(super) fn not_ours(path: &Path) -> String {
 
 /// Puts `contents` at `path`, making folders as needed.
 pub(super) fn replace(path: &Path, contents: &[u8]) -> Result<()> {
-    let write = || -> io::Result<()> {
-        let path = std::path::absolute(path)?;
-        let folder = path.parent().ok_or(ErrorKind::InvalidFilename)?;
-        fs::create_dir_all(folder)?;
-        let mut file = (tempfile::Builder::new().permissions(Permissions::from_mode(0o666)))
-            .tempfile_in(folder)?;
-        file.write_all(contents)?;
-        // The folder may be on a card that is about to be pulled out.
-        file.as_file().sync_all()?;
-        file.persist(path)?;
-        Ok(())
-    };
-    write().with_context(|| format!("cannot write {}", path.display()))
+    let folder = path.parent().unwrap_or(path);
+    fs::create_dir_all(folder).with_context(|| cannot_write(path))?;
+    save(path, |file| file.write_all(contents))
 }

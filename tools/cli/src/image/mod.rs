@@ -12,7 +12,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail, ensure};
 
 pub use self::medium::Medium;
-use crate::board::Board;
+use crate::board::{self, Board};
 use crate::elf::Elf;
 
 /// gobare's entry code puts this in the word of the boot header that its first branch skips.
@@ -32,7 +32,7 @@ pub struct Args {
 #[derive(Debug, clap::Args)]
 pub struct Options {
     /// A built-in board, or the path of a board.toml
-    #[arg(long, env = "GOBARE_BOARD", default_value = "qemu-virt")]
+    #[arg(long, env = "GOBARE_BOARD", default_value = board::DEFAULT)]
     board: String,
     /// The file or folder to write
     #[arg(long, value_name = "PATH")]

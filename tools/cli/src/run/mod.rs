@@ -15,6 +15,8 @@ use crate::elf::Elf;
 use crate::process::Interrupted;
 use guest::{Ending, Input, Launcher};
 use options::Options;
+pub use options::hide_settings;
+pub use qemu::emulator;
 
 /// The status of `timeout(1)`.
 const TIMED_OUT: u8 = 124;

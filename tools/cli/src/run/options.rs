@@ -1,17 +1,23 @@
 //! The options of `gobare run` that describe the machine.
 
+use std::env;
 use std::num::{NonZeroU16, NonZeroU32};
 use std::path::PathBuf;
+use std::process::Command;
 use std::time::Duration;
 
 use clap::builder::BoolishValueParser;
 
+use crate::board;
 use crate::size::MemorySize;
+
+/// Go's variables, which reach the kernel as boot arguments.
+pub const FORWARDED: [&str; 2] = ["GOMAXPROCS", "GODEBUG"];
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct Options {
     /// A built-in board, or the path of a board.toml
-    #[arg(long, env = "GOBARE_BOARD", default_value = "qemu-virt")]
+    #[arg(long, env = "GOBARE_BOARD", default_value = board::DEFAULT)]
     pub board: String,
     /// The number of cores [default: 4]
     #[arg(long, env = "GOBARE_CORES", value_name = "N")]
@@ -71,6 +77,18 @@ pub struct Options {
 pub enum Entry {
     El1,
     El2,
+}
+
+/// Hides from `command` the variables that would change what `gobare run` boots.
+pub fn hide_settings(command: &mut Command) {
+    for (name, _) in env::vars_os() {
+        let text = name.to_string_lossy();
+        if (text.starts_with("GOBARE_") && text != "GOBARE_NO_INSTALL")
+            || FORWARDED.contains(&&*text)
+        {
+            command.env_remove(name);
+        }
+    }
 }
 
 pub fn seconds(text: &str) -> Result<Duration, String> {

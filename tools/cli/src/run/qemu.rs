@@ -7,13 +7,11 @@ use std::process::Command;
 
 use anyhow::{Context, Result, bail};
 
-use super::options::{Entry, Options};
+use super::options::{Entry, FORWARDED, Options};
 use crate::board::Qemu;
 use crate::size::MemorySize;
 
 const DEFAULT_CORES: u32 = 4;
-/// Go's variables, which reach the kernel as boot arguments.
-const FORWARDED: [&str; 2] = ["GOMAXPROCS", "GODEBUG"];
 const TUNABLES: &str = "GLIBC_TUNABLES";
 
 /// The files that a boot reads.
@@ -23,6 +21,18 @@ pub struct Files<'a> {
     pub dtb: Option<&'a Path>,
     /// What RAM holds at first.
     pub ram: Option<&'a Path>,
+}
+
+/// The QEMU at `program` as the board, before any choice of cores, memory, console or kernel.
+pub fn emulator(program: &Path, board: &Qemu) -> Command {
+    let mut qemu = Command::new(program);
+    if env::var_os(TUNABLES).is_none() {
+        // Huge pages for QEMU's own heap save an eighth of a boot, in page faults.
+        qemu.env(TUNABLES, "glibc.malloc.hugetlb=1");
+    }
+    qemu.args(["-nodefaults", "-no-user-config", "-display", "none"]);
+    qemu.args(["-machine", &board.machine]).args(&board.args);
+    qemu
 }
 
 /// The amount of RAM that the guest gets.
@@ -35,13 +45,7 @@ pub fn command(board: &Qemu, options: &Options, files: &Files) -> Result<Command
     let cores = choose("--cores", board.cores, options.cores.map(NonZeroU32::get))?;
     let memory = memory(board, options)?;
 
-    let mut qemu = Command::new(files.qemu);
-    if env::var_os(TUNABLES).is_none() {
-        // Huge pages for QEMU's own heap save an eighth of a boot, in page faults.
-        qemu.env(TUNABLES, "glibc.malloc.hugetlb=1");
-    }
-    qemu.args(["-nodefaults", "-no-user-config", "-display", "none"]);
-    qemu.args(["-machine", &board.machine]);
+    let mut qemu = emulator(files.qemu, board);
     if let Some(entry) = options.entry {
         let (level, properties) = match entry {
             Entry::El1 => (1, &board.el1),
@@ -92,7 +96,6 @@ pub fn command(board: &Qemu, options: &Options, files: &Files) -> Result<Command
         qemu.arg("-dtb").arg(dtb);
     }
     qemu.args(["-append", &boot_args(options)]);
-    qemu.args(&board.args);
     qemu.args(options.qemu_args.iter().filter(|word| !word.is_empty()));
     Ok(qemu)
 }

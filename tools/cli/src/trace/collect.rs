@@ -1,17 +1,18 @@
 //! From a console's output to trace files.
 
-use std::mem;
 use std::path::{Path, PathBuf};
+use std::{fmt, mem};
 
 use anyhow::{Result, bail};
 use gobare::trace::wire::{Ending, Frame, FrameError, VERSION};
 
 use super::convert::{Resolve, convert};
 use super::filter::Filter;
+use super::plural;
 use super::progress::Progress;
 use super::recording::Recording;
-use super::{plural, save};
 use crate::elf::Elf;
+use crate::output;
 
 /// Takes traces out of a console's output, and saves each in Go's format as it ends.
 pub struct Collector<'a> {
@@ -60,7 +61,7 @@ impl<'a> Collector<'a> {
     /// The same, with another source of names for code addresses.
     pub fn with_resolver(resolve: Box<Resolve<'a>>, path: &Path) -> Result<Self> {
         // Better now than after the run that was to be traced.
-        super::scratch_beside(path)?;
+        output::check_writable(path)?;
         let traces = Traces {
             resolve,
             path: path.into(),
@@ -143,7 +144,7 @@ impl Traces<'_> {
         }
         let path = numbered(&self.path, self.saved.len() + 1);
         let converted = convert(&recording, &self.resolve);
-        if let Err(error) = save(&path, |file| Ok(file.write_all(&converted.file)?)) {
+        if let Err(error) = output::save(&path, |file| file.write_all(&converted.file)) {
             self.failure.get_or_insert(error);
             return;
         }
@@ -170,8 +171,8 @@ fn numbered(path: &Path, number: usize) -> PathBuf {
     }
 }
 
-impl std::fmt::Display for Report {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(
             f,
             "trace: saved {} in {}",

@@ -14,16 +14,15 @@ mod progress;
 mod recording;
 
 use std::fs;
-use std::io::{BufWriter, Write};
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 pub use collect::{Collector, Report};
 pub use convert::Resolve;
 use prost::Message;
-use tempfile::NamedTempFile;
+
+use crate::output::save;
 
 /// The arguments of `gobare trace`.
 #[derive(Debug, clap::Args)]
@@ -53,12 +52,11 @@ pub fn execute(args: Args) -> Result<ExitCode> {
         );
     }
     if let Some(out) = &args.perfetto {
-        save(out, |file| Ok(perfetto::write(&trace, file)?))?;
+        save(out, |file| perfetto::write(&trace, file))?;
     }
     if let Some(out) = &args.pprof {
-        save(out, |file| {
-            Ok(file.write_all(&pprof::cpu_profile(&trace).encode_to_vec())?)
-        })?;
+        let profile = pprof::cpu_profile(&trace).encode_to_vec();
+        save(out, |file| file.write_all(&profile))?;
         eprintln!(
             "trace: saved {} in {}",
             plural(trace.samples.len() as u64, "CPU sample"),
@@ -66,27 +64,6 @@ pub fn execute(args: Args) -> Result<ExitCode> {
         );
     }
     Ok(ExitCode::SUCCESS)
-}
-
-/// Replaces the file at `path` only once the new one is whole.
-fn save(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
-    let mut file = BufWriter::new(scratch_beside(path)?);
-    let saved = write(&mut file).and_then(|()| Ok(file.into_inner()?.persist(path)?));
-    saved
-        .map(drop)
-        .with_context(|| format!("cannot write {}", path.display()))
-}
-
-fn scratch_beside(path: &Path) -> Result<NamedTempFile> {
-    let shown = path.display();
-    ensure!(
-        path.is_file() || !path.exists(),
-        "cannot write {shown}: it is not an ordinary file"
-    );
-    let mut builder = tempfile::Builder::new();
-    builder.permissions(fs::Permissions::from_mode(0o666));
-    let scratch = builder.tempfile_in(path.parent().unwrap_or(path));
-    scratch.with_context(|| format!("cannot write {shown}"))
 }
 
 fn plural(count: u64, noun: &str) -> String {

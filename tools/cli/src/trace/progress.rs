@@ -49,12 +49,17 @@ impl Progress {
     }
 }
 
-#[test]
-fn only_long_work_is_shown() {
-    let mut progress = Progress::new("converted", Some(90_000));
-    let started = progress.last_shown;
-    assert_eq!(progress.line(30_000, || started), None);
-    let line = progress.line(60_000, || started + INTERVAL);
-    assert_eq!(line.unwrap(), "trace: converted 60000 of 90000 events");
-    assert_eq!(progress.line(90_000, || started + INTERVAL), None);
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_long_work_is_shown() {
+        let mut progress = Progress::new("converted", Some(90_000));
+        let started = progress.last_shown;
+        assert_eq!(progress.line(30_000, || started), None);
+        let line = progress.line(60_000, || started + INTERVAL);
+        assert_eq!(line.unwrap(), "trace: converted 60000 of 90000 events");
+        assert_eq!(progress.line(90_000, || started + INTERVAL), None);
+    }
 }

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use gobare_cli::board::Board;
-use gobare_cli::install;
 use gobare_cli::process::{CommandExt, Supervised};
+use gobare_cli::{install, run};
 
 const BOARD: &str = "qemu-virt";
 const MEMORY: &str = "1G";
@@ -36,18 +36,10 @@ impl Clock {
 /// QEMU with its console on standard output, lacking only a kernel.
 pub fn qemu(clock: Clock) -> Result<Command> {
     let board = Board::load(BOARD)?.qemu.context("QEMU lacks the board")?;
-    let mut qemu = Command::new(install::qemu()?);
-    qemu.args(["-machine", &board.machine]);
+    let mut qemu = run::emulator(&install::qemu()?, &board);
     qemu.args(board.cpu.iter().flat_map(|cpu| ["-cpu", cpu]));
     qemu.args(["-m", MEMORY, "-smp", &clock.cores()]);
-    qemu.args([
-        "-nodefaults",
-        "-display",
-        "none",
-        "-serial",
-        "stdio",
-        "-no-reboot",
-    ]);
+    qemu.args(["-serial", "stdio", "-no-reboot"]);
     if let Clock::Instructions = clock {
         qemu.args(["-icount", "shift=0,sleep=off"]);
     }
@@ -56,21 +48,9 @@ pub fn qemu(clock: Clock) -> Result<Command> {
 
 /// Adds the options with which `gobare run` emulates the same machine, and no other.
 pub fn configure_runner(runner: &mut Command, clock: Clock) {
-    for (name, _) in std::env::vars_os() {
-        let spelling = name.to_string_lossy();
-        let is_ours = spelling.starts_with("GOBARE_") && spelling != "GOBARE_NO_INSTALL";
-        if is_ours || spelling == "GOMAXPROCS" || spelling == "GODEBUG" {
-            runner.env_remove(name);
-        }
-    }
-    runner.args([
-        "--board",
-        BOARD,
-        "--memory",
-        MEMORY,
-        "--cores",
-        &clock.cores(),
-    ]);
+    run::hide_settings(runner);
+    runner.args(["--board", BOARD, "--memory", MEMORY]);
+    runner.args(["--cores", &clock.cores()]);
     runner.args(["--timeout", &TIME_LIMIT.as_secs().to_string()]);
     if let Clock::Instructions = clock {
         runner.arg("--icount");

@@ -146,23 +146,28 @@ fn is_library(function: &str) -> bool {
     CRATES.contains(&owner) || owner.ends_with('>') || function.contains("::GOBARE_")
 }
 
-#[test]
-fn the_programs_functions_are_told_from_the_libraries() {
-    let libraries = [
-        "gobare::chan::Sender<T>::send",
-        "<gobare::cpu::Guard as core::ops::Drop>::drop",
-        "<F as core::ops::FnOnce<()>>::call_once",
-        "<*const T>::read",
-        "<[T]>::len",
-        "app::GOBARE_MAIN::{{closure}}",
-        "gobare_preempted",
-    ];
-    let own = [
-        "gobare_demo::main",
-        "<&app::Pin as core::fmt::Debug>::fmt",
-        "<u8 as app::Word>::get",
-        "isr",
-    ];
-    assert!(libraries.into_iter().all(is_library));
-    assert!(!own.into_iter().any(is_library));
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_programs_functions_are_told_from_the_libraries() {
+        let libraries = [
+            "gobare::chan::Sender<T>::send",
+            "<gobare::cpu::Guard as core::ops::Drop>::drop",
+            "<F as core::ops::FnOnce<()>>::call_once",
+            "<*const T>::read",
+            "<[T]>::len",
+            "app::GOBARE_MAIN::{{closure}}",
+            "gobare_preempted",
+        ];
+        let own = [
+            "gobare_demo::main",
+            "<&app::Pin as core::fmt::Debug>::fmt",
+            "<u8 as app::Word>::get",
+            "isr",
+        ];
+        assert!(libraries.into_iter().all(is_library));
+        assert!(!own.into_iter().any(is_library));
+    }
 }

@@ -106,13 +106,9 @@ impl<W: Write> Timeline<'_, W> {
                     self.event_at("blocking".into(), stack),
                 )?;
             }
-            GoEvent::GoSyscallEnd {} => {
-                self.tracks
-                    .event(on_core, SLICE_END, TrackEvent::default())?
-            }
+            GoEvent::GoSyscallEnd {} => self.tracks.end(on_core)?,
             GoEvent::GoSyscallEndBlocked {} => {
-                self.tracks
-                    .event(on_core, SLICE_END, TrackEvent::default())?;
+                self.tracks.end(on_core)?;
                 self.runnable.insert(current);
                 self.stop(core, "left a blocking call", 0)?;
             }
@@ -125,17 +121,11 @@ impl<W: Write> Timeline<'_, W> {
             } => {
                 self.begin(Track::Task(task), format!("T{task}"), name, stack)?;
             }
-            GoEvent::TaskEnd { task, .. } => {
-                self.tracks
-                    .event(Track::Task(task), SLICE_END, TrackEvent::default())?
-            }
+            GoEvent::TaskEnd { task, .. } => self.tracks.end(Track::Task(task))?,
             GoEvent::RegionBegin { name, stack, .. } => {
                 self.begin(Track::Regions(current), self.title(current), name, stack)?
             }
-            GoEvent::RegionEnd { .. } => {
-                self.tracks
-                    .event(Track::Regions(current), SLICE_END, TrackEvent::default())?
-            }
+            GoEvent::RegionEnd { .. } => self.tracks.end(Track::Regions(current))?,
             GoEvent::Log {
                 category,
                 message,

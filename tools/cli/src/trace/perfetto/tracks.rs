@@ -93,6 +93,11 @@ impl<W: Write> Tracks<W> {
         })
     }
 
+    /// Ends the track's innermost slice.
+    pub fn end(&mut self, track: Track) -> io::Result<()> {
+        self.event(track, SLICE_END, TrackEvent::default())
+    }
+
     pub fn count(&mut self, name: &'static str, unit: i32, value: u64) -> io::Result<()> {
         let track = Track::Counter(name, unit);
         self.describe(track, || name.into())?;
@@ -115,7 +120,7 @@ impl<W: Write> Tracks<W> {
             .collect();
         open.sort_by_key(|&(state, _)| state);
         for ((_, slices), track) in open {
-            (0..slices).try_for_each(|_| self.event(track, SLICE_END, TrackEvent::default()))?;
+            (0..slices).try_for_each(|_| self.end(track))?;
         }
         Ok(())
     }

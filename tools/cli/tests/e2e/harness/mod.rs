@@ -4,7 +4,6 @@ mod session;
 mod trees;
 
 use std::collections::BTreeSet;
-use std::env;
 use std::net::{Ipv4Addr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -12,6 +11,7 @@ use std::sync::{Mutex, PoisonError};
 
 use gobare_cli::install::{self, TARGET};
 use gobare_cli::process::{self, CommandExt};
+use gobare_cli::run;
 
 pub use session::{Finished, Session};
 pub use trees::{compile_tree, decompile_tree, linux_tree};
@@ -75,13 +75,7 @@ pub fn free_port() -> u16 {
 
 /// Keeps the developer's own settings of the runner out of the test.
 fn isolated(mut command: Command) -> Command {
-    for (name, _) in env::vars_os() {
-        let text = name.to_string_lossy();
-        let ours = text.starts_with("GOBARE_") && text != "GOBARE_NO_INSTALL";
-        if ours || text == "GOMAXPROCS" || text == "GODEBUG" {
-            command.env_remove(name);
-        }
-    }
+    run::hide_settings(&mut command);
     command.current_dir(root());
     command
 }
