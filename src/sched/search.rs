@@ -12,10 +12,14 @@ use super::priority::Priority;
 use super::wake::{self, IDLE};
 use super::{blocking, clock, housekeeping, lifecycle, observe, pick, preempt, rest};
 use crate::arch::local::{self, TaskHead};
-use crate::arch::switch;
+use crate::arch::{interrupts, switch};
 use crate::cpu::{Guard, relax};
 
 const STEAL_PASSES: usize = 4;
+
+/// How long a core goes on searching while others are busy. Meanwhile they send it no interrupt,
+/// which would cost them more than a hand-off does.
+const LINGER: Duration = Duration::from_micros(20);
 
 /// How long a P is given to switch to its own run-next before that may be stolen.
 const GRACE: Duration = Duration::from_micros(5);
@@ -75,7 +79,16 @@ fn find(guard: &Guard) -> GPtr {
 }
 
 fn spin(guard: &Guard, spinning: &mut bool) -> Option<GPtr> {
-    for pass in 1..=STEAL_PASSES {
+    let mut patience = None;
+    let mut lingers = || {
+        let now = clock::now();
+        let busy = P::all().iter().filter(|p| p.holder().is_some());
+        relax();
+        now < *patience.get_or_insert(now + clock::ticks(LINGER))
+            && busy.count() > 1
+            && !interrupts::is_pending()
+    };
+    for pass in (1..).take_while(|&pass| pass <= STEAL_PASSES || lingers()) {
         let held = Held::current(guard).filter(|_| gomaxprocs() > 1)?;
         if !*spinning {
             *spinning = true;
@@ -87,7 +100,7 @@ fn spin(guard: &Guard, spinning: &mut bool) -> Option<GPtr> {
             .chain(before)
             .filter(|victim| victim.index != held.p.index);
         let found = victims
-            .find_map(|victim| steal(held, victim, pass == STEAL_PASSES))
+            .find_map(|victim| steal(held, victim, pass >= STEAL_PASSES))
             .or_else(|| pick::carefully(guard, Priority::Normal, false));
         if found.is_some() {
             return found;

@@ -15,7 +15,7 @@ use gobare::{
 };
 
 use crate::interrupts::spare;
-use crate::support::{Flag, at_depth, busy_for, ms, yield_until};
+use crate::support::{Flag, at_depth, busy_for, ms, stack_pointer, yield_until};
 
 const PAGE: usize = 4096;
 
@@ -54,6 +54,15 @@ fn stacks_are_packed_after_about_a_second() {
         assert!(stats.stack_in_use <= 4 * PAGE, "{stats:?}");
         assert!((1..2000 * 600).contains(&stats.stack_packed), "{stats:?}");
     });
+}
+
+#[gobare::test(cores = 1, icount)]
+fn a_builder_takes_a_finished_goroutines_stack_unless_it_is_packed() {
+    let built = || Builder::new().go(stack_pointer).unwrap().join();
+    let first = built();
+    assert_eq!(built(), first);
+    sleep(ms(1500));
+    assert_ne!(built(), first);
 }
 
 #[gobare::test(cores = 1)]

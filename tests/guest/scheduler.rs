@@ -174,6 +174,23 @@ fn a_chain_of_spawns_shares_one_slice() {
 }
 
 #[gobare::test(cores = 1, icount)]
+fn a_parent_and_the_children_that_it_joins_share_one_slice() {
+    static STOP: Flag = Flag::new();
+    let parent = go(|| {
+        while !STOP.is_raised() {
+            go(|| ()).join();
+        }
+    });
+    for _ in 0..5 {
+        let queued = Instant::now();
+        yield_now();
+        assert!(queued.elapsed() < SLICE + ms(1), "{:?}", queued.elapsed());
+    }
+    STOP.raise();
+    parent.join();
+}
+
+#[gobare::test(cores = 1, icount)]
 fn a_chain_of_spawns_holds_up_the_global_queue_for_few_slices() {
     let waited = wait_behind_a_chain_of_spawns(600);
     // The first tick finds the local queue full, and each later one draws 128.
