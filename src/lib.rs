@@ -89,7 +89,7 @@ pub use {
 pub mod __private {
     pub use crate::boot::program::{Main, Termination, Test};
     pub use crate::chan::select::{Case, select, send_outcome};
-    pub use crate::console::print;
+    pub use crate::console::print_arguments as print;
 }
 
 /// The manual's programs are tested like the examples here.

@@ -2,7 +2,6 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 
-pub use crate::boot::arguments::boot_args;
 pub use crate::cpu::critical::without_interrupts;
 use crate::cpu::{Guard, core_index};
 pub use crate::diag::goroutines::{GoroutineInfo, State, goroutines};
@@ -16,7 +15,11 @@ pub use crate::sched::pin::{ThreadLock, lock_os_thread};
 pub use crate::sched::stats::{CoreStats, ProcStats, SchedStats, sched_stats};
 use crate::sched::{p, pin, registry, stacks};
 use crate::time::{Duration, sleep};
-use crate::vm::MAX_STACK_LIMIT;
+
+/// The whole command line, from the device tree's `bootargs`.
+pub fn boot_args() -> &'static str {
+    crate::platform::device_tree().boot_args()
+}
 
 /// How many cores are running.
 pub fn num_cpu() -> usize {
@@ -80,10 +83,6 @@ pub fn reserve_core(core: usize) {
 /// If `bytes` is over 1 GiB.
 #[track_caller]
 pub fn set_max_stack(bytes: usize) -> usize {
-    assert!(
-        bytes <= MAX_STACK_LIMIT,
-        "a stack cannot be larger than 1 GiB"
-    );
     stacks::set_default_limit(bytes)
 }
 

@@ -4,16 +4,7 @@ use core::num::NonZero;
 use core::str::FromStr;
 use core::time::Duration;
 
-static LINE: spin::Once<&str> = spin::Once::new();
-
-pub(super) fn set_line(line: &'static str) {
-    LINE.call_once(|| line);
-}
-
-/// The whole command line, from the device tree's `bootargs`.
-pub fn boot_args() -> &'static str {
-    LINE.get().copied().unwrap_or_default()
-}
+use crate::machine::boot_words;
 
 /// What the command line asks of the runtime.
 #[derive(Debug, Default, PartialEq)]
@@ -37,8 +28,7 @@ impl Arguments {
     /// ignored; one of ours with a bad value goes to `complain`, with what was expected.
     pub fn parse(line: &str, mut complain: impl FnMut(&str, &str)) -> Self {
         let mut arguments = Self::default();
-        // An editor may have put a byte-order mark at the start of cmdline.txt.
-        for word in line.split(|c: char| c.is_whitespace() || c == '\u{feff}') {
+        for word in boot_words(line) {
             let debug = word
                 .strip_prefix("GODEBUG=")
                 .map(|list| list.trim_matches('"'));

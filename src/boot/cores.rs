@@ -6,11 +6,12 @@ use core::time::Duration;
 
 use super::primary::map;
 use crate::arch::firmware;
+use crate::console::println;
 use crate::cpu::{Guard, MAX_CORES, fatal, relax};
 use crate::machine::{Core, Error, Power};
 use crate::sched::m::M;
 use crate::sched::{clock, interrupt, search};
-use crate::{println, vm};
+use crate::vm;
 
 const PATIENCE: Duration = Duration::from_secs(3);
 

@@ -3,19 +3,20 @@
 use core::ptr::NonNull;
 use core::time::Duration;
 
-use super::arguments::{self, Arguments};
+use super::arguments::Arguments;
 use super::{cores, program};
 use crate::arch::firmware;
+use crate::console::{self, println};
 use crate::cpu::{Guard, fatal};
 use crate::diag::{dump, schedtrace, stop};
+use crate::goroutine::Builder;
 use crate::machine::{
     ConsoleDescription, Controller, Description, DeviceTree, Power, PowerDescription, Uart,
     tree_size,
 };
 use crate::sched::m::M;
-use crate::sched::{clock, housekeeping, interrupt, p, preempt, search};
-use crate::trace;
-use crate::{Builder, console, platform, println, runtime, vm};
+use crate::sched::{clock, housekeeping, interrupt, p, preempt, search, stacks};
+use crate::{platform, trace, vm};
 
 const SLICE: Duration = Duration::from_millis(10);
 
@@ -35,7 +36,6 @@ unsafe extern "C" fn gobare_boot_primary(tree_address: u64) -> ! {
     };
 
     platform::set_device_tree(tree);
-    arguments::set_line(tree.boot_args());
     if let Ok(description) = ConsoleDescription::find(tree) {
         // SAFETY: the tree describes this machine, and nothing else drives the console.
         console::set_uart(unsafe { Uart::open(&description, &mut map) });
@@ -69,7 +69,7 @@ unsafe extern "C" fn gobare_boot_primary(tree_address: u64) -> ! {
     p::resize(&Guard::enter(), 1);
     console::start(dump::request);
     if let Some(bytes) = program::max_stack() {
-        runtime::set_max_stack(bytes);
+        stacks::set_default_limit(bytes);
     }
     let (others, left_out) = (machine.cores.clone(), machine.cores_left_out);
     // The other cores are started from the main goroutine, so that it always begins on this one.

@@ -2,8 +2,8 @@
 
 use core::fmt::Debug;
 
+use crate::console::println;
 use crate::cpu::fatal;
-use crate::println;
 
 /// The program's `main`.
 pub struct Main {

@@ -168,7 +168,7 @@ impl fmt::Write for Console {
     }
 
     fn write_fmt(&mut self, text: fmt::Arguments) -> fmt::Result {
-        super::print(text);
+        super::print_arguments(text);
         Ok(())
     }
 }

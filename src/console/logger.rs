@@ -2,7 +2,7 @@
 
 use log::{LevelFilter, Log, Metadata, Record, SetLoggerError};
 
-use crate::println;
+use super::println;
 use crate::sched::clock::Instant;
 
 struct Logger;

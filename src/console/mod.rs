@@ -30,7 +30,7 @@ pub fn set_uart(uart: Uart) {
 }
 
 /// See [`print!`](crate::print).
-pub fn print(text: fmt::Arguments) {
+pub fn print_arguments(text: fmt::Arguments) {
     // Formatting runs the caller's code, which may block or print, so it comes before the lock.
     let mut line = Line::new();
     let _ = line.write_fmt(text);
@@ -158,3 +158,5 @@ macro_rules! dbg {
     };
     ($($value:expr),+ $(,)?) => { ($($crate::dbg!($value)),+,) };
 }
+
+pub(crate) use {print, println};

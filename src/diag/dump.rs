@@ -7,9 +7,11 @@ use core::fmt;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::report::{Backtrace, Heading, Origin};
+use crate::console::print;
+use crate::goroutine::{Builder, current};
 use crate::sched::g::G;
+use crate::sched::priority::Priority;
 use crate::sched::registry;
-use crate::{Builder, Priority, current, print};
 
 static UNDER_WAY: AtomicBool = AtomicBool::new(false);
 

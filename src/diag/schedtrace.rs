@@ -8,8 +8,8 @@ use core::ptr::NonNull;
 use core::time::Duration;
 
 use super::goroutines::{State, goroutines};
+use crate::console::print;
 use crate::cpu::Guard;
-use crate::print;
 use crate::sched::clock::{self, Instant};
 use crate::sched::stats::sched_stats;
 use crate::sched::{Timer, alarm};

@@ -9,8 +9,9 @@ use core::task::Waker;
 
 use crate::chan::{self, Receiver, Sender};
 use crate::cpu::{Guard, SpinLock, fatal};
+use crate::goroutine::Builder;
+use crate::sched::priority::Priority;
 use crate::sched::{WaitReason, clock};
-use crate::{Builder, Priority};
 
 /// What `Waker::will_wake` compares.
 type Identity = (usize, usize);

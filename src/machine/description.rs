@@ -92,3 +92,8 @@ impl<'a> DeviceTree<'a> {
             .map_or("", |chunk| chunk.valid())
     }
 }
+
+/// The words of a command line, at whose start an editor may have put a byte-order mark.
+pub fn boot_words(line: &str) -> impl DoubleEndedIterator<Item = &str> {
+    line.split(|c: char| c.is_whitespace() || c == '\u{feff}')
+}

@@ -20,7 +20,7 @@ mod uart;
 pub use controller::{Controller, Pending, Source};
 pub use controller::{ControllerDescription, FIRST_SHARED_LINE, Line, Trigger};
 pub use cores::{Core, Start};
-pub use description::Description;
+pub use description::{Description, boot_words};
 pub use error::Error;
 pub use memory::Reservation;
 #[cfg(target_os = "none")]

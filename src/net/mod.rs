@@ -52,6 +52,7 @@ pub use stack::{Stats, stats};
 pub use stream::{Shutdown, TcpStream};
 pub use udp::UdpSocket;
 
+use crate::platform;
 use crate::sync::{Mutex, MutexGuard, OnceLock};
 
 static STACK: OnceLock<Mutex<Stack>> = OnceLock::new();
@@ -104,7 +105,7 @@ fn launch(config: Config, open: impl FnOnce(u64) -> Result<Link>) -> Result<()> 
     if STACK.get().is_some() {
         return Err(Error::AlreadyStarted);
     }
-    let config = config.completed(crate::runtime::boot_args())?;
+    let config = config.completed(platform::device_tree().boot_args())?;
     let mut random = entropy::Random::new();
     let stack = Stack::new(open(random.next())?, &config, random)?;
     poller::start(|| STACK.wait())?;

@@ -8,10 +8,11 @@ use smoltcp::time::Instant;
 use super::stack::Stack;
 use super::{Error, Result};
 use crate::cpu::{Guard, SpinLock};
+use crate::goroutine::Builder;
+use crate::sched::park::yield_now;
 use crate::sched::wait_queue::WaitQueue;
 use crate::sched::{Timer, WaitReason, alarm, clock, p};
 use crate::sync::Mutex;
-use crate::{Builder, yield_now};
 
 const CROWD: usize = 64;
 

@@ -108,5 +108,5 @@ fn mapping(address: u64, len: usize) -> Result<NonNull<u8>, MapError> {
 
 /// Ends every goroutine, drains the console and switches the machine off, like `exit(0)`.
 pub fn power_off() -> ! {
-    crate::exit(0)
+    crate::diag::stop::exit(0)
 }

@@ -15,14 +15,19 @@ use super::priority::Priority;
 use super::{clock, lifecycle, park};
 use crate::arch::switch::Context;
 use crate::cpu::Guard;
-use crate::vm::{DEFAULT_STACK_LIMIT, OutOfMemory, PAGE, Stack};
+use crate::vm::{DEFAULT_STACK_LIMIT, MAX_STACK_LIMIT, OutOfMemory, PAGE, Stack};
 
 const KEPT: usize = 32;
 
 static DEFAULT_LIMIT: AtomicUsize = AtomicUsize::new(DEFAULT_STACK_LIMIT);
 
 /// Sets the limit of stacks that have yet to be bound, and returns the old one.
+#[track_caller]
 pub fn set_default_limit(bytes: usize) -> usize {
+    assert!(
+        bytes <= MAX_STACK_LIMIT,
+        "a stack cannot be larger than 1 GiB"
+    );
     DEFAULT_LIMIT.swap(bytes.next_multiple_of(PAGE).max(PAGE), Relaxed)
 }
 

@@ -14,12 +14,14 @@ use embedded_io::{Error as _, ErrorKind};
 use super::port;
 use super::session::{self, STEP_BYTES, Session};
 use super::wire::Ending;
+use crate::console::println;
 use crate::cpu::events::{self, WhenFull};
 use crate::cpu::{Guard, SpinLock, relax};
+use crate::goroutine::{Builder, current};
 use crate::sched::m::M;
 use crate::sched::{clock, park};
 use crate::sync::Mutex;
-use crate::{Builder, println, vm};
+use crate::vm;
 
 /// How long events wait in the rings before the writer comes for them.
 const PERIOD: Duration = Duration::from_millis(100);
@@ -254,7 +256,7 @@ fn begin(mode: Mode, sink: Sink, from_boot: bool) -> Result<(), Error> {
 }
 
 fn write_periodically() {
-    let own_id = Some(crate::current().id());
+    let own_id = Some(current().id());
     loop {
         park::sleep(clock::after(PERIOD), true);
         match WRITER

@@ -1,6 +1,7 @@
 //! `cargo xtask`: this repository's chores. Each first installs what it lacks.
 
 mod bench;
+mod floors;
 mod lint;
 mod stress;
 mod test;
