@@ -123,22 +123,30 @@ impl Backlog {
         let start = self.added % CAPACITY;
         let (first, wrapped) = text.split_at(text.len().min(CAPACITY - start));
         self.ring[start..][..first.len()].copy_from_slice(first);
-        self.ring[..wrapped.len()].copy_from_slice(wrapped);
+        if !wrapped.is_empty() {
+            self.ring[..wrapped.len()].copy_from_slice(wrapped);
+        }
         self.added += text.len();
     }
 
     /// Says what has been dropped, once there is room to.
+    #[inline]
     pub fn report_drops(&mut self) {
         if self.dropped != 0 && self.is_low() {
-            let (count, start) = (self.dropped, if self.mid_line { "\n" } else { "" });
-            let mut notice = heapless::String::<96>::new();
-            let _ = writeln!(
-                notice,
-                "{start}gobare: the console was full: {count} bytes were dropped"
-            );
-            self.dropped = 0;
-            self.offer(notice.as_bytes());
+            self.add_notice();
         }
+    }
+
+    #[cold]
+    fn add_notice(&mut self) {
+        let (count, start) = (self.dropped, if self.mid_line { "\n" } else { "" });
+        let mut notice = heapless::String::<96>::new();
+        let _ = writeln!(
+            notice,
+            "{start}gobare: the console was full: {count} bytes were dropped"
+        );
+        self.dropped = 0;
+        self.offer(notice.as_bytes());
     }
 
     /// The end of all that has been added.
@@ -153,31 +161,33 @@ impl Backlog {
         self.taken >= mark.added && self.longs_sent >= mark.longs
     }
 
-    /// The next byte to send.
+    /// The next bytes to send, as far as they lie together. It is empty only if the backlog is.
     #[inline]
-    pub fn front(&self) -> Option<u8> {
-        match &self.long {
+    pub fn front(&self) -> &[u8] {
+        let end = match &self.long {
             // SAFETY: the text is owned, or its lender is waiting.
-            Some(long) if long.place == self.taken => unsafe {
-                long.rest.as_ref().first().copied()
-            },
-            _ => (self.used() != 0).then(|| self.ring[self.taken % CAPACITY]),
-        }
+            Some(long) if long.place == self.taken => return unsafe { long.rest.as_ref() },
+            Some(long) => long.place,
+            None => self.added,
+        };
+        let unwrapped = &self.ring[self.taken % CAPACITY..];
+        &unwrapped[..unwrapped.len().min(end - self.taken)]
     }
 
-    /// Takes the [`front`](Self::front) off. Returns a print's memory if that was its last byte.
+    /// Takes `count` bytes of the [`front`](Self::front) off. Returns a print's memory if they were
+    /// its last.
     #[inline]
-    pub fn advance(&mut self) -> Option<impl Sized + use<>> {
+    pub fn advance(&mut self, count: usize) -> Option<impl Sized + use<>> {
         match &mut self.long {
             Some(long) if long.place == self.taken => {
                 // SAFETY: as in `front`.
-                long.rest = unsafe { &long.rest.as_ref()[1..] }.into();
+                long.rest = unsafe { &long.rest.as_ref()[count..] }.into();
                 let finished = self.long.take_if(|long| long.rest.is_empty());
                 self.longs_sent += u64::from(finished.is_some());
                 finished
             }
             _ => {
-                self.taken += 1;
+                self.taken += count;
                 None
             }
         }

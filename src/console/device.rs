@@ -110,17 +110,22 @@ impl Device {
     pub fn send(&mut self, budget: &mut usize) -> Halt {
         self.backlog.report_drops();
         loop {
-            let Some(byte) = self.backlog.front() else {
-                return Halt::Buffer;
+            let front = self.backlog.front();
+            let sent = match (&front[..front.len().min(*budget)], &self.uart) {
+                ([], _) if front.is_empty() => return Halt::Buffer,
+                ([], _) => return Halt::Budget,
+                (&[byte @ b'\n', ..], _) | (&[byte, ..], None) => usize::from(self.try_put(byte)),
+                (bytes, Some(uart)) => {
+                    let sent = uart.try_write_line(bytes);
+                    self.mid_line |= sent > 0;
+                    sent
+                }
             };
-            if *budget == 0 {
-                return Halt::Budget;
-            }
-            if !self.try_put(byte) {
+            if sent == 0 {
                 return Halt::Uart;
             }
-            self.backlog.advance();
-            *budget -= 1;
+            self.backlog.advance(sent);
+            *budget -= sent;
         }
     }
 
@@ -143,7 +148,7 @@ impl Device {
 
     /// Leaves bytes in the UART while the buffer is full, which holds a sender with flow control back.
     fn receive(&mut self, budget: &mut usize) -> Halt {
-        let (Some(uart), Some(on_quit)) = (self.uart, self.on_quit) else {
+        let (Some(uart), Some(on_quit)) = (&self.uart, self.on_quit) else {
             return Halt::Buffer;
         };
         while !self.input.is_full() {
@@ -209,7 +214,7 @@ unsafe fn on_timer(_: NonNull<Timer>, guard: &Guard, _now: u64) -> Option<u64> {
     let pause = match (device.step(guard), HANDLER.is_completed()) {
         (true, _) => Some(FOLLOW_UP),
         (false, true) => None,
-        (false, false) if device.backlog.front().is_some() => Some(FOLLOW_UP),
+        (false, false) if !device.backlog.front().is_empty() => Some(FOLLOW_UP),
         (false, false) => Some(POLL),
     };
     device.timer_running = pause.is_some();

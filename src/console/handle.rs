@@ -119,7 +119,7 @@ pub(super) fn flush() {
     // Others may keep the wire busy for ever, but no FIFO is deeper than this.
     let deadline = clock::after(PAUSE * 256);
     let is_busy = |device: &Device| {
-        let is_alone = device.backlog.front().is_none();
+        let is_alone = device.backlog.front().is_empty();
         device.uart.is_some_and(|uart| !uart.is_drained()) && (is_alone || clock::now() < deadline)
     };
     while is_busy(&DEVICE.lock(&Guard::enter())) {

@@ -40,11 +40,11 @@ fn put(device: &mut Device, byte: u8) {
 fn send_backlog(device: &mut Device) {
     loop {
         device.backlog.report_drops();
-        let Some(byte) = device.backlog.front() else {
+        let Some(&byte) = device.backlog.front().first() else {
             return;
         };
         put(device, byte);
-        core::mem::forget(device.backlog.advance());
+        core::mem::forget(device.backlog.advance(1));
     }
 }
 

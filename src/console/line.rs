@@ -3,34 +3,56 @@
 use alloc::vec::Vec;
 use core::fmt;
 
+const ON_STACK: usize = 160;
+
 /// Usual lines fit on the stack, so that printing needs no memory.
 pub enum Line {
-    Short(heapless::Vec<u8, 160>),
+    /// Not a `heapless::Vec`, which appends a byte at a time.
+    Short {
+        bytes: Room,
+        len: usize,
+    },
     Long(Vec<u8>),
 }
 
+/// Aligned, so that a few stores clear it instead of a call to `memset`.
+#[repr(align(16))]
+pub struct Room([u8; ON_STACK]);
+
 impl Line {
     pub fn new() -> Self {
-        Self::Short(heapless::Vec::new())
+        Self::Short {
+            bytes: Room([0; ON_STACK]),
+            len: 0,
+        }
     }
 
     pub fn bytes(&self) -> &[u8] {
         match self {
-            Self::Short(bytes) => bytes,
+            Self::Short { bytes, len } => &bytes.0[..*len],
             Self::Long(bytes) => bytes,
         }
+    }
+
+    #[cold]
+    fn move_to_heap(&mut self, text: &str) {
+        // With room for the line feed and the like, which often follow one long piece.
+        let mut long = Vec::with_capacity(text.len() + 2 * ON_STACK);
+        long.extend_from_slice(self.bytes());
+        long.extend_from_slice(text.as_bytes());
+        *self = Self::Long(long);
     }
 }
 
 impl fmt::Write for Line {
     fn write_str(&mut self, text: &str) -> fmt::Result {
         match self {
-            Self::Long(bytes) => bytes.extend_from_slice(text.as_bytes()),
-            Self::Short(bytes) => {
-                if bytes.extend_from_slice(text.as_bytes()).is_err() {
-                    *self = Self::Long([bytes, text.as_bytes()].concat());
-                }
+            Self::Short { bytes, len } if text.len() <= ON_STACK - *len => {
+                bytes.0[*len..][..text.len()].copy_from_slice(text.as_bytes());
+                *len += text.len();
             }
+            Self::Short { .. } => self.move_to_heap(text),
+            Self::Long(bytes) => bytes.extend_from_slice(text.as_bytes()),
         }
         Ok(())
     }

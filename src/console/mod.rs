@@ -31,6 +31,9 @@ pub fn set_uart(uart: Uart) {
 
 /// See [`print!`](crate::print).
 pub fn print_arguments(text: fmt::Arguments) {
+    if let Some(literal) = text.as_str() {
+        return write(literal.as_bytes());
+    }
     // Formatting runs the caller's code, which may block or print, so it comes before the lock.
     let mut line = Line::new();
     let _ = line.write_fmt(text);

@@ -1,4 +1,4 @@
-//! The console's UART, polled a byte at a time.
+//! The console's UART.
 //!
 //! No driver sets a baud rate or a pin: boot firmware has set up the port that the tree names as
 //! the console, and only it knows the clock for sure.
@@ -46,6 +46,13 @@ pub unsafe trait UartDriver: Sync {
 
     /// Queues `byte` for sending, unless there is no room.
     fn try_write(&self, port: &Port, byte: u8) -> bool;
+
+    /// Queues the bytes before the first line feed for as long as there is room, and counts them.
+    /// A driver need not write this: it is here so that a line takes one dynamic call.
+    fn try_write_line(&self, port: &Port, bytes: &[u8]) -> usize {
+        let stops = |&byte: &u8| byte == b'\n' || !self.try_write(port, byte);
+        bytes.iter().position(stops).unwrap_or(bytes.len())
+    }
 
     /// Takes a byte that has arrived.
     fn try_read(&self, port: &Port) -> Option<u8>;
@@ -222,6 +229,11 @@ impl Uart {
     /// Queues `byte` for sending, unless there is no room.
     pub fn try_write(&self, byte: u8) -> bool {
         self.driver.try_write(&self.port, byte)
+    }
+
+    /// See [`UartDriver::try_write_line`].
+    pub fn try_write_line(&self, bytes: &[u8]) -> usize {
+        self.driver.try_write_line(&self.port, bytes)
     }
 
     /// Takes a byte that has arrived.
