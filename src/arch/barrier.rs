@@ -18,6 +18,13 @@ pub fn after_device_read() {
     unsafe { asm!("dmb oshld", options(nostack, preserves_flags)) }
 }
 
+/// Keeps every earlier access before every later one. Only this holds a read behind a write.
+#[inline(always)]
+pub fn order_all() {
+    // SAFETY: a barrier changes no state.
+    unsafe { asm!("dmb osh", options(nostack, preserves_flags)) }
+}
+
 /// Waits until every earlier access and cache operation has completed, throughout the system.
 #[inline(always)]
 pub fn complete_all() {

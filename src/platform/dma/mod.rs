@@ -129,9 +129,8 @@ impl Coherent {
     #[inline]
     #[track_caller]
     pub fn read<T: Word>(&self, offset: usize) -> T {
-        barrier::after_device_read();
         // SAFETY: `at` checks the place, and any bits are a `Word`.
-        unsafe { self.at(offset).read_volatile() }
+        in_order(|| unsafe { self.at(offset).read_volatile() })
     }
 
     /// Writes a number at a byte offset.
@@ -141,11 +140,8 @@ impl Coherent {
     #[inline]
     #[track_caller]
     pub fn write<T: Word>(&mut self, offset: usize, value: T) {
-        // A write may hand back what has just been read.
-        barrier::after_device_read();
         // SAFETY: `at` checks the place.
-        unsafe { self.at(offset).write_volatile(value) };
-        barrier::before_device_write();
+        in_order(|| unsafe { self.at(offset).write_volatile(value) });
     }
 
     #[inline]
@@ -159,6 +155,15 @@ impl Coherent {
         // SAFETY: the offset lies within the block.
         unsafe { self.0.start.add(offset).cast() }
     }
+}
+
+/// Register accesses have no barriers of their own, and either kind may come on either side.
+#[inline(always)]
+fn in_order<T>(access: impl FnOnce() -> T) -> T {
+    barrier::order_all();
+    let outcome = access();
+    barrier::order_all();
+    outcome
 }
 
 /// `u8`, `u16`, `u32` or `u64`: what a core reads or writes in one access.
