@@ -37,6 +37,8 @@ const DISABLE: [usize; BANKS] = [0x24, 0x1c, 0x20];
 const WIRED: [u32; BANKS] = [0xff, u32::MAX, u32::MAX];
 const FAST_INTERRUPT: usize = 0x0c;
 
+pub(super) const LINE_COUNT: u32 = FIRST_SHARED_LINE + 32 * BANKS as u32;
+
 const NOT_UP: u8 = u8::MAX;
 
 pub(super) struct Bcm2836 {
@@ -213,11 +215,6 @@ impl Bcm2836 {
             self.raised[bank].fetch_or(bit, SeqCst);
             self.post(self.server, RAISED_MAILBOX);
         }
-    }
-
-    #[inline]
-    pub(super) fn line_count(&self) -> u32 {
-        FIRST_SHARED_LINE + 32 * BANKS as u32
     }
 }
 

@@ -1,6 +1,6 @@
 //! One interface to every kind of interrupt controller.
 
-use super::bcm2836::Bcm2836;
+use super::bcm2836::{self, Bcm2836};
 use super::gicv2::GicV2;
 use super::gicv3::GicV3;
 use super::{ControllerDescription, Line};
@@ -177,6 +177,10 @@ impl Controller {
     /// One more than the highest line number.
     #[inline]
     pub fn line_count(&self) -> u32 {
-        dispatch!(self, driver => driver.line_count())
+        match &self.0 {
+            Driver::GicV3(driver) => driver.line_count,
+            Driver::GicV2(driver) => driver.line_count,
+            Driver::Bcm2836(_) => bcm2836::LINE_COUNT,
+        }
     }
 }

@@ -5,6 +5,7 @@
 use core::ops::Range;
 
 use super::{GIC_SPECIAL, Line, Pending, Source, Trigger};
+use crate::arch::barrier;
 use crate::machine::Registers;
 
 pub(super) const CONTROL: usize = 0x000;
@@ -12,7 +13,7 @@ const TYPE: usize = 0x004;
 pub(super) const GROUP: usize = 0x080;
 pub(super) const SET_ENABLE: usize = 0x100;
 pub(super) const CLEAR_ENABLE: usize = 0x180;
-pub(super) const SET_PENDING: usize = 0x200;
+const SET_PENDING: usize = 0x200;
 const CLEAR_PENDING: usize = 0x280;
 const CLEAR_ACTIVE: usize = 0x380;
 const PRIORITY: usize = 0x400;
@@ -55,6 +56,13 @@ pub(super) fn fill<const N: usize>(block: Registers<N>, register: usize, lines: 
 #[inline(always)]
 pub(super) fn strobe<const N: usize>(block: Registers<N>, register: usize, line: u32) {
     block.write(register + (line as usize / 32 % 32) * 4, 1 << (line % 32));
+}
+
+/// Raises `line`, whose handler then sees every earlier store.
+#[inline(always)]
+pub(super) fn set_pending<const N: usize>(distributor: Registers<N>, line: u32) {
+    barrier::before_device_write();
+    strobe(distributor, SET_PENDING, line);
 }
 
 pub(super) fn configure<const N: usize>(block: Registers<N>, line: Line) {

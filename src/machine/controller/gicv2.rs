@@ -29,7 +29,7 @@ pub(super) struct GicV2 {
     distributor: Registers<0x1000>,
     cpu: Registers<0x100>,
     timer: u32,
-    line_count: u32,
+    pub(super) line_count: u32,
     /// Each core's bit in a list of targets, or zero until it is up.
     targets: [AtomicU8; MAX_CORES],
 }
@@ -133,12 +133,6 @@ impl GicV2 {
 
     #[inline]
     pub(super) fn set_pending(&self, line: u32) {
-        barrier::before_device_write();
-        gic::strobe(self.distributor, gic::SET_PENDING, line);
-    }
-
-    #[inline]
-    pub(super) fn line_count(&self) -> u32 {
-        self.line_count
+        gic::set_pending(self.distributor, line);
     }
 }

@@ -31,7 +31,7 @@ const PATIENCE: u32 = 10_000_000;
 
 pub(super) struct GicV3 {
     timer: u32,
-    line_count: u32,
+    pub(super) line_count: u32,
     distributor: Registers<0x8000>,
     /// What to write to interrupt each core: zero, which names no core, until it is up.
     ipis: [AtomicU64; MAX_CORES],
@@ -189,13 +189,7 @@ impl GicV3 {
 
     #[inline]
     pub(super) fn set_pending(&self, line: u32) {
-        barrier::before_device_write();
-        gic::strobe(self.distributor, gic::SET_PENDING, line);
-    }
-
-    #[inline]
-    pub(super) fn line_count(&self) -> u32 {
-        self.line_count
+        gic::set_pending(self.distributor, line);
     }
 }
 
