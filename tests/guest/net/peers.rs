@@ -126,6 +126,38 @@ fn a_repeated_fin_is_acknowledged_after_the_buffers_are_gone() {
 }
 
 #[gobare::test(cores = 1, icount)]
+fn an_acknowledgement_counts_from_either_side_of_a_closed_window() {
+    let (sent, listener) = (start(), listen());
+    let (server, first) = open(&listener, &sent, 1);
+    server.set_write_timeout(Some(ms(100))).unwrap();
+    const BUFFER: i32 = 16 << 10;
+    for seq in (1..=BUFFER).step_by(1024) {
+        let header = Header {
+            flags: ACK,
+            seq,
+            ack: first,
+        };
+        wire::inject(segment(1, header, &[0; 1024]));
+    }
+    sleep(ms(50));
+    let next = 1 + BUFFER;
+    assert_eq!(sent.try_iter().last().unwrap().ack, next);
+
+    let mut ack = first;
+    for (seq, outcome) in [
+        (next + 1000, Ok(())),
+        (next - 1000, Ok(())),
+        // No honest peer is this far off.
+        (next + 100_000, Err(Error::TimedOut)),
+    ] {
+        server.write_all(b"ping").unwrap();
+        ack = ack.wrapping_add(4);
+        send(1, ACK, seq, ack);
+        assert_eq!(server.flush(), outcome, "at {seq}");
+    }
+}
+
+#[gobare::test(cores = 1, icount)]
 fn a_peer_that_never_closes_is_reset_a_minute_after_we_have() {
     let (sent, listener) = (start(), listen());
     let (server, first) = open(&listener, &sent, 1);

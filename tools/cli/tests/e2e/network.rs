@@ -298,6 +298,27 @@ fn a_modern_card_with_a_fixed_address_carries_tcp_and_udp() {
 }
 
 #[test]
+fn datagrams_are_answered_over_the_card() {
+    // An isolated network would drop the answers. The guest sends to none but their sender.
+    let address = SocketAddr::from((Ipv4Addr::LOCALHOST, free_port()));
+    let forward = format!("{}:7", address.port());
+    let mut guest = Session::start(&mut boot("echo", &["--forward", &forward]));
+    guest.expect("listening on 10.0.2.15");
+    let client = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+    client.connect(address).unwrap();
+    client.set_read_timeout(Some(PATIENCE)).unwrap();
+    // More than the card has buffers, so that each is used again.
+    for len in (1..=1472).rev().step_by(5) {
+        let (mut datagram, mut answer) = (vec![0; len], [0; 2048]);
+        fastrand::Rng::with_seed(len as u64).fill(&mut datagram);
+        client.send(&datagram).unwrap();
+        let count = client.recv(&mut answer).unwrap();
+        assert_eq!(answer[..count], datagram);
+    }
+    Server { guest, address }.quit();
+}
+
+#[test]
 fn waiting_for_the_network_shows_in_gos_profile() {
     let folder = tempfile::tempdir().unwrap();
     let trace = folder.path().join("trace.out");
