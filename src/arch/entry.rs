@@ -38,9 +38,11 @@ const NO_LOWER_HALF: u64 = 1 << 7;
 /// The bits of MPIDR_EL1 that tell cores apart.
 const AFFINITY: u64 = 0xff_00ff_ffff;
 
-/// The affinity of each core that has been asked to start, by index.
-static AFFINITIES: [AtomicU64; system_stack::COUNT] =
-    [const { AtomicU64::new(u64::MAX) }; system_stack::COUNT];
+/// The affinity of the core that may join now, with its index in the top byte. That core takes it
+/// before it touches a stack, so one that comes too late cannot use the stack of its replacement.
+static INVITATION: AtomicU64 = AtomicU64::new(NOBODY);
+const NOBODY: u64 = u64::MAX;
+const INDEX_SHIFT: u32 = 56;
 
 unsafe extern "C" {
     static __gobare_image_start: u8;
@@ -70,9 +72,17 @@ pub fn physical_in_image<T>(pointer: *const T) -> u64 {
 
 /// Gives the core `mpidr` the number `index`, and returns the physical address to start it at.
 pub fn admit_core(index: usize, mpidr: u64) -> u64 {
-    AFFINITIES[index].store(mpidr & AFFINITY, Ordering::Relaxed);
     mmu::publish_entries();
+    INVITATION.store(
+        (index as u64) << INDEX_SHIFT | mpidr & AFFINITY,
+        Ordering::Release,
+    );
     physical_in_image(&raw const __gobare_secondary_entry)
+}
+
+/// Takes back the last [`admit_core`], unless that core has arrived. Returns whether it did.
+pub fn turn_core_away() -> bool {
+    INVITATION.swap(NOBODY, Ordering::Relaxed) != NOBODY
 }
 
 global_asm!(
@@ -85,7 +95,6 @@ global_asm!(
     STACK_SIZE = const system_stack::SIZE,
     STACK_STRIDE = const system_stack::STRIDE,
     FIRST_STACK_TOP = const system_stack::bounds(0).end,
-    CORES = const system_stack::COUNT,
     TABLE = const paging::TABLE_OR_PAGE,
     CODE = const paging::CODE,
     CONSTANTS = const paging::CONSTANTS,
@@ -96,6 +105,8 @@ global_asm!(
     CONTROL_OFF = const CONTROL_OFF,
     CONTROL_ON = const CONTROL_ON,
     AFFINITY = const AFFINITY,
-    AFFINITIES = sym AFFINITIES,
+    INVITATION = sym INVITATION,
+    NOBODY = const NOBODY,
+    INDEX_SHIFT = const INDEX_SHIFT,
     note_errata = sym mmu::note_errata,
 );

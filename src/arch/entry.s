@@ -44,14 +44,15 @@ __gobare_secondary_entry:
     mrs     x0, mpidr_el1
     ldr     x1, ={AFFINITY}
     and     x0, x0, x1
-    locate  x1, {AFFINITIES}
-    mov     x19, #0
-1:  add     x19, x19, #1
-    cmp     x19, #{CORES}
-    b.eq    .Lhalt
-    ldr     x2, [x1, x19, lsl #3]
-    cmp     x2, x0
-    b.ne    1b
+    locate  x1, {INVITATION}
+    mov     x4, #{NOBODY}
+1:  ldaxr   x2, [x1]
+    ubfx    x3, x2, #0, #{INDEX_SHIFT}
+    cmp     x3, x0
+    b.ne    .Lhalt
+    stxr    w3, x4, [x1]
+    cbnz    w3, 1b
+    lsr     x19, x2, #{INDEX_SHIFT}
     ldr     x0, ={FIRST_STACK_TOP}
     mov     x1, #{STACK_STRIDE}
     madd    x0, x19, x1, x0

@@ -1,11 +1,10 @@
 //! Starting the other cores. They come up one at a time, so that they are numbered without gaps
 //! even if some never do.
 
-use core::sync::atomic::{AtomicU64, Ordering::*};
 use core::time::Duration;
 
 use super::primary::map;
-use crate::arch::firmware;
+use crate::arch::{entry, firmware};
 use crate::console::println;
 use crate::cpu::{Guard, MAX_CORES, fatal, relax};
 use crate::machine::{Core, Error, Power};
@@ -15,17 +14,9 @@ use crate::vm;
 
 const PATIENCE: Duration = Duration::from_secs(3);
 
-/// The affinity of the core that may join now. Either it or the one that waits for it takes this.
-static INVITED: AtomicU64 = AtomicU64::new(NOBODY);
-const NOBODY: u64 = u64::MAX;
-
-fn affinity() -> u64 {
-    firmware::mpidr() & Core::AFFINITY_MASK
-}
-
 /// Called on core 0, while that is the only one with a P.
 pub fn start_all(cores: &[Core], mut left_out: usize, power: &Power) {
-    let own = affinity();
+    let own = firmware::mpidr() & Core::AFFINITY_MASK;
     for core in cores.iter().filter(|core| core.mpidr != own) {
         if M::all().len() == MAX_CORES {
             left_out += 1;
@@ -45,13 +36,12 @@ fn start(core: &Core, power: &Power) -> Result<(), Error<'static>> {
     // Guarded, so that the new core cannot be handed this goroutine.
     let _guard = Guard::enter();
     let index = M::all().len();
-    let entry = vm::prepare_core(index, core.mpidr);
-    INVITED.store(core.mpidr, Release);
-    // SAFETY: `prepare_core` has made the entry fit for this core.
-    let asked = unsafe { power.start_core(core, entry, &mut map) };
+    let address = vm::prepare_core(index, core.mpidr);
+    // SAFETY: `prepare_core` has made the entry code fit for this core.
+    let asked = unsafe { power.start_core(core, address, &mut map) };
     let deadline = clock::after(PATIENCE);
     while M::all().len() == index {
-        if (asked.is_err() || clock::now() > deadline) && INVITED.swap(NOBODY, AcqRel) != NOBODY {
+        if (asked.is_err() || clock::now() > deadline) && entry::turn_core_away() {
             return asked.and(Err(Error::Hardware("it never arrived")));
         }
         relax();
@@ -63,13 +53,7 @@ fn start(core: &Core, power: &Power) -> Result<(), Error<'static>> {
 /// Called once on each other core, by the entry code.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn gobare_boot_secondary(index: usize) -> ! {
-    if INVITED
-        .compare_exchange(affinity(), NOBODY, AcqRel, Acquire)
-        .is_err()
-    {
-        firmware::halt();
-    }
-    // SAFETY: the invitation makes this the one core with that index.
+    // SAFETY: the entry code lets one core through with each index.
     unsafe { M::install(index) };
     if let Err(error) = interrupt::controller().init_core(index) {
         fatal!("cannot boot core {index}: {error}");
