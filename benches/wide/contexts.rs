@@ -12,6 +12,9 @@ pub fn all() {
     let (root, _cancel) = Context::background().with_cancel();
     each("context/err", || assert!(root.err().is_none()));
     each("context/done", || assert!(root.done().try_recv().is_err()));
+    each("context/with_value", || root.with_value(1u32));
+    let valued = root.with_value(1u32);
+    each("context/value", || valued.value::<u32>().unwrap());
     each("context/timeout_unreached", || {
         root.with_timeout(Duration::from_secs(3600)).1.cancel();
     });

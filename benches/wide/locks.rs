@@ -3,8 +3,9 @@
 use crate::harness::{fan_out, measure};
 use crate::{CROWDS, OPS, each, in_rounds};
 use alloc::{format, sync::Arc};
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use gobare::sync::{Barrier, Condvar, Mutex, Once, OnceLock, RwLock, Semaphore, WaitGroup};
-use gobare::yield_now;
+use gobare::{scope, yield_now};
 
 pub fn all() {
     alone();
@@ -63,12 +64,33 @@ fn alone() {
     });
 }
 
-/// Reports the time of one `turn`, where each goroutine of a crowd passes its own index.
+/// Reports the time of one `turn`, where each goroutine of a crowd passes its own index. The crowd
+/// outlasts the timing, or a large one would be timed mostly for getting and freeing its stacks.
 fn contended(lock: &str, turn: impl Fn(usize) + Sync) {
     for size in CROWDS {
-        let turns = OPS.div_ceil(size);
-        measure(&format!("sync/{lock}/{size}"), turns * size, |_| {
-            fan_out(size, |index| (0..turns).for_each(|_| turn(index)));
+        let turns = OPS.div_ceil(size).max(2);
+        let (start, busy) = (Barrier::new(size + 1), WaitGroup::new());
+        let dismissed = AtomicBool::new(false);
+        let member = |index| {
+            busy.done();
+            start.wait();
+            while !dismissed.load(Relaxed) {
+                (0..turns).for_each(|_| turn(index));
+                busy.done();
+                start.wait();
+            }
+        };
+        scope(|scope| {
+            busy.add(size);
+            scope.go(|| fan_out(size, member));
+            busy.wait();
+            measure(&format!("sync/{lock}/{size}"), turns * size, |_| {
+                busy.add(size);
+                start.wait();
+                busy.wait();
+            });
+            dismissed.store(true, Relaxed);
+            start.wait();
         });
     }
 }
