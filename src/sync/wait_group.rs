@@ -69,7 +69,9 @@ impl WaitGroup {
     #[inline]
     #[track_caller]
     pub fn go(&self, f: impl FnOnce() + Send + 'static) {
-        let counter = ptr::from_ref(self.counter());
+        // Only the pointer that `into_raw` gave reaches the `Arc`'s counts; a reference does not.
+        self.counter();
+        let counter = self.counter.load(Relaxed);
         // SAFETY: the group has a share in that `Arc`.
         let counter = unsafe {
             Arc::increment_strong_count(counter);
