@@ -88,7 +88,7 @@ pub use {
 #[doc(hidden)]
 pub mod __private {
     pub use crate::boot::program::{Main, Termination, Test};
-    pub use crate::chan::select::{Case, select, send_outcome};
+    pub use crate::chan::select::{Case, discard_unless, select, send_outcome};
     pub use crate::console::print_arguments as print;
 }
 

@@ -1,11 +1,13 @@
 //! The messages that a channel holds.
 
 use alloc::collections::{LinkedList, VecDeque};
+use core::{hint, mem, ptr};
 
 /// An unbounded channel grows by segments of at most this many bytes.
 const SEGMENT_BYTES: usize = 16 * 1024;
 
 /// A queue that never moves what it holds, because that would take unbounded time under a lock.
+/// Messages come and go through slots, so that a large one is copied only once each way.
 pub struct Buffer<T> {
     /// Empty only if `rest` is.
     front: VecDeque<T>,
@@ -21,18 +23,38 @@ impl<T> Buffer<T> {
         }
     }
 
+    /// Moves the message in `slot` to the back.
+    ///
+    /// # Safety
+    /// `slot` is full.
     #[inline(always)]
-    pub fn push(&mut self, message: T) {
-        if self.rest.is_empty() && self.front.len() < self.front.capacity() {
-            self.front.push_back(message);
-        } else {
-            self.push_beyond_front(message);
+    pub unsafe fn push(&mut self, slot: &mut Option<T>) {
+        // SAFETY: the caller's promise, and either segment has room.
+        unsafe {
+            if self.rest.is_empty() && self.front.len() < self.front.capacity() {
+                Self::append(&mut self.front, slot);
+            } else {
+                Self::append(self.make_room(), slot);
+            }
         }
     }
 
+    /// # Safety
+    /// `segment` has room, and `slot` is full.
+    #[inline(always)]
+    unsafe fn append(segment: &mut VecDeque<T>, slot: &mut Option<T>) {
+        // SAFETY: the caller's promise, and the slot forgets what the segment now owns.
+        unsafe {
+            hint::assert_unchecked(segment.len() < segment.capacity());
+            segment.push_back(ptr::read(slot.as_ref().unwrap_unchecked()));
+            ptr::write(slot, None);
+        }
+    }
+
+    /// Returns the last segment, with room for a message.
     #[cold]
     #[inline(never)]
-    fn push_beyond_front(&mut self, message: T) {
+    fn make_room(&mut self) -> &mut VecDeque<T> {
         let back = self.rest.back().unwrap_or(&self.front);
         if back.len() == back.capacity() {
             let most = (SEGMENT_BYTES / size_of::<T>().max(1)).max(1);
@@ -43,25 +65,29 @@ impl<T> Buffer<T> {
                 self.rest.push_back(segment);
             }
         }
-        let back = self.rest.back_mut().unwrap_or(&mut self.front);
-        back.push_back(message);
+        self.rest.back_mut().unwrap_or(&mut self.front)
     }
 
     /// Undoes a `pop`.
     pub fn push_front(&mut self, message: T) {
         if !self.front.is_empty() && self.front.len() == self.front.capacity() {
-            self.rest.push_front(core::mem::take(&mut self.front));
+            self.rest.push_front(mem::take(&mut self.front));
         }
         self.front.push_front(message);
     }
 
+    /// Moves the first message to `slot`, whose old value it neither reads nor drops.
+    ///
+    /// # Safety
+    /// The buffer is not empty.
     #[inline(always)]
-    pub fn pop(&mut self) -> Option<T> {
-        let message = self.front.pop_front();
+    pub unsafe fn pop(&mut self, slot: &mut Option<T>) {
+        // SAFETY: the caller's promise, and the segment forgets what the slot now owns.
+        unsafe { ptr::write(slot, Some(ptr::read(self.front.front().unwrap_unchecked()))) };
+        mem::forget(self.front.pop_front());
         if !self.rest.is_empty() && self.front.is_empty() {
             self.advance();
         }
-        message
     }
 
     #[cold]

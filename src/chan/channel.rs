@@ -1,4 +1,4 @@
-//! The state that a channel's handles share, and the two operations on it.
+//! What a channel's handles share, and the two operations on it.
 //!
 //! One spin lock covers the buffer and both queues of parked goroutines. Every operation works on a
 //! *slot*, an `Option<T>` on its caller's stack: a send empties it and a receive fills it. Whoever
@@ -10,15 +10,16 @@
 use alloc::boxed::Box;
 use alloc::sync::Arc;
 use core::cell::UnsafeCell;
-use core::ptr;
+use core::{hint, ptr};
 
 use super::buffer::Buffer;
 use super::clockwork::Clockwork;
 use super::offer::collect;
-use crate::cpu::atomic::AtomicUsize;
+use super::state::{Attempt, Patience, Side, State, close};
+use crate::cpu::atomic::{AtomicUsize, Ordering::Relaxed};
 use crate::cpu::{Guard, SpinLock};
-use crate::sched::wait_queue::{Claimed, WaitQueue};
-use crate::sched::{WaitReason, clock};
+use crate::sched::WaitReason;
+use crate::sched::wait_queue::Claimed;
 
 /// It begins with its `state`, through which a select reaches it without knowing `T`.
 #[repr(C)]
@@ -37,101 +38,6 @@ pub struct Channel<T> {
 // SAFETY: the lock covers the buffer, and messages are only ever moved, never shared.
 unsafe impl<T: Send> Sync for Channel<T> {}
 
-pub struct State {
-    pub mode: Mode,
-    pub len: usize,
-    /// The capacity, less the room that is reserved.
-    pub limit: usize,
-    senders: WaitQueue,
-    receivers: WaitQueue,
-}
-
-/// One test of this keeps all that is rare off an operation's path.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Mode {
-    Ordinary,
-    /// A `Select` has had a send on it, so some of its parked senders may be offers.
-    WithOffers,
-    Closed,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Side {
-    Send,
-    Receive,
-}
-
-/// How long an operation may wait.
-#[derive(Clone, Copy)]
-pub enum Patience {
-    None,
-    Until(u64),
-    Endless,
-}
-
-impl Patience {
-    #[inline(always)]
-    pub fn until(deadline: u64) -> Self {
-        if deadline > clock::now() {
-            Self::Until(deadline)
-        } else {
-            Self::None
-        }
-    }
-
-    #[inline(always)]
-    pub fn deadline(self) -> Option<u64> {
-        match self {
-            Self::Until(deadline) => Some(deadline),
-            Self::None | Self::Endless => None,
-        }
-    }
-}
-
-pub enum Attempt {
-    /// It is over, perhaps because the channel is closed. The peer is woken after the unlock.
-    Done {
-        peer: Option<Claimed>,
-    },
-    /// A receiver has claimed an offer, and must [`collect`] from it after the unlock.
-    Promised(Claimed),
-    WouldBlock,
-}
-
-impl State {
-    #[inline(always)]
-    pub fn queue(&mut self, side: Side) -> &mut WaitQueue {
-        match side {
-            Side::Send => &mut self.senders,
-            Side::Receive => &mut self.receivers,
-        }
-    }
-
-    /// Those who wait for an operation on `side`.
-    #[inline(always)]
-    pub fn peers(&mut self, side: Side) -> &mut WaitQueue {
-        match side {
-            Side::Send => &mut self.receivers,
-            Side::Receive => &mut self.senders,
-        }
-    }
-
-    #[inline(always)]
-    pub fn is_closed(&self) -> bool {
-        self.mode == Mode::Closed
-    }
-
-    /// Whether an attempt is worth making. It can still fail, if another waker gets the peer first.
-    #[inline(always)]
-    pub fn looks_ready(&self, side: Side) -> bool {
-        self.is_closed()
-            || match side {
-                Side::Send => self.len < self.limit || !self.receivers.is_empty(),
-                Side::Receive => self.len > 0 || !self.senders.is_empty(),
-            }
-    }
-}
-
 impl<T> Channel<T> {
     /// A channel that counts one handle on each side.
     pub fn new(capacity: Option<usize>) -> Arc<Self> {
@@ -147,13 +53,7 @@ impl<T> Channel<T> {
             capacity
         };
         Arc::new(Self {
-            state: SpinLock::new(State {
-                mode: Mode::Ordinary,
-                len: 0,
-                limit: capacity.unwrap_or(usize::MAX),
-                senders: WaitQueue::new(),
-                receivers: WaitQueue::new(),
-            }),
+            state: SpinLock::new(State::new(capacity.unwrap_or(usize::MAX))),
             buffer: UnsafeCell::new(Buffer::with_capacity(capacity.unwrap_or(0))),
             senders: AtomicUsize::new(1),
             receivers: AtomicUsize::new(1),
@@ -168,18 +68,34 @@ impl<T> Channel<T> {
     /// `state` is this channel's, locked.
     #[inline(always)]
     pub unsafe fn attempt(&self, state: &mut State, side: Side, slot: &mut Option<T>) -> Attempt {
-        // SAFETY: the caller's promise. An ordinary channel has no offers.
+        // SAFETY: the caller's promise.
         unsafe {
-            if state.mode != Mode::Ordinary {
-                return self.attempt_with_care(state, side, slot);
+            if state.is_routine(side) {
+                self.attempt_routine(state, side, slot)
+            } else {
+                self.attempt_with_care(state, side, slot)
             }
-            let peer = state.peers(side).claim();
-            self.exchange(state, side, slot, peer)
         }
     }
 
     /// # Safety
-    /// As for [`attempt`](Self::attempt).
+    /// As for [`attempt`](Self::attempt), and the operation [is routine](State::is_routine).
+    #[inline(always)]
+    unsafe fn attempt_routine(
+        &self,
+        state: &mut State,
+        side: Side,
+        slot: &mut Option<T>,
+    ) -> Attempt {
+        let peer = state.peers(side).claim();
+        // SAFETY: the caller's promise; a routine operation meets no offer.
+        unsafe { self.exchange(state, side, slot, peer) }
+    }
+
+    /// An operation on a closed channel, or a receive that finds senders parked on an irregular one.
+    ///
+    /// # Safety
+    /// As for [`attempt`](Self::attempt), and the operation is not routine.
     #[cold]
     unsafe fn attempt_with_care(
         &self,
@@ -195,11 +111,16 @@ impl<T> Channel<T> {
                 }
                 return Attempt::Done { peer: None };
             }
-            match state.peers(side).claim() {
-                Some(sender) if side == Side::Receive && slot_of::<T>(&sender).is_none() => {
+            // Taking a message that was put back makes no room for a sender.
+            let makes_room = state.len <= state.limit;
+            match makes_room
+                .then(|| state.queue(Side::Send).claim())
+                .flatten()
+            {
+                Some(sender) if slot_of::<T>(&sender).is_none() => {
                     self.meet_offer(state, slot, sender)
                 }
-                peer => self.exchange(state, side, slot, peer),
+                sender => self.exchange(state, Side::Receive, slot, sender),
             }
         }
     }
@@ -216,36 +137,37 @@ impl<T> Channel<T> {
         slot: &mut Option<T>,
         peer: Option<Claimed>,
     ) -> Attempt {
-        // SAFETY: the caller holds the lock.
-        let buffer = unsafe { &mut *self.buffer.get() };
-        // SAFETY: the caller's promise.
-        let slot_of = |peer: &Claimed| unsafe { slot_of::<T>(peer) };
-        // SAFETY: a sender's slot is full until this empties it.
-        let empty = |slot: &mut Option<T>| unsafe { slot.take().unwrap_unchecked() };
-        // The old value is `None`, and must not be read: a receiver's stack may be cold.
-        // SAFETY: it is a valid place.
-        let fill = |slot: &mut Option<T>, message| unsafe { ptr::write(slot, message) };
-
-        match (side, &peer) {
-            (Side::Send, Some(receiver)) => fill(slot_of(receiver), Some(empty(slot))),
-            (Side::Send, None) if state.len < state.limit => {
-                buffer.push(empty(slot));
-                state.len += 1;
+        // SAFETY: the caller's promise. A sender's slot is full, a receiver's is empty, and the
+        // buffer holds `len` messages.
+        unsafe {
+            let buffer = self.buffer.get();
+            match (side, &peer) {
+                (Side::Send, Some(receiver)) => hand_over(slot, slot_of(receiver)),
+                (Side::Send, None) if state.len < state.limit => self.store(state, slot),
+                (Side::Receive, Some(sender)) if state.len == 0 => hand_over(slot_of(sender), slot),
+                (Side::Receive, Some(sender)) => {
+                    (*buffer).pop(slot);
+                    (*buffer).push(slot_of(sender));
+                }
+                (Side::Receive, None) if state.len > 0 => {
+                    (*buffer).pop(slot);
+                    state.len -= 1;
+                }
+                (_, None) => return Attempt::WouldBlock,
             }
-            (Side::Receive, Some(sender)) if state.len == 0 => {
-                fill(slot, Some(empty(slot_of(sender))))
-            }
-            (Side::Receive, Some(sender)) => {
-                fill(slot, buffer.pop());
-                buffer.push(empty(slot_of(sender)));
-            }
-            (Side::Receive, None) if state.len > 0 => {
-                fill(slot, buffer.pop());
-                state.len -= 1;
-            }
-            (_, None) => return Attempt::WouldBlock,
         }
         Attempt::Done { peer }
+    }
+
+    /// Empties `slot` into the buffer, whatever the limit.
+    ///
+    /// # Safety
+    /// `state` is this channel's, locked, and `slot` is full.
+    #[inline(always)]
+    pub unsafe fn store(&self, state: &mut State, slot: &mut Option<T>) {
+        // SAFETY: the caller's promise.
+        unsafe { (*self.buffer.get()).push(slot) };
+        state.len += 1;
     }
 
     /// Sends from `slot` or receives into it. Returns false if patience ran out.
@@ -270,7 +192,7 @@ impl<T> Channel<T> {
             .unwrap_or_else(|_| self.persist(reason, side, slot, patience))
     }
 
-    /// All that is rare: a channel that is not ordinary, and a receiver woken without a message.
+    /// All that is rare: an operation that is not routine, and a receiver woken without a message.
     #[cold]
     #[inline(never)]
     fn persist(
@@ -295,7 +217,7 @@ impl<T> Channel<T> {
 
     /// Parks at most once. It fails if the operation is unfinished, with any offer that it has met.
     #[inline(always)]
-    fn take_turn<const ONLY_ORDINARY: bool>(
+    fn take_turn<const ONLY_ROUTINE: bool>(
         &self,
         reason: WaitReason,
         side: Side,
@@ -304,12 +226,21 @@ impl<T> Channel<T> {
     ) -> Result<bool, Option<Claimed>> {
         let mut guard = Guard::enter();
         let mut state = self.state.lock(&guard);
-        if ONLY_ORDINARY && state.mode != Mode::Ordinary {
-            core::hint::cold_path();
-            return Err(None);
-        }
         // SAFETY: it was locked just now.
-        match unsafe { self.attempt(&mut state, side, slot) } {
+        let attempt = unsafe {
+            if !ONLY_ROUTINE {
+                self.attempt(&mut state, side, slot)
+            } else if state.is_routine(side) {
+                self.attempt_routine(&mut state, side, slot)
+            } else {
+                // Left to the end of the scope, these would make the routine path test twice.
+                hint::cold_path();
+                drop(state);
+                drop(guard);
+                return Err(None);
+            }
+        };
+        match attempt {
             Attempt::Done { peer } => {
                 drop(state);
                 if let Some(peer) = peer {
@@ -348,17 +279,16 @@ impl<T> Channel<T> {
         self.state.lock(&Guard::enter()).is_closed()
     }
 
-    pub fn is_full(&self) -> bool {
-        Some(self.len()) == self.capacity
-    }
-
     /// Closes the channel, and drops what it holds, since nobody is left to receive that.
     pub fn abandon(&self) {
         if let Some(clockwork) = &self.clockwork {
             clockwork.stop();
             return;
         }
-        close(&self.state);
+        // With no handle left, nobody can tell whether it is closed.
+        if self.senders.load(Relaxed) != 0 {
+            close(&self.state);
+        }
         let guard = Guard::enter();
         let mut state = self.state.lock(&guard);
         if core::mem::take(&mut state.len) != 0 {
@@ -371,22 +301,25 @@ impl<T> Channel<T> {
     }
 }
 
-/// Fails every send from now on, and wakes whoever is parked.
-pub fn close(state: &SpinLock<State>) {
-    loop {
-        let guard = Guard::enter();
-        let mut state = state.lock(&guard);
-        state.mode = Mode::Closed;
-        if !state.receivers.wake_batch(&guard) && !state.senders.wake_batch(&guard) {
-            return;
-        }
-    }
-}
-
 /// # Safety
 /// `peer` was parked on a channel of `T`, and the reference is not used after its wake.
 #[inline(always)]
 pub unsafe fn slot_of<'a, T>(peer: &Claimed) -> &'a mut Option<T> {
     // SAFETY: a parked goroutine leaves its slot, an `Option<T>`, to whoever claims it.
     unsafe { &mut *peer.slot().cast() }
+}
+
+/// Moves a message with one copy, where `Option::take` makes more of a large one. It does not read
+/// `to`, since a receiver's stack may be cold.
+///
+/// # Safety
+/// `from` is full.
+#[inline(always)]
+pub unsafe fn hand_over<T>(from: &mut Option<T>, to: &mut Option<T>) {
+    // SAFETY: the caller's promise, and `from` forgets what `to` now owns.
+    unsafe {
+        hint::assert_unchecked(from.is_some());
+        ptr::copy_nonoverlapping(from, to, 1);
+        ptr::write(from, None);
+    }
 }

@@ -12,7 +12,8 @@ use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use core::time::Duration;
 
 use super::Receiver;
-use super::channel::{Channel, Patience, Side};
+use super::channel::Channel;
+use super::state::{Patience, Side};
 use crate::cpu::{Guard, SpinLock};
 use crate::sched::clock::{self, Instant, NEVER};
 use crate::sched::{Herald, Timer, alarm};

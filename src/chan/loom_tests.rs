@@ -108,8 +108,8 @@ fn selects_that_list_their_channels_in_opposite_orders_agree_on_one() {
             let (mut first, mut second) = (Some(1), Some(2));
             select(
                 [
-                    Case::send(1, &other.0, &mut second),
-                    Case::send(0, a, &mut first),
+                    Case::send(0, &other.0, &mut second),
+                    Case::send(1, a, &mut first),
                 ],
                 None,
             );

@@ -14,6 +14,7 @@
 //! # }
 //! ```
 
+mod accessors;
 mod buffer;
 mod channel;
 pub(crate) mod clockwork;
@@ -24,6 +25,7 @@ pub(crate) mod select;
 mod select_list;
 mod select_macro;
 mod sender;
+mod state;
 
 use core::time::Duration;
 

@@ -7,10 +7,10 @@
 //! A grant that is not used goes back: the room to the next sender, and the receiver is turned away
 //! to try again. It cannot simply rejoin the queue, as its claim has made it miss other wakes.
 
-use core::{mem, ptr};
+use core::mem;
 
-use super::buffer::Buffer;
-use super::channel::{Attempt, Channel, Mode, Side, State, slot_of};
+use super::channel::{Channel, hand_over, slot_of};
+use super::state::{Attempt, Side, State};
 use crate::cpu::{Guard, SpinLock};
 use crate::sched::WaitReason;
 use crate::sched::wait_queue::{Claimed, WaitQueue};
@@ -48,11 +48,7 @@ impl<T> Berth<T> {
 
 impl<T> Channel<T> {
     pub fn expect_offers(&self) {
-        let guard = Guard::enter();
-        let mut state = self.state.lock(&guard);
-        if !state.is_closed() {
-            state.mode = Mode::WithOffers;
-        }
+        self.state.lock(&Guard::enter()).make_irregular();
     }
 
     /// Gets a send its grant, if that needs no waiting.
@@ -78,7 +74,8 @@ impl<T> Channel<T> {
     /// Goes on with a receive whose peer has turned out to be an offer.
     ///
     /// # Safety
-    /// As for [`attempt`](Self::attempt), and `offer` is one of this channel's.
+    /// As for [`attempt`](Self::attempt), `offer` is one of this channel's, and the buffer is not
+    /// overfull.
     pub unsafe fn meet_offer(
         &self,
         state: &mut State,
@@ -92,10 +89,8 @@ impl<T> Channel<T> {
                 offer.set_slot(Berth::grant(berth).cast());
                 return Attempt::Promised(offer);
             }
-            // A message that was put back may have been using more room than there is.
-            if let Attempt::WouldBlock = Self::reserve(state, berth) {
-                offer.turn_away();
-            }
+            // The receive has made room, so this cannot fail.
+            Self::reserve(state, berth);
         }
         Attempt::Done { peer: Some(offer) }
     }
@@ -113,9 +108,9 @@ impl<T> Channel<T> {
             match mem::take(&mut *Berth::grant(berth)) {
                 Grant::Nothing => None,
                 Grant::Receiver(receiver) => {
-                    match slot.take() {
+                    match slot {
                         None => receiver.turn_away(),
-                        message => ptr::write(slot_of(&receiver), message),
+                        Some(_) => hand_over(slot, slot_of(&receiver)),
                     }
                     Some(receiver)
                 }
@@ -141,16 +136,17 @@ impl<T> Channel<T> {
         }
         // SAFETY: the caller's promise. Every peer is from this channel.
         unsafe {
-            if let Some(message) = slot.take() {
-                return self.force(state, message, Buffer::push);
+            if slot.is_some() {
+                let receiver = Self::give_to_parked(state, slot);
+                if receiver.is_none() {
+                    self.store(state, slot);
+                }
+                return receiver;
             }
             let sender = (state.len < state.limit).then(|| state.queue(Side::Send).claim())??;
-            match slot_of::<T>(&sender).take() {
-                Some(message) => {
-                    (*self.buffer.get()).push(message);
-                    state.len += 1;
-                }
+            match slot_of::<T>(&sender) {
                 None => _ = Self::reserve(state, sender.slot().cast()),
+                full => self.store(state, full),
             }
             Some(sender)
         }
@@ -158,36 +154,32 @@ impl<T> Channel<T> {
 
     /// Makes a message that was received the next to be received, even if there is no room for it.
     pub fn put_back(&self, message: T) {
+        let mut slot = Some(message);
         let guard = Guard::enter();
-        // SAFETY: it is this channel's state.
-        let peer = unsafe { self.force(&mut self.state.lock(&guard), message, Buffer::push_front) };
-        if let Some(peer) = peer {
-            peer.wake(&guard);
+        let mut state = self.state.lock(&guard);
+        // SAFETY: it is this channel's state, and the slot is full.
+        let receiver = unsafe { Self::give_to_parked(&mut state, &mut slot) };
+        if let Some(message) = slot {
+            state.make_irregular();
+            // SAFETY: the lock is held.
+            unsafe { &mut *self.buffer.get() }.push_front(message);
+            state.len += 1;
+        }
+        drop(state);
+        if let Some(receiver) = receiver {
+            receiver.wake(&guard);
         }
     }
 
-    /// Gives `message` to a parked receiver, whom it returns, or else has `store` buffer it.
+    /// Empties `slot` into that of a parked receiver, if there is one.
     ///
     /// # Safety
-    /// `state` is this channel's, locked.
-    unsafe fn force(
-        &self,
-        state: &mut State,
-        message: T,
-        store: fn(&mut Buffer<T>, T),
-    ) -> Option<Claimed> {
-        let receiver = state.queue(Side::Receive).claim();
-        // SAFETY: the caller's promise, and a receiver's slot is empty.
-        unsafe {
-            match &receiver {
-                Some(receiver) => ptr::write(slot_of(receiver), Some(message)),
-                None => {
-                    store(&mut *self.buffer.get(), message);
-                    state.len += 1;
-                }
-            }
-        }
-        receiver
+    /// `state` is that of a channel of `T`, locked, and `slot` is full.
+    unsafe fn give_to_parked(state: &mut State, slot: &mut Option<T>) -> Option<Claimed> {
+        let receiver = state.queue(Side::Receive).claim()?;
+        // SAFETY: the caller's promise.
+        unsafe { hand_over(slot, slot_of(&receiver)) };
+        Some(receiver)
     }
 }
 

@@ -5,7 +5,9 @@ use core::fmt;
 use core::iter::FusedIterator;
 use core::time::Duration;
 
-use super::channel::{Channel, Patience, Side};
+use super::accessors::accessors;
+use super::channel::Channel;
+use super::state::{self, Patience, Side};
 use super::{RecvError, RecvTimeoutError, TryRecvError};
 use crate::cpu::atomic::Ordering::*;
 use crate::sched::WaitReason;
@@ -91,34 +93,16 @@ impl<T> Receiver<T> {
         TryIter(self)
     }
 
-    /// How many messages the channel holds.
-    pub fn len(&self) -> usize {
-        self.channel.len()
-    }
-
-    /// Whether the channel holds no message, as a rendezvous never does.
-    pub fn is_empty(&self) -> bool {
-        self.len() == 0
-    }
-
-    /// Whether the channel has no room, as a rendezvous never has.
-    pub fn is_full(&self) -> bool {
-        self.channel.is_full()
-    }
-
-    /// How many messages the channel can hold, unless it is unbounded.
-    pub fn capacity(&self) -> Option<usize> {
-        self.channel.capacity
-    }
-
     pub(crate) fn is_closed(&self) -> bool {
         self.channel.is_closed()
     }
 
-    /// Whether both belong to one channel.
-    pub fn same_channel(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.channel, &other.channel)
+    /// Closes a channel that has no sender to do it.
+    pub(crate) fn close(&self) {
+        state::close(&self.channel.state);
     }
+
+    accessors!();
 }
 
 impl<T> Clone for Receiver<T> {

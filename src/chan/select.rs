@@ -7,14 +7,18 @@
 //!
 //! Waiting for several locks is safe only in the order of their addresses. But sorting costs as much
 //! as all the rest, so a select first just tries them as they come.
+//!
+//! A release build inlines that first turn into `select!`, where the cases are known and so never
+//! reach memory. For that to hold, the turn only walks the cases in order, and never indexes them.
 
 use core::marker::PhantomData;
 use core::ptr::NonNull;
 use core::time::Duration;
 
-use super::channel::{Attempt, Channel, Patience, Side, State};
+use super::channel::Channel;
 use super::offer::collect;
 pub use super::sender::outcome as send_outcome;
+use super::state::{Attempt, Patience, Side, State};
 use super::{Receiver, Sender};
 use crate::cpu::{Guard, SpinLock};
 use crate::sched::m::M;
@@ -22,12 +26,12 @@ use crate::sched::wait_queue::{self, Waiter};
 use crate::sched::{WaitReason, clock, contest};
 
 /// One operation of a select, without its type.
-#[derive(Clone)]
+#[derive(Clone, Copy)]
 pub struct Case<'a> {
     /// The first field of a channel.
     pub(super) state: NonNull<SpinLock<State>>,
     pub(super) slot: *mut (),
-    pub(super) attempt: unsafe fn(&Case, &mut State) -> Attempt,
+    pub(super) attempt: unsafe fn(NonNull<SpinLock<State>>, &mut State, *mut ()) -> Attempt,
     pub(super) side: Side,
     /// The caller's number for it. The cases get sorted.
     pub(super) index: u32,
@@ -62,12 +66,9 @@ impl<'a> Case<'a> {
             state: NonNull::from_ref(channel).cast(),
             slot: slot.cast(),
             // SAFETY: these are the types that were erased, and the caller holds the lock.
-            attempt: |case, state| unsafe {
-                case.state.cast::<Channel<T>>().as_ref().attempt(
-                    state,
-                    side(SENDS),
-                    &mut *case.slot.cast(),
-                )
+            attempt: |channel, state, slot| unsafe {
+                let channel = channel.cast::<Channel<T>>().as_ref();
+                channel.attempt(state, side(SENDS), &mut *slot.cast())
             },
             side: side(SENDS),
             index,
@@ -96,7 +97,13 @@ impl<'a, 'b, const SORTED: bool> Locked<'a, 'b, SORTED> {
             .iter()
             .position(|case| !case.lock().try_lock_raw(guard))
         {
-            drop(Self(&cases[..busy]));
+            // A loop of fixed length can be unrolled.
+            for (position, case) in cases.iter().enumerate() {
+                if position < busy {
+                    // SAFETY: it was taken just now.
+                    unsafe { case.lock().unlock_raw() };
+                }
+            }
             return None;
         }
         Some(Self(cases))
@@ -121,13 +128,13 @@ impl<'a, 'b, const SORTED: bool> Locked<'a, 'b, SORTED> {
 
     /// One of the cases that look ready, each as likely as any other.
     #[inline(always)]
-    fn choose(&mut self, guard: &Guard) -> Option<(usize, &'a Case<'b>)> {
+    fn choose(&mut self, guard: &Guard) -> Option<(usize, Case<'b>)> {
         let (mut chosen, mut ready) = (None, 0);
         for (position, case) in self.0.iter().enumerate() {
             if self.state(case).looks_ready(case.side) {
                 ready += 1;
                 if ready == 1 || M::current(guard).random_below(ready) == 0 {
-                    chosen = Some((position, case));
+                    chosen = Some((position, *case));
                 }
             }
         }
@@ -143,18 +150,40 @@ impl<const SORTED: bool> Drop for Locked<'_, '_, SORTED> {
     }
 }
 
-/// Completes one of `cases` and returns its index, unless `timeout` passes first.
+/// Completes one of `cases` and returns its index, unless `timeout` passes first. Their indices count
+/// up from 0.
 #[inline(always)]
-pub fn select<const N: usize>(mut cases: [Case; N], timeout: Option<Duration>) -> Option<u32> {
+pub fn select<const N: usize>(cases: [Case; N], timeout: Option<Duration>) -> Option<u32> {
     let patience = match timeout {
         None => Patience::Endless,
         Some(Duration::ZERO) => Patience::None,
         Some(timeout) => Patience::Until(clock::after(timeout)),
     };
-    complete_one(&mut cases, patience).map(|position| cases[position].index)
+    if !cfg!(debug_assertions)
+        && let Some(outcome) = take_turn::<false>(&cases, patience)
+    {
+        return outcome.map(|position| position as u32);
+    }
+    // Only this copy needs an address.
+    let mut copy = cases.map(|case| case);
+    let position = if cfg!(debug_assertions) {
+        complete_one(&mut copy, patience)
+    } else {
+        persist(&mut copy, patience)
+    };
+    position.map(|position| copy[position].index)
 }
 
-/// Returns where in `cases`, which it may reorder, the completed one is. That is spent, and must not be offered again.
+/// Drops the message of a case that has lost.
+#[inline(always)]
+pub fn discard_unless<T>(chosen: bool, slot: &mut Option<T>) {
+    if core::mem::needs_drop::<T>() && !chosen {
+        *slot = None;
+    }
+}
+
+/// Returns where in `cases`, which it may reorder, the completed one is. That is spent, and must not
+/// be offered again.
 #[inline(never)]
 pub(super) fn complete_one(cases: &mut [Case], patience: Patience) -> Option<usize> {
     take_turn::<false>(cases, patience).unwrap_or_else(|| persist(cases, patience))
@@ -178,7 +207,7 @@ fn take_turn<const SORTED: bool>(cases: &[Case], patience: Patience) -> Option<O
     let mut locked = Locked::<SORTED>::new(&guard, cases)?;
     while let Some((position, case)) = locked.choose(&guard) {
         // SAFETY: the state is that of the case's channel, locked.
-        match unsafe { (case.attempt)(case, locked.state(case)) } {
+        match unsafe { (case.attempt)(case.state, locked.state(&case), case.slot) } {
             Attempt::Done { peer } => {
                 drop(locked);
                 if let Some(peer) = peer {

@@ -53,7 +53,7 @@ macro_rules! __select {
         recv($receiver:expr $(,)?) -> $result:pat => $body:expr $(, $($rest:tt)*)?
     ) => {
         $crate::__select!(@parse
-            [$($cases)* ([$($index)*] recv channel slot ($receiver, ::core::option::Option::None)
+            [$($cases)* ([$($index)*] recv slot ($receiver, ::core::option::Option::None)
                 slot.ok_or($crate::chan::RecvError), $result, $body)]
             $default [$($index)* + 1] $($($rest)*)?)
     };
@@ -61,7 +61,7 @@ macro_rules! __select {
         send($sender:expr, $message:expr $(,)?) -> $result:pat => $body:expr $(, $($rest:tt)*)?
     ) => {
         $crate::__select!(@parse
-            [$($cases)* ([$($index)*] send channel slot ($sender, ::core::option::Option::Some($message))
+            [$($cases)* ([$($index)*] send slot ($sender, ::core::option::Option::Some($message))
                 $crate::__private::send_outcome(slot), $result, $body)]
             $default [$($index)* + 1] $($($rest)*)?)
     };
@@ -74,7 +74,7 @@ macro_rules! __select {
     (@parse $cases:tt [$($default:tt)+] $index:tt default $($rest:tt)*) => {
         ::core::compile_error!("`select!` can have only one `default` arm")
     };
-    (@parse [$(([$($index:tt)*] $side:ident $channel:ident $slot:ident ($handle:expr, $filling:expr)
+    (@parse [$(([$($index:tt)*] $side:ident $slot:ident ($handle:expr, $filling:expr)
         $outcome:expr, $result:pat, $body:expr))*] [$($timeout:expr, $otherwise:expr)?] $next:tt
     ) => {{
         $(let mut $slot;)*
@@ -83,9 +83,9 @@ macro_rules! __select {
             [$($crate::__private::Case::$side($($index)*, &$handle, { $slot = $filling; &mut $slot })),*],
             ::core::option::Option::None$(.or(::core::option::Option::Some($timeout)))?,
         );
-        $(let $channel = (chosen == ::core::option::Option::Some($($index)*)).then_some($outcome);)*
-        $(if let ::core::option::Option::Some(outcome) = $channel {
-            let $result = outcome;
+        $($crate::__private::discard_unless(chosen == ::core::option::Option::Some($($index)*), &mut $slot);)*
+        $(if chosen == ::core::option::Option::Some($($index)*) {
+            let $result = $outcome;
             $body
         } else)* {
             $crate::__select!(@otherwise chosen $($otherwise)?)

@@ -4,7 +4,9 @@ use alloc::sync::Arc;
 use core::fmt;
 use core::time::Duration;
 
-use super::channel::{self, Channel, Patience, Side};
+use super::accessors::accessors;
+use super::channel::Channel;
+use super::state::{self, Patience, Side};
 use super::{SendError, SendTimeoutError, TrySendError};
 use crate::cpu::atomic::Ordering::*;
 use crate::sched::clock::{self, Instant};
@@ -79,33 +81,10 @@ impl<T> Sender<T> {
 
     /// Closes the channel now, for every sender. Receivers still get what it holds.
     pub fn close(&self) {
-        channel::close(&self.channel.state);
+        state::close(&self.channel.state);
     }
 
-    /// How many messages the channel holds.
-    pub fn len(&self) -> usize {
-        self.channel.len()
-    }
-
-    /// Whether the channel holds no message, as a rendezvous never does.
-    pub fn is_empty(&self) -> bool {
-        self.len() == 0
-    }
-
-    /// Whether the channel has no room, as a rendezvous never has.
-    pub fn is_full(&self) -> bool {
-        self.channel.is_full()
-    }
-
-    /// How many messages the channel can hold, unless it is unbounded.
-    pub fn capacity(&self) -> Option<usize> {
-        self.channel.capacity
-    }
-
-    /// Whether both belong to one channel.
-    pub fn same_channel(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.channel, &other.channel)
-    }
+    accessors!();
 }
 
 /// What a send that left `slot` so has come to.

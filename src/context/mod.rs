@@ -8,6 +8,7 @@ use alloc::sync::Arc;
 use core::any::Any;
 use core::error::Error;
 use core::fmt;
+use core::sync::atomic::Ordering::{AcqRel, Relaxed};
 
 use self::tree::{Ending, Node};
 use self::values::Values;
@@ -83,7 +84,7 @@ impl Context {
 
     fn child(&self, deadline: Option<Instant>) -> (Self, Cancel) {
         let node = self.node.child(deadline);
-        let cancel = Cancel(Arc::new(Canceller(node.clone())));
+        let cancel = Cancel(node.clone());
         (
             Self {
                 node,
@@ -169,26 +170,21 @@ impl Context {
 /// gobare::println!("{}", child.cause().unwrap());
 /// # }
 /// ```
-#[derive(Clone)]
 #[must_use = "dropping it cancels the context"]
-pub struct Cancel(Arc<Canceller>);
-
-struct Canceller(Arc<Node>);
+pub struct Cancel(Arc<Node>);
 
 impl Cancel {
     /// Ends the context, unless it has ended. All its descendants have too when this returns.
     pub fn cancel(&self) {
-        self.0.cancel(None);
+        self.end(None);
     }
 
     /// As [`cancel`](Self::cancel), with an error or a message for [`Context::cause`].
     pub fn cancel_with(&self, cause: impl Into<Box<dyn Error + Send + Sync>>) {
-        self.0.cancel(Some(cause.into().into()));
+        self.end(Some(cause.into().into()));
     }
-}
 
-impl Canceller {
-    fn cancel(&self, cause: Option<Cause>) {
+    fn end(&self, cause: Option<Cause>) {
         self.0.end(&Ending {
             error: ContextError::Canceled,
             cause,
@@ -196,9 +192,18 @@ impl Canceller {
     }
 }
 
-impl Drop for Canceller {
+impl Clone for Cancel {
+    fn clone(&self) -> Self {
+        self.0.cancels.fetch_add(1, Relaxed);
+        Self(self.0.clone())
+    }
+}
+
+impl Drop for Cancel {
     fn drop(&mut self) {
-        self.cancel(None);
+        if self.0.cancels.fetch_sub(1, AcqRel) == 1 {
+            self.cancel();
+        }
     }
 }
 

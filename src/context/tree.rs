@@ -10,11 +10,12 @@
 
 use alloc::sync::Arc;
 use alloc::vec::Vec;
+use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::*};
 
 use intrusive_collections::{LinkedList, LinkedListAtomicLink, intrusive_adapter};
 
 use super::{Cause, ContextError};
-use crate::chan::{self, Receiver, Sender};
+use crate::chan::{self, Receiver};
 use crate::cpu::{Guard, SpinLock};
 use crate::time::{AfterFunc, Instant};
 
@@ -32,7 +33,10 @@ const EXPIRED: Ending = Ending {
 pub struct Node {
     pub done: Receiver<()>,
     pub deadline: Option<Instant>,
-    closer: Sender<()>,
+    /// How many `Cancel`s it has.
+    pub cancels: AtomicUsize,
+    /// It and all below it have ended, and it has left its parent.
+    finished: AtomicBool,
     state: SpinLock<State>,
     /// Belongs to the parent's lock.
     sibling: LinkedListAtomicLink,
@@ -56,11 +60,11 @@ impl Node {
     }
 
     fn new(deadline: Option<Instant>) -> Arc<Self> {
-        let (closer, done) = chan::bounded(0);
         Arc::new(Self {
-            done,
+            done: chan::never(),
             deadline,
-            closer,
+            cancels: AtomicUsize::new(1),
+            finished: AtomicBool::new(false),
             state: SpinLock::new(State::default()),
             sibling: LinkedListAtomicLink::new(),
         })
@@ -113,6 +117,9 @@ impl Node {
 
     /// Ends this node and all below it. One that has ended keeps its ending, and passes that down.
     pub fn end(self: &Arc<Self>, ending: &Ending) {
+        if self.finished.load(Acquire) {
+            return;
+        }
         let own = self.mark(ending);
         let mut path: Vec<(Arc<Self>, Ending)> = Vec::new();
         loop {
@@ -130,6 +137,7 @@ impl Node {
                 path.push((child, ending));
             } else {
                 node.leave_parent();
+                node.finished.store(true, Release);
                 if path.pop().is_none() {
                     return;
                 }
@@ -147,7 +155,7 @@ impl Node {
                 state.timer.take(),
             )
         };
-        self.closer.close();
+        self.done.close();
         if let Some(timer) = timer {
             timer.stop();
         }

@@ -158,7 +158,7 @@ fn every_send_value_is_made_once_and_the_losers_are_dropped() {
     full.send(drops.token()).unwrap();
     select! {
         send(full, drops.token()) -> _ => panic!("the channel is full"),
-        send(open, drops.token()) -> sent => sent.unwrap(),
+        send(open, drops.token()) -> sent => assert!(sent.is_ok() && drops.count() == 2),
         send(full, drops.token()) -> _ => panic!("the channel is full"),
     }
     assert_eq!((drops.count(), opened.len()), (2, 1));

@@ -215,6 +215,28 @@ fn a_dropped_receive_leaves_its_message_first_in_line() {
 }
 
 #[gobare::test(cores = [1, 4])]
+fn taking_a_message_that_was_put_back_makes_no_room_for_a_sender() {
+    for (capacity, receive) in [0, 1]
+        .into_iter()
+        .flat_map(|n| RECEIVES.map(|way| (n, way)))
+    {
+        let (tx, rx) = chan::bounded(capacity);
+        (0..capacity).for_each(|n| tx.send(n).unwrap());
+        let senders = [capacity, capacity + 1].map(|n| {
+            let tx = tx.clone();
+            go_parked(move || tx.send(n))
+        });
+        drop(choose_recv(&rx));
+        assert_eq!(receive(&rx), Some(0));
+        // One message has been received, so the last sender is still waiting.
+        tx.close();
+        let outcomes = senders.map(|sender| sender.join());
+        assert_eq!(outcomes, [Ok(()), Err(SendError(capacity + 1))]);
+        assert!(rx.iter().eq(1..=capacity));
+    }
+}
+
+#[gobare::test(cores = [1, 4])]
 fn closing_fails_a_parked_or_chosen_send_and_returns_its_message() {
     let (tx, rx) = chan::bounded(1);
     let chosen = choose_send(&tx);

@@ -14,8 +14,8 @@ use crate::sched::GPtr;
 
 #[derive(Default)]
 pub struct Spare {
-    /// Both are empty.
-    pub lists: Cell<Lists>,
+    /// Emptied.
+    pub lists: Cell<Option<Box<Lists>>>,
     pub block: Cell<Option<Block>>,
 }
 
@@ -36,7 +36,9 @@ pub fn with_spare<R>(access: impl FnOnce(&Spare) -> R) -> R {
         .extras_or_default()
         .select_memory
         .get_or_init(|| Box::<Spare>::default());
-    access(memory.downcast_ref().expect("nothing else is kept there"))
+    debug_assert!(memory.is::<Spare>());
+    // SAFETY: nothing else is kept there.
+    access(unsafe { NonNull::from_ref(&**memory).cast().as_ref() })
 }
 
 /// Uninitialised memory.

@@ -6,8 +6,10 @@
 mod memory;
 mod operation;
 
+use alloc::boxed::Box;
 use core::alloc::Layout;
 use core::marker::PhantomData;
+use core::mem::ManuallyDrop;
 use core::ptr;
 use core::time::Duration;
 use core::{fmt, mem};
@@ -15,8 +17,9 @@ use core::{fmt, mem};
 use self::memory::{Block, Lists, with_spare};
 use self::operation::Kind;
 pub use self::operation::SelectedOperation;
-use super::channel::{Channel, Patience};
+use super::channel::Channel;
 use super::select::{Case, complete_one};
+use super::state::Patience;
 use super::{Receiver, SelectTimeoutError, Sender, TrySelectError};
 use crate::sched::clock::{self, Instant};
 
@@ -47,7 +50,7 @@ use crate::sched::clock::{self, Instant};
 /// ```
 #[derive(Clone)]
 pub struct Select<'a> {
-    lists: Lists,
+    lists: ManuallyDrop<Box<Lists>>,
     /// Of a block with all the berths.
     layout: Layout,
     /// The block that the cases' slots point into. Only the offsets from it hold good.
@@ -68,7 +71,7 @@ impl<'a> Select<'a> {
     #[inline]
     pub fn new() -> Self {
         Self {
-            lists: with_spare(|spare| spare.lists.take()),
+            lists: ManuallyDrop::new(with_spare(|spare| spare.lists.take()).unwrap_or_default()),
             layout: Layout::new::<()>(),
             base: ptr::null_mut(),
             next_index: 0,
@@ -89,7 +92,7 @@ impl<'a> Select<'a> {
         sender.channel.expect_offers();
         let mut case = Case::new::<T, true>(self.next_index, &sender.channel, self.slot_for());
         // SAFETY: the caller holds the lock, and the slot begins an empty berth.
-        case.attempt = |case, state| unsafe { Channel::<T>::reserve(state, case.slot.cast()) };
+        case.attempt = |_, state, slot| unsafe { Channel::<T>::reserve(state, slot.cast()) };
         self.add(case)
     }
 
@@ -182,13 +185,11 @@ impl<'a> Select<'a> {
 
     fn choose(&mut self, patience: Patience) -> Option<SelectedOperation<'a>> {
         let block = Block::take(self.layout);
-        let (start, Lists { cases, places }) = (block.start, &mut self.lists);
+        let (start, Lists { cases, places }) = (block.start, &mut **self.lists);
         let before = mem::replace(&mut self.base, start.as_ptr());
         for case in cases.iter_mut() {
-            case.slot = self
-                .base
-                .wrapping_add(case.slot.addr().wrapping_sub(before.addr()))
-                .cast();
+            let offset = case.slot.addr().wrapping_sub(before.addr());
+            case.slot = self.base.wrapping_add(offset).cast();
         }
         for place in places.iter() {
             // SAFETY: the block has room for a berth of that kind there.
@@ -204,7 +205,7 @@ impl<'a> Select<'a> {
             .find(|place| place.offset == offset)
             .expect("every case has a place");
         // SAFETY: the case has been chosen, and its berth is of that kind and lies in the block.
-        Some(unsafe { SelectedOperation::new(case.clone(), place.kind, block) })
+        Some(unsafe { SelectedOperation::new(*case, place.kind, block) })
     }
 }
 
@@ -219,7 +220,9 @@ impl Drop for Select<'_> {
     fn drop(&mut self) {
         self.lists.cases.clear();
         self.lists.places.clear();
-        with_spare(|spare| spare.lists.set(mem::take(&mut self.lists)));
+        // SAFETY: the field is not used again.
+        let lists = unsafe { ManuallyDrop::take(&mut self.lists) };
+        with_spare(|spare| spare.lists.set(Some(lists)));
     }
 }
 

@@ -6,9 +6,10 @@ use core::mem::ManuallyDrop;
 use core::ptr::NonNull;
 
 use super::memory::Block;
-use crate::chan::channel::{Channel, Side};
+use crate::chan::channel::Channel;
 use crate::chan::offer::Berth;
 use crate::chan::select::Case;
+use crate::chan::state::Side;
 use crate::chan::{Receiver, RecvError, SendError, Sender, sender};
 
 /// What a `Select` needs to know of a type of message.
@@ -53,7 +54,8 @@ unsafe fn undo<T>(case: &Case) {
 ///
 /// Complete a send promptly: a receiver may be waiting for it, past its own time limit. Dropping the
 /// operation takes the choice back, so that a message stays first in its channel. Forgetting it
-/// leaks what it holds: one message, the room for one, or that receiver's wake.
+/// leaks what it holds: one message, the room for one, or that receiver's wake, so that, as with
+/// crossbeam, the receiver waits for ever.
 ///
 /// ```
 /// # #![no_std]
