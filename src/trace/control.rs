@@ -203,6 +203,8 @@ fn with_session<R>(action: impl FnOnce(&mut Session, Mode) -> R) -> Option<R> {
         .map(|(session, mode)| action(session, *mode))
 }
 
+// A session is large, and its caller's frame may last as long as the program: that of `main` does.
+#[inline(never)]
 fn begin(mode: Mode, sink: Sink, from_boot: bool) -> Result<(), Error> {
     let mut slot = WRITER.lock();
     if let Some(replaced) = slot.take_if(|writer| writer.from_boot) {
