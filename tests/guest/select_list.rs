@@ -161,7 +161,7 @@ fn a_receiver_whose_sender_backs_out_goes_on_waiting() {
     }
 }
 
-#[gobare::test(cores = [1, 2])]
+#[gobare::test(cores = [1, 2], icount)]
 fn a_chosen_receiver_waits_past_its_time_limit_only_until_the_outcome() {
     let (tx, rx) = chan::bounded(0);
     for complete in [true, false] {

@@ -165,7 +165,7 @@ fn a_limit_that_is_no_power_of_two_can_be_used_to_the_end() {
     assert_eq!(full.unwrap().join(), 100 * KIB);
 }
 
-#[gobare::test(cores = 1)]
+#[gobare::test(cores = 1, icount)]
 fn a_minimum_size_is_mapped_from_the_start_and_kept() {
     let before = mem_stats().stack_in_use;
     let roomy = Builder::new().min_stack(3 * MIB).go(move || {
