@@ -12,7 +12,7 @@ use gobare::{
     yield_now,
 };
 
-use super::{timers, world::World};
+use super::{pressure, timers, world::World};
 use crate::{
     registers::hold_a_pattern,
     support::{Rng, compute, us},
@@ -34,6 +34,7 @@ const SIMPLE: &[Act] = &[
     (3, Actor::hold_registers),
     (1, Actor::change_procs),
     (1, Actor::inspect),
+    (1, |_| pressure::ask_for_too_much()),
 ];
 
 const NESTING: &[Act] = &[
@@ -113,12 +114,13 @@ impl Actor {
         if let Some(core) = core {
             builder = builder.core(core);
         }
-        match self.rng.below(8) {
+        match self.rng.below(9) {
             0 => builder = builder.name(format!("child of {}", current().id())),
             1 => builder = builder.min_stack(self.rng.below(100_000)),
             2 => builder = builder.max_stack(1 << (22 + self.rng.below(8))),
             3 => builder = builder.priority(Priority::High),
-            4 => builder = builder.priority(Priority::Highest),
+            4 => builder = builder.priority(Priority::Higher),
+            5 => builder = builder.priority(Priority::Highest),
             _ => {}
         }
 

@@ -2,7 +2,8 @@
 //!
 //! In a round, actors perform random acts on a shared `World`. No act can wait for ever unless
 //! the runtime loses a wake-up. When the round is over, every parcel, increment, goroutine and
-//! heap byte must be accounted for.
+//! heap byte must be accounted for. Every sixteenth round then takes all of memory, which shows
+//! the pages that stacks and page tables have failed to give back.
 //!
 //! The seed fixes what each actor does. How they interleave repeats only under `--icount`.
 
@@ -24,6 +25,9 @@ use gobare::{
 use crate::support::{Rng, in_parallel, ms};
 use actor::Actor;
 use world::World;
+
+/// How much of memory may be in the stacks of goroutines that are awake when it runs out.
+const SLACK_BYTES: usize = 2 << 20;
 
 #[gobare::test(cores = [1, 2, 4], memory = "64M")]
 fn with_default_settings() {
@@ -59,7 +63,7 @@ fn run() {
     println!("chaos.seed={seed}");
 
     let mut rng = Rng::new(seed);
-    let (mut rounds, mut acts) = (0, 0);
+    let (mut rounds, mut acts, mut most_taken) = (0, 0, 0);
     // The first round lets the runtime make what it makes once and keeps.
     let (goroutines, mut heap) = (runtime::num_goroutine(), usize::MAX);
     while rounds < 2 || Instant::now() < end {
@@ -67,7 +71,12 @@ fn run() {
         acts += go(move || round(seed)).join();
         // Filling a board's gigabytes would leave no time for anything else.
         if rounds % 16 == 0 && runtime::mem_stats().total <= 256 << 20 {
-            go(move || pressure::exhaust_memory(seed)).join();
+            let taken = go(move || pressure::exhaust_memory(seed)).join();
+            most_taken = most_taken.max(taken);
+            assert!(
+                taken + SLACK_BYTES >= most_taken,
+                "leak: {taken} bytes can be had, down from {most_taken}"
+            );
         }
         rounds += 1;
         settle("goroutines", goroutines, runtime::num_goroutine);

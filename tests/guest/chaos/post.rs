@@ -5,7 +5,7 @@ use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use gobare::{
     JoinHandle,
-    chan::{self, Receiver, RecvTimeoutError, Sender},
+    chan::{self, Receiver, RecvTimeoutError, Select, Sender},
     go, select,
 };
 
@@ -117,13 +117,14 @@ impl Office {
         let (serial, other_serial) = (rng.word(), rng.word());
         let (route, other_route) = (self.route(rng), self.route(rng));
         let (parcel, patience) = (self.parcel(serial, rng), rng.duration_below(us(200)));
-        let sent = match rng.below(4) {
+        let sent = match rng.below(5) {
             0 => route.send(parcel).ok().map(|()| serial),
             1 => route.send_timeout(parcel, patience).ok().map(|()| serial),
             2 => select! {
                 send(route, parcel) -> sent => sent.ok().map(|()| serial),
                 default(patience) => None,
             },
+            3 => self.send_by_any_route(parcel),
             _ => select! {
                 send(route, parcel) -> sent => sent.ok().map(|()| serial),
                 send(other_route, self.parcel(other_serial, rng)) -> sent => {
@@ -132,6 +133,14 @@ impl Office {
             },
         };
         self.ledger.sent.fetch_add(sent.unwrap_or(0), Relaxed);
+    }
+
+    fn send_by_any_route(&self, parcel: Parcel) -> Option<u64> {
+        let mut select = Select::new();
+        self.routes.iter().for_each(|route| _ = select.send(route));
+        let (operation, serial) = (select.select(), parcel.serial);
+        let route = &self.routes[operation.index()];
+        operation.send(route, parcel).ok().map(|()| serial)
     }
 
     pub fn close(&self) {

@@ -1,6 +1,4 @@
-//! Memory is taken until the heap refuses, while goroutines keep waking on stacks being packed.
-//!
-//! This runs between rounds, because an actor that needed memory now would end the program.
+//! Memory pressure.
 
 use alloc::vec::Vec;
 use core::{
@@ -8,18 +6,29 @@ use core::{
     sync::atomic::{AtomicUsize, Ordering::Relaxed},
 };
 
-use gobare::{chan, scope};
+use gobare::{chan, runtime, scope};
 
 use crate::support::Rng;
 
 const SLEEPERS: usize = 300;
 
-pub fn exhaust_memory(seed: u64) {
+/// Has the heap call back every core's cache, and takes nothing that other actors need.
+pub fn ask_for_too_much() {
+    // The program itself takes more than the part that is left out.
+    let size = runtime::mem_stats().total - (1 << 20);
+    assert!(Vec::<u8>::new().try_reserve_exact(size).is_err());
+}
+
+/// Takes memory until the heap refuses, while goroutines keep waking on stacks being packed.
+/// Returns how many bytes it got.
+///
+/// This runs between rounds, because an actor that needed memory now would end the program.
+pub fn exhaust_memory(seed: u64) -> usize {
     let mut rng = Rng::new(seed);
     let (wake, woken) = chan::bounded(0);
     let wakes = AtomicUsize::new(0);
     let mut hoard: Vec<Vec<u8>> = Vec::with_capacity(4_096);
-    let mut sent = 0;
+    let (mut sent, mut taken) = (0, 0);
 
     scope(|scope| {
         for _ in 0..SLEEPERS {
@@ -45,8 +54,9 @@ pub fn exhaust_memory(seed: u64) {
                 sent += 1;
             }
         }
-        hoard.clear();
+        taken = hoard.drain(..).map(|block| block.capacity()).sum();
         wake.close();
     });
     assert_eq!(wakes.into_inner(), sent);
+    taken
 }
