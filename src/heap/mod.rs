@@ -33,13 +33,12 @@ impl Fit {
     }
 }
 
-/// Allocates one of the runtime's own records, which may use memory that the program is refused.
+/// Allocates one of the runtime's own records, which by its `need` may use memory that the program
+/// is refused.
 #[inline(always)]
-pub fn allocate(guard: &Guard, fit: &Fit) -> Option<NonNull<u8>> {
+pub fn allocate(guard: &Guard, fit: &Fit, need: Need) -> Option<NonNull<u8>> {
     match fit.class {
-        Some(class) => {
-            cache::take(guard, class).or_else(|| cache::refill(guard, class, Need::Runtime))
-        }
+        Some(class) => cache::take(guard, class).or_else(|| cache::refill(guard, class, need)),
         None => allocate_large(fit.layout),
     }
 }

@@ -169,7 +169,7 @@ pub(super) fn brief_deputy(guard: &Guard) {
     }
 }
 
-/// Ends the alarm's rest, for a core that is about to sleep. [`rearm`] follows.
+/// Ends the alarm's rest, for a core that has run out of work. [`rearm`] follows.
 #[inline]
 pub(super) fn end_slack(guard: &Guard) {
     M::current(guard).alarm.not_before.set(0);

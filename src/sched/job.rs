@@ -15,7 +15,7 @@ use super::g::{Extras, G, GPtr};
 use super::{WaitReason, park, ready, registry, stacks};
 use crate::cpu::{Guard, Guarded, fatal};
 use crate::heap::{self, Fit};
-use crate::vm::OutOfMemory;
+use crate::vm::{Need, OutOfMemory};
 
 /// Any other value of the word is the address of a goroutine that is parked in `join`.
 const RUNNING: usize = 0;
@@ -106,8 +106,10 @@ where
     T: Send,
 {
     let shape = &Job::<F, E, T>::SHAPE;
+    // A caller that can take a refusal gets it while the runtime still has its reserve.
+    let need = order.as_ref().map_or(Need::Runtime, |_| Need::Program);
     let guard = Guard::enter();
-    let block = heap::allocate(&guard, &shape.fit)
+    let block = heap::allocate(&guard, &shape.fit, need)
         .ok_or(OutOfMemory)?
         .cast();
     // SAFETY: the block has the layout of the job, and nobody else has it until it is launched.

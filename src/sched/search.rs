@@ -10,15 +10,15 @@ use super::m::{M, count};
 use super::p::{Held, P, gomaxprocs};
 use super::priority::Priority;
 use super::wake::{self, IDLE};
-use super::{blocking, clock, housekeeping, lifecycle, observe, pick, preempt, rest};
+use super::{alarm, blocking, clock, housekeeping, lifecycle, observe, pick, preempt, rest};
 use crate::arch::local::{self, TaskHead};
 use crate::arch::{interrupts, switch};
 use crate::cpu::{Guard, relax};
 
 const STEAL_PASSES: usize = 4;
 
-/// How long a core goes on searching while others are busy. Meanwhile they send it no interrupt,
-/// which would cost them more than a hand-off does.
+/// How long a core goes on searching while another holds a P. Meanwhile that one sends it no
+/// interrupt, which would cost more than a hand-off does.
 const LINGER: Duration = Duration::from_micros(20);
 
 /// How long a P is given to switch to its own run-next before that may be stolen.
@@ -79,16 +79,8 @@ fn find(guard: &Guard) -> GPtr {
 }
 
 fn spin(guard: &Guard, spinning: &mut bool) -> Option<GPtr> {
-    let mut patience = None;
-    let mut lingers = || {
-        let now = clock::now();
-        let busy = P::all().iter().filter(|p| p.holder().is_some());
-        relax();
-        now < *patience.get_or_insert(now + clock::ticks(LINGER))
-            && busy.count() > 1
-            && !interrupts::is_pending()
-    };
-    for pass in (1..).take_while(|&pass| pass <= STEAL_PASSES || lingers()) {
+    let mut until = None;
+    for pass in (1..).take_while(|&pass| pass <= STEAL_PASSES || lingers(guard, &mut until)) {
         let held = Held::current(guard).filter(|_| gomaxprocs() > 1)?;
         if !*spinning {
             *spinning = true;
@@ -107,6 +99,20 @@ fn spin(guard: &Guard, spinning: &mut bool) -> Option<GPtr> {
         }
     }
     None
+}
+
+/// Whether to make another pass, before the end of a [`LINGER`] that the first call starts.
+fn lingers(guard: &Guard, until: &mut Option<u64>) -> bool {
+    if P::all().iter().filter_map(P::holder).count() < 2 {
+        return false;
+    }
+    let until = *until.get_or_insert_with(|| {
+        alarm::end_slack(guard);
+        alarm::rearm(guard);
+        clock::after(LINGER)
+    });
+    relax();
+    clock::now() < until && !interrupts::is_pending()
 }
 
 fn steal(held: Held, victim: &P, even_next: bool) -> Option<GPtr> {

@@ -45,12 +45,13 @@ pub(super) fn is_reusable(stack: &Stack) -> bool {
 /// Makes an ordinary stack, suspended at the start of `lifecycle::run_goroutines`.
 #[inline]
 pub(super) fn create() -> Result<&'static Stack, OutOfMemory> {
-    Stack::new(0, default_limit()).inspect(|stack| suspend_at(stack, lifecycle::run_goroutines))
+    Stack::new(0, default_limit())
+        .inspect(|stack| suspend_at(stack, stack.top(), lifecycle::run_goroutines))
 }
 
 #[inline(always)]
-fn suspend_at(new_stack: &Stack, entry: extern "C" fn() -> !) {
-    let context = new_stack.top() - size_of::<Context>();
+fn suspend_at(new_stack: &Stack, start: usize, entry: extern "C" fn() -> !) {
+    let context = start - size_of::<Context>();
     // SAFETY: the stack is new or has just been claimed, so its top page is mapped and unused.
     unsafe {
         core::ptr::with_exposed_provenance_mut::<Context>(context).write(Context::starting(entry));
@@ -70,27 +71,16 @@ static UNSTARTED: AtomicUsize = AtomicUsize::new(0);
 impl Reserved {
     pub fn new(min_size: usize, limit: Option<usize>) -> Result<Self, OutOfMemory> {
         let limit = limit.unwrap_or_else(default_limit);
-        let is_ordinary = min_size <= PAGE && limit == default_limit();
-        let stack = match is_ordinary.then(Self::warm).flatten() {
-            Some(stack) => stack,
-            None => Self::fresh(min_size, limit)?,
-        };
+        // One that is packed could not be had without memory.
+        let suits = |stack: &Stack| min_size <= PAGE && stack.limit() == limit && stack.try_claim();
+        let warm = M::current(&Guard::enter()).warm_stacks.take_if(suits);
+        let stack = warm.map_or_else(|| Self::fresh(min_size, limit), Ok)?;
         stack.keep_resident(true);
-        suspend_at(stack, start_reserved);
+        // Lower than a warm stack's context, or a packer that saw the word before it was claimed
+        // would find it unchanged.
+        suspend_at(stack, stack.top() - align_of::<Context>(), start_reserved);
         UNSTARTED.fetch_add(1, Relaxed);
         Ok(Self(stack))
-    }
-
-    /// One of this core's, if it is still mapped: unpacking could run out of memory.
-    fn warm() -> Option<&'static Stack> {
-        let guard = Guard::enter();
-        let warm_stacks = &M::current(&guard).warm_stacks;
-        let stack = warm_stacks.take()?;
-        if !stack.try_claim() {
-            assert!(warm_stacks.keep(stack));
-            return None;
-        }
-        Some(stack)
     }
 
     fn fresh(min_size: usize, limit: usize) -> Result<&'static Stack, OutOfMemory> {
@@ -151,14 +141,21 @@ impl WarmStacks {
     #[inline(always)]
     pub fn take(&self) -> Option<&'static Stack> {
         loop {
-            let last = self.len.get().wrapping_sub(1);
-            let stack = self.stacks.get(last)?.get()?;
-            self.len.set(last);
+            let stack = self.take_if(|_| true)?;
             if stack.limit() == default_limit() {
                 return Some(stack);
             }
             discard(stack);
         }
+    }
+
+    /// Takes the stack that was kept last, if it `suits`.
+    #[inline(always)]
+    fn take_if(&self, suits: impl FnOnce(&Stack) -> bool) -> Option<&'static Stack> {
+        let last = self.len.get().wrapping_sub(1);
+        let stack = self.stacks.get(last)?.get().filter(|stack| suits(stack))?;
+        self.len.set(last);
+        Some(stack)
     }
 
     /// Keeps the stack in use, which the core is about to suspend, if there is room.

@@ -2,9 +2,11 @@
 
 use alloc::alloc::{Layout, alloc, alloc_zeroed, dealloc};
 use alloc::{boxed::Box, format, vec, vec::Vec};
-use core::{hint::black_box, slice};
+use core::{array, hint::black_box, slice};
 
-use gobare::{Builder, chan, go, runtime::mem_stats, sync::WaitGroup, time::sleep};
+use gobare::{
+    Builder, JoinHandle, chan, go, runtime::mem_stats, sync::WaitGroup, time::sleep, yield_now,
+};
 
 use crate::support::{Rng, at_depth, in_parallel, ms};
 
@@ -253,6 +255,17 @@ fn every_goroutine_that_a_builder_accepts_runs_to_its_end() {
     drop(release);
     RUNNING.wait();
     assert!(try_bytes(free - 2 * MIB).is_some());
+}
+
+#[gobare::test(cores = 1, memory = "16M")]
+fn a_builder_that_reuses_one_stack_leaves_the_runtime_its_reserve() {
+    let mut finished = Vec::with_capacity(mem_stats().free / 192);
+    while let Ok(handle) = Builder::new().go(|| ()) {
+        finished.push(handle);
+        yield_now();
+    }
+    let late: [_; 100] = array::from_fn(|number| go(move || number));
+    assert!(late.into_iter().map(JoinHandle::join).eq(0..100));
 }
 
 #[gobare::test(memory = "32M")]
