@@ -58,7 +58,7 @@ pub enum Attempt {
     Done {
         peer: Option<Claimed>,
     },
-    /// A receiver has claimed an offer, and must [`collect`] from it after the unlock.
+    /// A receiver has claimed an offer, and must [`collect`](super::offer::collect) from it after the unlock.
     Promised(Claimed),
     WouldBlock,
 }

@@ -129,8 +129,9 @@ impl Coherent {
     #[inline]
     #[track_caller]
     pub fn read<T: Word>(&self, offset: usize) -> T {
-        // SAFETY: `at` checks the place, and any bits are a `Word`.
-        in_order(|| unsafe { self.at(offset).read_volatile() })
+        let place = self.at(offset);
+        // SAFETY: `at` has checked the place, and any bits are a `Word`.
+        in_order(|| unsafe { place.read_volatile() })
     }
 
     /// Writes a number at a byte offset.
@@ -140,8 +141,9 @@ impl Coherent {
     #[inline]
     #[track_caller]
     pub fn write<T: Word>(&mut self, offset: usize, value: T) {
-        // SAFETY: `at` checks the place.
-        in_order(|| unsafe { self.at(offset).write_volatile(value) });
+        let place = self.at(offset);
+        // SAFETY: `at` has checked the place.
+        in_order(|| unsafe { place.write_volatile(value) });
     }
 
     #[inline]
