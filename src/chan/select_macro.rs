@@ -85,7 +85,9 @@ macro_rules! __select {
         );
         $($crate::__private::discard_unless(chosen == ::core::option::Option::Some($($index)*), &mut $slot);)*
         $(if chosen == ::core::option::Option::Some($($index)*) {
-            let $result = $outcome;
+            // A message that the pattern ignores still lives to the end of its arm.
+            let outcome = $outcome;
+            let $result = outcome;
             $body
         } else)* {
             $crate::__select!(@otherwise chosen $($otherwise)?)

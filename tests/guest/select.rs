@@ -164,6 +164,15 @@ fn every_send_value_is_made_once_and_the_losers_are_dropped() {
     assert_eq!((drops.count(), opened.len()), (2, 1));
 }
 
+#[gobare::test(cores = 1)]
+fn an_ignored_message_lives_to_the_end_of_its_arm() {
+    let drops = Drops::default();
+    let (sender, receiver) = chan::bounded(1);
+    sender.send(drops.token()).unwrap();
+    select! { recv(receiver) -> _ => assert_eq!(drops.count(), 0) }
+    assert_eq!(drops.count(), 1);
+}
+
 #[gobare::test(cores = [1, 4])]
 fn a_losing_case_leaves_the_waiters_around_it_wakeable() {
     // The select stands at the head, in the middle or at the tail of the queue, and stands twice.
