@@ -1,17 +1,21 @@
 //! The messages that a channel holds.
 
 use alloc::collections::{LinkedList, VecDeque};
-use core::{hint, mem, ptr};
+use core::mem::{self, MaybeUninit};
+use core::{hint, ptr};
 
 /// An unbounded channel grows by segments of at most this many bytes.
 const SEGMENT_BYTES: usize = 16 * 1024;
+
+/// Every element is initialised. The wrapper lets one be discarded once its bytes have been moved out.
+type Segment<T> = VecDeque<MaybeUninit<T>>;
 
 /// A queue that never moves what it holds, because that would take unbounded time under a lock.
 /// Messages come and go through slots, so that a large one is copied only once each way.
 pub struct Buffer<T> {
     /// Empty only if `rest` is.
-    front: VecDeque<T>,
-    rest: LinkedList<VecDeque<T>>,
+    front: Segment<T>,
+    rest: LinkedList<Segment<T>>,
 }
 
 impl<T> Buffer<T> {
@@ -42,11 +46,12 @@ impl<T> Buffer<T> {
     /// # Safety
     /// `segment` has room, and `slot` is full.
     #[inline(always)]
-    unsafe fn append(segment: &mut VecDeque<T>, slot: &mut Option<T>) {
+    unsafe fn append(segment: &mut Segment<T>, slot: &mut Option<T>) {
         // SAFETY: the caller's promise, and the slot forgets what the segment now owns.
         unsafe {
             hint::assert_unchecked(segment.len() < segment.capacity());
-            segment.push_back(ptr::read(slot.as_ref().unwrap_unchecked()));
+            let message = ptr::from_ref(slot.as_ref().unwrap_unchecked());
+            segment.push_back(message.cast::<MaybeUninit<T>>().read());
             ptr::write(slot, None);
         }
     }
@@ -54,7 +59,7 @@ impl<T> Buffer<T> {
     /// Returns the last segment, with room for a message.
     #[cold]
     #[inline(never)]
-    fn make_room(&mut self) -> &mut VecDeque<T> {
+    fn make_room(&mut self) -> &mut Segment<T> {
         let back = self.rest.back().unwrap_or(&self.front);
         if back.len() == back.capacity() {
             let most = (SEGMENT_BYTES / size_of::<T>().max(1)).max(1);
@@ -73,7 +78,7 @@ impl<T> Buffer<T> {
         if !self.front.is_empty() && self.front.len() == self.front.capacity() {
             self.rest.push_front(mem::take(&mut self.front));
         }
-        self.front.push_front(message);
+        self.front.push_front(MaybeUninit::new(message));
     }
 
     /// Moves the first message to `slot`, whose old value it neither reads nor drops.
@@ -83,8 +88,11 @@ impl<T> Buffer<T> {
     #[inline(always)]
     pub unsafe fn pop(&mut self, slot: &mut Option<T>) {
         // SAFETY: the caller's promise, and the segment forgets what the slot now owns.
-        unsafe { ptr::write(slot, Some(ptr::read(self.front.front().unwrap_unchecked()))) };
-        mem::forget(self.front.pop_front());
+        unsafe {
+            let message = self.front.front().unwrap_unchecked();
+            ptr::write(slot, Some(message.assume_init_read()));
+        }
+        self.front.pop_front();
         if !self.rest.is_empty() && self.front.is_empty() {
             self.advance();
         }
@@ -93,5 +101,16 @@ impl<T> Buffer<T> {
     #[cold]
     fn advance(&mut self) {
         self.front = self.rest.pop_front().unwrap_or_default();
+    }
+}
+
+impl<T> Drop for Buffer<T> {
+    fn drop(&mut self) {
+        if mem::needs_drop::<T>() {
+            for message in self.front.iter_mut().chain(self.rest.iter_mut().flatten()) {
+                // SAFETY: every element is initialised, and the segments will not drop it again.
+                unsafe { message.assume_init_drop() };
+            }
+        }
     }
 }

@@ -25,8 +25,8 @@ use crate::sched::m::M;
 use crate::sched::wait_queue::{self, Waiter};
 use crate::sched::{WaitReason, clock, contest};
 
-/// One operation of a select, without its type.
-#[derive(Clone, Copy)]
+/// One operation of a select, without its type. It is not `Clone`, because `select!` makes it public,
+/// and a send that is offered twice would read an empty slot.
 pub struct Case<'a> {
     /// The first field of a channel.
     pub(super) state: NonNull<SpinLock<State>>,
@@ -74,6 +74,11 @@ impl<'a> Case<'a> {
             index,
             borrows: PhantomData,
         }
+    }
+
+    #[inline(always)]
+    pub(super) fn duplicate(&self) -> Self {
+        Self { ..*self }
     }
 
     #[inline(always)]
@@ -134,7 +139,7 @@ impl<'a, 'b, const SORTED: bool> Locked<'a, 'b, SORTED> {
             if self.state(case).looks_ready(case.side) {
                 ready += 1;
                 if ready == 1 || M::current(guard).random_below(ready) == 0 {
-                    chosen = Some((position, *case));
+                    chosen = Some((position, case.duplicate()));
                 }
             }
         }

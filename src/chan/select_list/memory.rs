@@ -19,12 +19,21 @@ pub struct Spare {
     pub block: Cell<Option<Block>>,
 }
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Lists {
     /// They borrow for as long as their `Select` does.
     pub cases: Vec<Case<'static>>,
     /// One for each type of message.
     pub places: Vec<Place>,
+}
+
+impl Clone for Lists {
+    fn clone(&self) -> Self {
+        Self {
+            cases: self.cases.iter().map(Case::duplicate).collect(),
+            places: self.places.clone(),
+        }
+    }
 }
 
 /// The guard keeps out a handler, which would use the store of the goroutine that it interrupted.

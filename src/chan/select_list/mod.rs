@@ -205,7 +205,7 @@ impl<'a> Select<'a> {
             .find(|place| place.offset == offset)
             .expect("every case has a place");
         // SAFETY: the case has been chosen, and its berth is of that kind and lies in the block.
-        Some(unsafe { SelectedOperation::new(*case, place.kind, block) })
+        Some(unsafe { SelectedOperation::new(case.duplicate(), place.kind, block) })
     }
 }
 
