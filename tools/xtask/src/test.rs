@@ -28,6 +28,8 @@ enum Part {
     Guest,
     /// The guest suite on one and two cores, with every stack packed whenever it parks
     Packed,
+    /// The guest suite on two cores, optimised as firmware is
+    Release,
     /// The examples in the API's documentation
     Doc,
     /// A short set of guest tests on each emulated board, with junk in RAM; a filter replaces it
@@ -67,6 +69,10 @@ impl Part {
             Self::Packed => {
                 let suite = format!("{GUEST_SUITE} --boot-args gobare.pack=always --cores");
                 Vec::from([1, 2].map(|cores| cargo(&format!("{suite} {cores}"))))
+            }
+            Self::Release => {
+                let suite = GUEST_SUITE.replacen("test", "test --release", 1);
+                vec![cargo(&format!("{suite} --cores 2"))]
             }
             Self::Doc => {
                 let mut doc = cargo("test --package gobare --all-features --doc --");
