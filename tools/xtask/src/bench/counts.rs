@@ -19,7 +19,7 @@ pub fn compare(guests: &[Guest], rows: &[Row]) -> Result<Vec<Figures>> {
     let mut all_figures = vec![Figures::new(); guests.len()];
     for row in rows {
         let clock = match row.kind {
-            Kind::SpeedUp => Clock::Wall { cores: 2 },
+            Kind::SpeedUp => Clock::wall(2),
             _ => Clock::Instructions,
         };
         let mut ours = None;

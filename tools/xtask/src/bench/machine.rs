@@ -19,15 +19,24 @@ pub const TIME_LIMIT: Duration = Duration::from_secs(300);
 pub enum Clock {
     /// A nanosecond for each instruction of the only core.
     Instructions,
-    /// The host's time.
-    Wall { cores: usize },
+    /// The host's time. With `prealloc`, the host supplies all of RAM before the guest starts.
+    Wall { cores: usize, prealloc: bool },
 }
 
 impl Clock {
+    pub fn wall(cores: usize) -> Self {
+        let prealloc = false;
+        Self::Wall { cores, prealloc }
+    }
+
+    fn memory_option(self) -> Option<&'static str> {
+        matches!(self, Self::Wall { prealloc: true, .. }).then_some("-mem-prealloc")
+    }
+
     fn cores(self) -> String {
         match self {
             Self::Instructions => 1,
-            Self::Wall { cores } => cores,
+            Self::Wall { cores, .. } => cores,
         }
         .to_string()
     }
@@ -39,6 +48,7 @@ pub fn qemu(clock: Clock) -> Result<Command> {
     let mut qemu = run::emulator(&install::qemu()?, &board);
     qemu.args(board.cpu.iter().flat_map(|cpu| ["-cpu", cpu]));
     qemu.args(["-m", MEMORY, "-smp", &clock.cores()]);
+    qemu.args(clock.memory_option());
     qemu.args(["-serial", "stdio", "-no-reboot"]);
     if let Clock::Instructions = clock {
         qemu.args(["-icount", "shift=0,sleep=off"]);
@@ -51,6 +61,9 @@ pub fn configure_runner(runner: &mut Command, clock: Clock) {
     run::hide_settings(runner);
     runner.args(["--board", BOARD, "--memory", MEMORY]);
     runner.args(["--cores", &clock.cores()]);
+    if let Some(option) = clock.memory_option() {
+        runner.arg(format!("--qemu-args={option}"));
+    }
     runner.args(["--timeout", &TIME_LIMIT.as_secs().to_string()]);
     if let Clock::Instructions = clock {
         runner.arg("--icount");

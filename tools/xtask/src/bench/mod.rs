@@ -32,6 +32,9 @@ pub struct Args {
     /// Measure wall time on one and two cores instead of counting instructions
     #[arg(long, group = "mode")]
     wall: bool,
+    /// With --wall, have the host supply all of each guest's RAM before it boots
+    #[arg(long, requires = "wall", conflicts_with_all = ["http", "record", "check"])]
+    prealloc: bool,
     /// Compare HTTP servers in wall time, on this many cores
     #[arg(long, group = "mode", value_name = "CORES", conflicts_with_all = ["rows", "runtimes"])]
     #[arg(num_args = 0..=1, default_missing_value = "1")]
@@ -78,7 +81,7 @@ pub fn execute(args: Args) -> Result<()> {
     let guests = guests.collect::<Result<Vec<_>>>()?;
 
     if args.wall {
-        return wall::compare(&guests, &rows);
+        return wall::compare(&guests, &rows, args.prealloc);
     }
     let figures = counts::compare(&guests, &rows)?;
     if args.record {

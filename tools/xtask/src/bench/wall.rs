@@ -19,7 +19,7 @@ const SERIAL_SLOWDOWN: f64 = 1.3;
 /// A figure from each round.
 pub type Samples = [f64; ROUNDS];
 
-pub fn compare(guests: &[Guest], rows: &[Row]) -> Result<()> {
+pub fn compare(guests: &[Guest], rows: &[Row], prealloc: bool) -> Result<()> {
     let title = format!(
         "Nanoseconds of wall time (parallel: speed-up), as the median of {ROUNDS} paired runs.\n\
         In brackets, how many times better gobare is; against Go it should be {LEAD_OVER_GO}.\n\
@@ -35,7 +35,7 @@ pub fn compare(guests: &[Guest], rows: &[Row]) -> Result<()> {
         } else {
             &[1, 2]
         };
-        let results = sample(guests, row, core_counts)?;
+        let results = sample(guests, row, core_counts, prealloc)?;
         for (cores, result) in core_counts.iter().zip(&results) {
             let ours = result.of(Runtime::Gobare);
             let advantage = |runtime| {
@@ -85,14 +85,19 @@ impl Results {
     }
 }
 
-fn sample(guests: &[Guest], row: &Row, core_counts: &[usize]) -> Result<Vec<Results>> {
+fn sample(
+    guests: &[Guest],
+    row: &Row,
+    core_counts: &[usize],
+    prealloc: bool,
+) -> Result<Vec<Results>> {
     let guests = guests.iter().filter(|guest| row.is_run_by(guest.runtime));
     let blank = guests.clone().map(|guest| (guest.runtime, [0.0; ROUNDS]));
     let mut results = vec![Results(blank.collect()); core_counts.len()];
     for round in 0..ROUNDS {
         for (&cores, result) in core_counts.iter().zip(&mut results) {
             for (guest, (_, samples)) in guests.clone().zip(&mut result.0) {
-                samples[round] = guest.measure(row, Clock::Wall { cores })?[row.name];
+                samples[round] = guest.measure(row, Clock::Wall { cores, prealloc })?[row.name];
             }
         }
     }

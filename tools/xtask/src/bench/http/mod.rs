@@ -78,7 +78,7 @@ pub fn compare(cores: usize) -> Result<()> {
 /// Boots a server, and loads it.
 fn measure(go: Option<(&Linux, &str)>, cores: usize, connections: usize) -> Result<Outcome> {
     let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
-    let mut command = server(go, Clock::Wall { cores }, address)?;
+    let mut command = server(go, Clock::wall(cores), address)?;
     let mut guest = Supervised::spawn(command.stdin(Stdio::null()).stdout(Stdio::piped()))?;
     let console = BufReader::new(guest.stdout.take().expect("it is piped"));
     let (print, printed) = mpsc::channel();
