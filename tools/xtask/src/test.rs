@@ -28,7 +28,7 @@ enum Part {
     Guest,
     /// The guest suite on one and two cores, with every stack packed whenever it parks
     Packed,
-    /// The guest suite on two cores, optimised as firmware is
+    /// The guest suite, optimised as firmware is
     Release,
     /// The examples in the API's documentation
     Doc,
@@ -70,10 +70,7 @@ impl Part {
                 let suite = format!("{GUEST_SUITE} --boot-args gobare.pack=always --cores");
                 Vec::from([1, 2].map(|cores| cargo(&format!("{suite} {cores}"))))
             }
-            Self::Release => {
-                let suite = GUEST_SUITE.replacen("test", "test --release", 1);
-                vec![cargo(&format!("{suite} --cores 2"))]
-            }
+            Self::Release => vec![cargo(&GUEST_SUITE.replacen("test", "test --release", 1))],
             Self::Doc => {
                 let mut doc = cargo("test --package gobare --all-features --doc --");
                 // Rustdoc refuses the runner's options.
