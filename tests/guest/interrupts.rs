@@ -336,7 +336,10 @@ fn a_handler_can_remove_itself() {
     });
     give.send(handler).unwrap();
     raiser.raise();
-    assert!(gone.recv_timeout(HOUR).is_err());
+    assert_eq!(
+        gone.recv_timeout(HOUR),
+        Err(chan::RecvTimeoutError::Disconnected)
+    );
 }
 
 #[gobare::test(cores = 1)]

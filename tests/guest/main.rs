@@ -8,6 +8,7 @@ mod support;
 
 mod barrier;
 mod blocking;
+mod bus;
 mod channel;
 mod chaos;
 mod condvar;

@@ -10,7 +10,9 @@ use gobare::{
     yield_now,
 };
 
-use crate::support::{Cores, Flag, compute, in_parallel, meet_on_distinct_cores, us, yield_until};
+use crate::support::{
+    Cores, Flag, busy_for, compute, in_parallel, meet_on_distinct_cores, us, yield_until,
+};
 
 /// Leaves the core in each way there is, and counts the cores on which it comes back.
 fn cores_seen_in(rounds: usize) -> usize {
@@ -185,4 +187,51 @@ fn a_goroutine_leaves_a_reserved_core_with_its_pin() {
     assert_eq!(core_id(), reserved);
     drop(pin);
     assert_ne!(core_id(), reserved);
+}
+
+#[gobare::test(cores = [2, 4])]
+fn blocking_calls_and_sleeps_bring_nobody_to_a_reserved_core() {
+    let reserved = core_id();
+    runtime::reserve_core(reserved);
+    let pinned = Builder::new().core(reserved).go(move || {
+        let on_own_core = |_| {
+            sleep(us(100));
+            yield_now();
+            blocking(core_id) == reserved
+        };
+        (0..200).all(on_own_core)
+    });
+    let seen = Cores::new();
+    in_parallel(64, |_| {
+        for _ in 0..50 {
+            busy_for(us(20));
+            seen.note();
+            assert_ne!(blocking(core_id), reserved);
+            sleep(us(10));
+        }
+    });
+    assert!(pinned.unwrap().join());
+    assert!(seen.count() < runtime::num_cpu());
+}
+
+#[gobare::test(cores = 2, boot_args = "GOMAXPROCS=1")]
+fn a_reserved_core_needs_no_p() {
+    static ANSWERED: Flag = Flag::new();
+    runtime::reserve_core(1);
+    let (tx, rx) = chan::bounded(1);
+    Builder::new()
+        .core(1)
+        .go(move || rx.iter().for_each(|()| ANSWERED.raise()))
+        .unwrap();
+    runtime::without_interrupts(|| {
+        tx.try_send(()).unwrap();
+        ANSWERED.spin();
+    });
+}
+
+#[gobare::test(cores = 2)]
+#[should_panic(expected = "it is the last one")]
+fn the_last_core_cannot_be_reserved() {
+    runtime::reserve_core(0);
+    runtime::reserve_core(1);
 }

@@ -1,4 +1,4 @@
-//! Priorities, their inheritance through `Mutex`, and reserved cores.
+//! Priorities, and their inheritance through `Mutex`.
 
 use alloc::sync::Arc;
 use alloc::vec::Vec;
@@ -9,7 +9,7 @@ use gobare::sync::Mutex;
 use gobare::time::{Duration, Instant, sleep, sleep_until};
 use gobare::{Builder, JoinHandle, Priority, chan, current, go, yield_now};
 
-use crate::support::{Cores, Flag, SLICE, busy_for, go_parked, in_parallel, info, ms, us};
+use crate::support::{Flag, SLICE, busy_for, go_parked, in_parallel, info, ms, us};
 
 fn go_at<T: Send + 'static>(
     priority: Priority,
@@ -367,51 +367,4 @@ fn lending_to_an_owner_that_has_ended_is_harmless() {
             .into_iter()
             .all(|witness| witness.join() == Priority::Normal)
     );
-}
-
-#[gobare::test(cores = [2, 4])]
-fn a_reserved_core_runs_only_what_is_pinned_to_it() {
-    let reserved = core_id();
-    runtime::reserve_core(reserved);
-    let pinned = Builder::new().core(reserved).go(move || {
-        let on_own_core = |_| {
-            sleep(us(100));
-            yield_now();
-            blocking(core_id) == reserved
-        };
-        (0..200).all(on_own_core)
-    });
-    let seen = Cores::new();
-    in_parallel(64, |_| {
-        for _ in 0..50 {
-            busy_for(us(20));
-            seen.note();
-            assert_ne!(blocking(core_id), reserved);
-            sleep(us(10));
-        }
-    });
-    assert!(pinned.unwrap().join());
-    assert!(seen.count() < runtime::num_cpu());
-}
-
-#[gobare::test(cores = 2, boot_args = "GOMAXPROCS=1")]
-fn a_reserved_core_needs_no_p() {
-    static ANSWERED: Flag = Flag::new();
-    runtime::reserve_core(1);
-    let (tx, rx) = chan::bounded(1);
-    Builder::new()
-        .core(1)
-        .go(move || rx.iter().for_each(|()| ANSWERED.raise()))
-        .unwrap();
-    runtime::without_interrupts(|| {
-        tx.try_send(()).unwrap();
-        ANSWERED.spin();
-    });
-}
-
-#[gobare::test(cores = 2)]
-#[should_panic(expected = "it is the last one")]
-fn the_last_core_cannot_be_reserved() {
-    runtime::reserve_core(0);
-    runtime::reserve_core(1);
 }

@@ -41,8 +41,8 @@ impl Registers {
 
     /// Loads the registers, counts `steps` down, and stores what they then hold.
     fn hold(&mut self, steps: usize) {
-        // SAFETY: x0 points at a whole `Registers`. x19, x30 and FPCR are put back, and every
-        // other register that changes is declared.
+        // SAFETY: x0 points at a whole `Registers`. x19 and FPCR are put back, and every other
+        // register that changes is declared.
         unsafe {
             asm!(
                 "mrs x2, fpcr",

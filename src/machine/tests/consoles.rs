@@ -18,9 +18,9 @@ fn with_model(compatible: &str) -> Tree {
 }
 
 /// Opens the tree's console over memory in which every word is `fill`.
-fn open(tree: &Tree, registers: &[Cell<u32>; 0x100], fill: u32) -> Uart {
+fn open(tree: &Tree, registers: &'static [Cell<u32>; 0x100], fill: u32) -> Uart {
     registers.iter().for_each(|register| register.set(fill));
-    // SAFETY: the cells are as large as a port and outlive the tests' use of the UART.
+    // SAFETY: the cells are as large as a port, and are never freed.
     unsafe {
         Uart::open(&find(tree).unwrap(), &mut |_, _| {
             NonNull::from(registers).cast()
@@ -80,12 +80,12 @@ fn a_console_behind_an_unknown_controller_is_polled() {
 
 #[test]
 fn a_designware_uart_follows_reg_shift_and_reg_io_width() {
-    let registers = [const { Cell::new(0) }; 0x100];
+    let registers = &*Box::leak(Box::new([const { Cell::new(0) }; 0x100]));
     for (shift, width, untouched) in [(2, 4, 0), (2, 1, 0x7700), (3, 4, 0)] {
         let tree = (with_model("rockchip,rk3399-uart\0snps,dw-apb-uart"))
             .cells(&format!("{UART}/reg-shift"), &[shift])
             .cells(&format!("{UART}/reg-io-width"), &[width]);
-        let uart = open(&tree, &registers, 0x7700);
+        let uart = open(&tree, registers, 0x7700);
         let register = |number: usize| &registers[(number << shift) / 4];
         assert!(!uart.try_write(b'x') && uart.try_read().is_none() && !uart.is_drained());
 
@@ -100,11 +100,11 @@ fn a_designware_uart_follows_reg_shift_and_reg_io_width() {
 
 #[test]
 fn an_imx_uart_is_driven_without_disturbing_its_set_up() {
-    let registers = [const { Cell::new(0) }; 0x100];
+    let registers = &*Box::leak(Box::new([const { Cell::new(0) }; 0x100]));
     let register = |offset: usize| &registers[offset / 4];
     let uart = open(
         &with_model("fsl,imx8mm-uart\0fsl,imx6q-uart"),
-        &registers,
+        registers,
         0x4010,
     );
     assert_eq!(

@@ -69,20 +69,29 @@ fn run() {
     while rounds < 2 || Instant::now() < end {
         let seed = rng.word();
         acts += go(move || round(seed)).join();
-        // Filling a board's gigabytes would leave no time for anything else.
-        if rounds % 16 == 0 && runtime::mem_stats().total <= 256 << 20 {
-            let taken = go(move || pressure::exhaust_memory(seed)).join();
-            most_taken = most_taken.max(taken);
-            assert!(
-                taken + SLACK_BYTES >= most_taken,
-                "leak: {taken} bytes can be had, down from {most_taken}"
-            );
+        if rounds % 16 == 0 {
+            check_pages(seed, &mut most_taken);
         }
         rounds += 1;
         settle("goroutines", goroutines, runtime::num_goroutine);
         heap = settle("heap bytes", heap, || runtime::mem_stats().heap_in_use);
     }
+    check_pages(rng.word(), &mut most_taken);
     println!("chaos: {rounds} rounds, {acts} acts");
+}
+
+/// Takes all of memory, which must be about as much as it has ever been.
+fn check_pages(seed: u64, most_taken: &mut usize) {
+    // Filling a board's gigabytes would leave no time for anything else.
+    if runtime::mem_stats().total > 256 << 20 {
+        return;
+    }
+    let taken = go(move || pressure::exhaust_memory(seed)).join();
+    *most_taken = taken.max(*most_taken);
+    assert!(
+        taken + SLACK_BYTES >= *most_taken,
+        "leak: {taken} bytes can be had, down from {most_taken}"
+    );
 }
 
 /// Gives the goroutines that are just ending time to bring `level` down to `limit`.

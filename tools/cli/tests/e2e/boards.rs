@@ -5,25 +5,27 @@ use std::path::Path;
 use std::process::Command;
 
 use gobare_cli::install;
-use tempfile::TempPath;
 
 use crate::harness::{
-    Session, boot, compile_tree, decompile_tree, example, finish, gobare, linux_tree, root,
+    Session, boot, changed_tree, compile_tree, decompile_tree, example, finish, gobare, linux_tree,
 };
 
 const ALL_FOUR: &str = "cores: [0, 1, 2, 3]";
 const NO_SEMIHOSTING: [&str; 2] = ["--boot-args", "gobare.semihosting=0"];
 
-/// One of our boards' trees, with `changes` appended to its source.
-fn changed_tree(board: &str, changes: &str) -> TempPath {
-    let source = fs::read_to_string(root().join(format!("boards/{board}/qemu.dts"))).unwrap();
-    compile_tree(&(source + changes))
-}
-
 fn with_tree(example: &str, board: &str, dtb: &Path) -> Command {
     let mut command = boot(example, &["--board", board, "--dtb"]);
     command.arg(dtb);
     command
+}
+
+/// The source of the tree that QEMU makes for `virt` with these options.
+fn virt_source(machine: &[&str]) -> String {
+    let folder = tempfile::tempdir().unwrap();
+    let dtb = folder.path().join("virt.dtb");
+    let dump = format!("-machine dumpdtb={}", dtb.display());
+    finish(boot("census", machine).args(["--qemu-args", &dump])).exits(0);
+    decompile_tree(&dtb)
 }
 
 /// Runs `check` with the path of a Pi 3 whose console is its second port, the mini UART.
@@ -82,20 +84,35 @@ fn every_board_switches_off_and_reboots_by_itself() {
 
 #[test]
 fn cores_in_several_clusters_start_and_a_missing_one_is_left_out() {
-    let folder = tempfile::tempdir().unwrap();
-    let dtb = folder.path().join("virt.dtb");
     // With a GICv3 QEMU puts 16 cores in a cluster, so the last two are 0x100 and 0x101.
     let machine = ["--cores", "18", "--memory", "128M"];
-    let dump = format!("-machine dumpdtb={}", dtb.display());
-    finish(boot("census", &machine).args(["--qemu-args", &dump])).exits(0);
     let drop_core = |core| format!("/delete-node/ cpu@{core};");
     let dropped: String = (2..16).map(drop_core).collect();
     let absent = r#"cpu@500 { reg = <0x500>; enable-method = "psci"; };"#;
     let changes = format!("/ {{ cpus {{ /delete-node/ cpu-map; {dropped} {absent} }}; }};");
-    let dtb = compile_tree(&(decompile_tree(&dtb) + &changes));
+    let dtb = compile_tree(&(virt_source(&machine) + &changes));
     finish(with_tree("census", "qemu-virt", &dtb).args(machine))
         .exits(0)
         .prints(&["core 0x500 did not start", ALL_FOUR]);
+}
+
+#[test]
+fn a_core_that_never_arrives_is_reported_and_left_out() {
+    // The third core is released through an address that it does not watch.
+    let tree = changed_tree("rpi3", "&{/cpus/cpu@2} { cpu-release-addr = <0 0xf8>; };");
+    let mut command = boot("scenarios", &["describe", "--board", "rpi3", "--dtb"]);
+    let run = finish(command.arg(&tree));
+    run.exits(0)
+        .prints(&["core 0x2", "never arrived", "3 cores, 3 procs"]);
+}
+
+#[test]
+fn a_core_that_the_firmware_refuses_is_reported_and_left_out() {
+    // This board's tree lists four cores however many QEMU is given.
+    let args = ["describe", "--board", "zcu102", "--qemu-args", "-smp 3"];
+    let run = finish(&mut boot("scenarios", &args));
+    run.exits(0)
+        .prints(&["core 0x3", "left out", "3 cores, 3 procs"]);
 }
 
 #[test]
@@ -122,13 +139,9 @@ fn holes_and_reservations_are_never_touched() {
 
 #[test]
 fn memory_above_4_gib_is_used() {
-    let folder = tempfile::tempdir().unwrap();
-    let dtb = folder.path().join("virt.dtb");
     let machine = ["--cores", "2", "--memory", "3136M"];
-    let dump = format!("-machine dumpdtb={}", dtb.display());
-    finish(boot("census", &machine).args(["--qemu-args", &dump])).exits(0);
     // RAM starts at 1 GiB, so this leaves only the 64 MiB above 4 GiB.
-    let source = decompile_tree(&dtb).replacen(";", "; /memreserve/ 0x40000000 0xc0000000;", 1);
+    let source = virt_source(&machine).replacen(";", "; /memreserve/ 0x40000000 0xc0000000;", 1);
     finish(
         with_tree("census", "qemu-virt", &compile_tree(&source))
             .args(machine)

@@ -1,11 +1,10 @@
 //! The console, behind a UART that is slower than the program.
 
-use std::fs;
 use std::process::Command;
 
 use tempfile::TempPath;
 
-use crate::harness::{Finished, Session, boot, compile_tree, finish, root};
+use crate::harness::{Finished, Session, boot, changed_tree, finish};
 
 fn scenario(name: &str, options: &[&str]) -> Command {
     let mut command = boot("slow_console", options);
@@ -15,9 +14,7 @@ fn scenario(name: &str, options: &[&str]) -> Command {
 
 /// A Pi 3's tree in which the console has no interrupt.
 fn tree_without_interrupt() -> TempPath {
-    let source = fs::read_to_string(root().join("boards/rpi3/qemu.dts")).unwrap();
-    assert!(source.contains("interrupts = <2 25>;"));
-    compile_tree(&source.replace("interrupts = <2 25>;", ""))
+    changed_tree("rpi3", "&pl011 { /delete-property/ interrupts; };")
 }
 
 fn numbered_line(number: usize) -> String {
@@ -92,6 +89,7 @@ fn a_handler_drops_whole_prints_instead_of_waiting_and_they_are_counted() {
         .stdout
         .split_once("gobare: ")
         .expect("a notice");
+    assert!(lines.starts_with(&numbered_line(0)), "{run}");
     let (mut all, mut kept) = ((0..600).map(numbered_line), lines.split_inclusive('\n'));
     assert!(
         kept.all(|line| all.any(|expected| expected == line)),

@@ -86,9 +86,9 @@ fn idle_threads_are_taken_and_given_back() {
         "blocking: 500 goroutines made 10000 calls",
         "locked: 50 goroutines made 1000 calls",
     ]);
-    for round in rows(&run, "the ticker ticked") {
-        assert!(round[3] > 0, "{run}");
-    }
+    let rounds = rows(&run, "the ticker ticked");
+    assert_eq!(rounds.len(), 2, "{run}");
+    assert!(rounds.iter().all(|round| round[3] > 0), "{run}");
 
     let mut idle = Vec::new();
     for line in run.stdout.lines().filter(|line| line.contains("SCHED")) {

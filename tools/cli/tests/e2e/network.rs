@@ -330,10 +330,6 @@ fn waiting_for_the_network_shows_in_gos_profile() {
         thread::sleep(Duration::from_millis(200));
     }
     server.quit();
-    let source = include_str!("../../../../tests/programs/echo.rs");
-    let line = 1 + source
-        .lines()
-        .position(|line| line.contains("stream.read("))
-        .unwrap();
+    let line = crate::harness::line_of("tests/programs/echo.rs", "stream.read(");
     assert!(go::delays(&trace, "net", &format!("echo::echo:{line}")) > 0);
 }

@@ -1,8 +1,6 @@
 //! What a whole program prints: fatal reports with their backtraces resolved, and whole lines.
 
-use std::fs;
-
-use crate::harness::{Finished, boot, compile_tree, finish, root};
+use crate::harness::{Finished, boot, finish, line_of};
 
 pub const SOURCE: &str = "tests/programs/scenarios.rs";
 
@@ -13,9 +11,7 @@ pub fn frame(function: &str, comment: &str) -> String {
 
 /// `FILE:LINE` for the first line of the file that holds the text.
 pub fn place(file: &str, text: &str) -> String {
-    let source = fs::read_to_string(root().join(file)).unwrap();
-    let line = source.lines().position(|line| line.contains(text));
-    format!("{file}:{}", line.unwrap() + 1)
+    format!("{file}:{}", line_of(file, text))
 }
 
 fn fatal(scenario: &str) -> Finished {
@@ -68,24 +64,4 @@ fn lines_from_many_cores_stay_whole() {
         let expected = (0..250).map(|line| format!("{prefix}line {line} {:?}", [core; 20]));
         assert_eq!(Vec::from_iter(lines), Vec::from_iter(expected));
     }
-}
-
-#[test]
-fn a_core_that_never_arrives_is_reported_and_left_out() {
-    // The third core is released through an address that it does not watch.
-    let source = fs::read_to_string(root().join("boards/rpi3/qemu.dts")).unwrap();
-    let tree = compile_tree(&source.replace("<0x0 0xe8>", "<0x0 0xf8>"));
-    let mut command = boot("scenarios", &["describe", "--board", "rpi3", "--dtb"]);
-    let run = finish(command.arg(&tree));
-    run.exits(0)
-        .prints(&["core 0x2", "never arrived", "3 cores, 3 procs"]);
-}
-
-#[test]
-fn a_core_that_the_firmware_refuses_is_reported_and_left_out() {
-    // This board's tree lists four cores however many QEMU is given.
-    let args = ["describe", "--board", "zcu102", "--qemu-args", "-smp 3"];
-    let run = finish(&mut boot("scenarios", &args));
-    run.exits(0)
-        .prints(&["core 0x3", "left out", "3 cores, 3 procs"]);
 }

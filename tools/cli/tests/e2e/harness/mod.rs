@@ -14,7 +14,7 @@ use gobare_cli::process::{self, CommandExt};
 use gobare_cli::run;
 
 pub use session::{Finished, Session};
-pub use trees::{compile_tree, decompile_tree, linux_tree};
+pub use trees::{changed_tree, compile_tree, decompile_tree, linux_tree};
 
 const GOBARE: &str = env!("CARGO_BIN_EXE_gobare");
 
@@ -78,4 +78,10 @@ fn isolated(mut command: Command) -> Command {
     run::hide_settings(&mut command);
     command.current_dir(root());
     command
+}
+
+/// The number of the first line of a file in the repository that holds the text.
+pub fn line_of(file: &str, text: &str) -> usize {
+    let source = std::fs::read_to_string(root().join(file)).unwrap();
+    1 + source.lines().position(|line| line.contains(text)).unwrap()
 }

@@ -49,3 +49,10 @@ pub fn decompile_tree(dtb: &Path) -> String {
         .text()
         .unwrap()
 }
+
+/// One of our boards' trees, with `changes` appended to its source.
+pub fn changed_tree(board: &str, changes: &str) -> TempPath {
+    let source =
+        fs::read_to_string(super::root().join(format!("boards/{board}/qemu.dts"))).unwrap();
+    compile_tree(&(source + changes))
+}

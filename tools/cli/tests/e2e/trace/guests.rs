@@ -8,8 +8,8 @@ use gobare_cli::process::CommandExt;
 use tempfile::TempDir;
 
 use super::go::{self, Viewer};
-use super::perfetto_events;
-use crate::harness::{Finished, boot, cargo, example, finish, gobare, root};
+use super::{perfetto_events, pprof_stacks};
+use crate::harness::{Finished, boot, cargo, example, finish, gobare, line_of};
 
 /// A run with `--trace`.
 struct Traced {
@@ -51,9 +51,7 @@ impl Traced {
 
 /// `function:line` for the line of examples/trace.rs that holds `code`.
 fn call(function: &str, code: &str) -> String {
-    let source = fs::read_to_string(root().join("examples/trace.rs")).unwrap();
-    let line = source.lines().position(|line| line.contains(code)).unwrap();
-    format!("trace::{function}:{}", line + 1)
+    format!("trace::{function}:{}", line_of("examples/trace.rs", code))
 }
 
 #[test]
@@ -113,16 +111,7 @@ fn the_example_fills_every_view() {
             assert_eq!((receives, wakes), (5, 5));
         }
 
-        let profile = traced.path.with_extension("pprof");
-        finish(
-            gobare()
-                .arg("trace")
-                .arg(&traced.path)
-                .arg("--pprof")
-                .arg(&profile),
-        )
-        .exits(0);
-        let stacks = go::stacks_of(&fs::read(profile).unwrap());
+        let stacks = pprof_stacks(&traced.path);
         let busy = call("keep_busy", "while started.elapsed()");
         let samples = stacks.iter().filter(|(stack, _)| stack.contains(&busy));
         // It keeps busy for 110 ms, and the tick is 10 ms.

@@ -40,3 +40,10 @@ fn perfetto_events(trace: &Path) -> Vec<(String, TrackEvent)> {
     assert_eq!(count(proto::SLICE_BEGIN), count(proto::SLICE_END));
     events
 }
+
+/// The stacks that `gobare trace --pprof` writes for `trace`, each with its count of samples.
+fn pprof_stacks(trace: &Path) -> Vec<(Vec<String>, u64)> {
+    let out = trace.with_extension("pprof");
+    finish(gobare().arg("trace").arg(trace).arg("--pprof").arg(&out)).exits(0);
+    go::stacks_of(&std::fs::read(out).unwrap())
+}

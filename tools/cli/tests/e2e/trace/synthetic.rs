@@ -10,7 +10,7 @@ use gobare_cli::trace::{Collector, Report};
 use tempfile::TempDir;
 
 use super::go::{self, Viewer};
-use super::perfetto_events;
+use super::{perfetto_events, pprof_stacks};
 use crate::harness::{finish, gobare};
 
 const FUNCTIONS: [&str; 5] = [
@@ -161,20 +161,8 @@ fn stacks_show_the_programs_calls_and_the_one_into_the_runtime() {
         7
     );
 
-    let profile = saved.path.with_extension("pprof");
-    finish(
-        gobare()
-            .arg("trace")
-            .arg(&saved.path)
-            .arg("--pprof")
-            .arg(&profile),
-    )
-    .exits(0);
     let sampled = ["gobare::sched::park:10", "app::main:13"].map(String::from);
-    assert_eq!(
-        go::stacks_of(&fs::read(profile).unwrap()),
-        [(sampled.into(), 1)]
-    );
+    assert_eq!(pprof_stacks(&saved.path), [(sampled.into(), 1)]);
 }
 
 #[test]
