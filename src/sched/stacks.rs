@@ -84,18 +84,18 @@ impl Reserved {
     }
 
     fn fresh(min_size: usize, limit: usize) -> Result<&'static Stack, OutOfMemory> {
-        const RETRIES: usize = 3;
-        let attempt = || Stack::try_new(min_size, limit);
-        let mut stack = attempt();
         // The stacks reserved before can be packed as soon as they have had a turn.
-        for _ in 0..RETRIES {
-            if stack.is_ok() || UNSTARTED.load(Relaxed) == 0 || Guard::enter().is_nested() {
-                break;
+        let mut naps = [1, 2, 4, 8, 16, 32].into_iter().map(Duration::from_millis);
+        loop {
+            // Read first: another core may start them all after the search has passed them over.
+            let more_to_pack = UNSTARTED.load(Acquire) != 0;
+            let stack = Stack::try_new(min_size, limit);
+            let worth_waiting = stack.is_err() && more_to_pack && !Guard::enter().is_nested();
+            match naps.next().filter(|_| worth_waiting) {
+                Some(nap) => park::sleep(clock::after(nap), false),
+                None => return stack,
             }
-            park::sleep(clock::after(Duration::from_millis(1)), false);
-            stack = attempt();
         }
-        stack
     }
 
     pub(super) fn bind(self, g: GPtr) {
@@ -117,7 +117,7 @@ extern "C" fn start_reserved() -> ! {
         .is_some_and(|extras| extras.priority > Priority::Normal);
     // SAFETY: the goroutine is running.
     unsafe { g.own_stack() }.keep_resident(urgent);
-    UNSTARTED.fetch_sub(1, Relaxed);
+    UNSTARTED.fetch_sub(1, Release);
     lifecycle::run_goroutines()
 }
 

@@ -8,7 +8,7 @@ use gobare::{
     Builder, JoinHandle, chan, go, runtime::mem_stats, sync::WaitGroup, time::sleep, yield_now,
 };
 
-use crate::support::{Rng, at_depth, in_parallel, ms};
+use crate::support::{Rng, at_depth, in_parallel, ms, yield_until};
 
 const PAGE: usize = 4096;
 const MIB: usize = 1 << 20;
@@ -255,6 +255,26 @@ fn every_goroutine_that_a_builder_accepts_runs_to_its_end() {
     drop(release);
     RUNNING.wait();
     assert!(try_bytes(free - 2 * MIB).is_some());
+}
+
+#[gobare::test(cores = 2, memory = "16M")]
+fn a_builder_refuses_only_once_the_stacks_before_it_are_packed() {
+    for _ in 0..3 {
+        let (release, gate) = chan::bounded::<()>(0);
+        let fill = || {
+            let spawn = || {
+                let gate = gate.clone();
+                Builder::new().go(move || _ = gate.recv()).ok()
+            };
+            core::iter::from_fn(spawn).count()
+        };
+        let accepted = fill();
+        sleep(ms(20));
+        let late = fill();
+        assert!(late < accepted / 100, "{late} more fitted after {accepted}");
+        drop(release);
+        yield_until(|| gobare::runtime::num_goroutine() == 1);
+    }
 }
 
 #[gobare::test(cores = 1, memory = "16M")]
