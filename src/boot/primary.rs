@@ -28,7 +28,8 @@ unsafe extern "C" fn gobare_boot_primary(tree_address: u64) -> ! {
     unsafe { M::install(0) };
     clock::start();
     // Without a tree there is no console on which to say so.
-    let Some(blob) = vm::map_tree(tree_address, tree_size) else {
+    // SAFETY: the boot protocol passes the tree's address, and leaves its bytes to the program.
+    let Some(blob) = (unsafe { vm::map_tree(tree_address, tree_size) }) else {
         firmware::halt()
     };
     let Ok(tree) = DeviceTree::new(blob) else {
@@ -56,10 +57,13 @@ unsafe extern "C" fn gobare_boot_primary(tree_address: u64) -> ! {
     if arguments.pack_always {
         housekeeping::pack_at_every_park();
     }
-    vm::init(
-        machine.memory.iter().cloned(),
-        machine.reserved.iter().map(|held| held.range.clone()),
-    );
+    // SAFETY: the tree describes this machine, and no other core has started.
+    unsafe {
+        vm::init(
+            machine.memory.iter().cloned(),
+            machine.reserved.iter().map(|held| held.range.clone()),
+        )
+    };
     // SAFETY: as for the console.
     interrupt::set_controller(or_die(unsafe { Controller::open(&machine, &mut map) }));
     or_die(interrupt::controller().init_core(0));

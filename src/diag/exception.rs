@@ -71,7 +71,7 @@ pub fn serve(frame: &Frame, trap: Trap) {
     // The fault may have come just after the goroutine dropped its guard, with the core still marked.
     let guard = Guard::enter();
     let served = if trap == Trap::Synchronous && syndrome.is_unmapped_data() {
-        vm::serve_fault(address)
+        vm::handle_fault(address)
     } else {
         Err(Fault::NotAStack)
     };

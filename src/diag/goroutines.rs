@@ -4,7 +4,6 @@ use alloc::string::String;
 use alloc::vec::Vec;
 use core::fmt;
 use core::panic::Location;
-use core::sync::atomic::Ordering::Relaxed;
 use core::time::Duration;
 
 use crate::sched::g::G;
@@ -26,9 +25,7 @@ pub enum State {
 
 impl State {
     pub(super) fn of(g: &G) -> Self {
-        let on_core = g
-            .stack()
-            .is_some_and(|stack| stack.state().load(Relaxed) == 0);
+        let on_core = g.stack().is_some_and(|stack| stack.is_in_use());
         match g.waits_for() {
             Some(reason) => Self::Waiting(reason),
             None if !on_core => Self::Runnable,

@@ -7,7 +7,7 @@ use core::sync::atomic::{AtomicPtr, AtomicU32, Ordering::Relaxed};
 
 use super::central;
 use crate::cpu::{Guard, MAX_CORES, PerCore};
-use crate::vm::{self, Class, Field, Link, Need};
+use crate::vm::{self, AllocPriority, Class, Field, Link};
 
 /// The most blocks that go back to their spans in one step.
 const BATCH: usize = 128;
@@ -73,8 +73,8 @@ pub fn take(guard: &Guard, class: Class) -> Link {
 /// Fills this core's empty bin, and takes a block from it.
 #[cold]
 #[inline(never)]
-pub fn refill(guard: &Guard, class: Class, need: Need) -> Link {
-    let (first, count) = central::take(guard, class, need)?;
+pub fn refill(guard: &Guard, class: Class, priority: AllocPriority) -> Link {
+    let (first, count) = central::take(guard, class, priority)?;
     let bin = &BINS.get(guard)[class.index()];
     bin.first.store(first.as_ptr(), Relaxed);
     bin.count.set(count as u32);

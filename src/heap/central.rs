@@ -4,7 +4,7 @@ use core::ptr::NonNull;
 use core::sync::atomic::AtomicUsize;
 
 use crate::cpu::{Guard, SpinLock};
-use crate::vm::{self, Class, Field, Link, Need, Spans};
+use crate::vm::{self, AllocPriority, Class, Field, Link, Spans};
 
 #[repr(align(64))]
 struct Central {
@@ -21,7 +21,7 @@ static CENTRAL: [Central; Class::COUNT] = [const {
 }; _];
 
 /// Takes up to a span's worth of blocks: the first, linked to the rest, and their number.
-pub fn take(guard: &Guard, class: Class, need: Need) -> Option<(NonNull<u8>, usize)> {
+pub fn take(guard: &Guard, class: Class, priority: AllocPriority) -> Option<(NonNull<u8>, usize)> {
     let central = &CENTRAL[class.index()];
     let mut spans = central.spans.lock(guard);
     let (first, count) = match spans.take_span(class) {
@@ -29,7 +29,7 @@ pub fn take(guard: &Guard, class: Class, need: Need) -> Option<(NonNull<u8>, usi
         None => {
             // Getting a frame can mean packing stacks, which is too long to keep others waiting.
             drop(spans);
-            let span = vm::take_span(need).ok()?;
+            let span = vm::take_span(priority).ok()?;
             spans = central.spans.lock(guard);
             // SAFETY: the frame is new, and these spans are this class's. The block is free.
             unsafe {

@@ -30,7 +30,7 @@ static LOANS: PerCore<Loan> = PerCore::new(
 
 /// Takes a step in emptying this core's cache, if that is wanted. Returns whether to call again.
 #[inline]
-pub fn serve_recall(guard: &Guard) -> bool {
+pub fn handle_drain_request(guard: &Guard) -> bool {
     let recalled = &LOANS.get(guard).recalled;
     if !recalled.load(Relaxed) {
         return false;
@@ -42,9 +42,13 @@ pub fn serve_recall(guard: &Guard) -> bool {
     more
 }
 
-/// Runs `sleep`, which must not use the heap, with this core's cache on offer.
+/// Runs `sleep`, during which other cores may drain this core's cache.
+///
+/// # Safety
+///
+/// Nothing on this core may use the heap until `sleep` returns.
 #[inline]
-pub fn lend_cache(guard: &Guard, sleep: impl FnOnce()) {
+pub unsafe fn with_cache_offered(guard: &Guard, sleep: impl FnOnce()) {
     let state = &LOANS.get(guard).state;
     state.store(OFFERED, Release);
     sleep();
@@ -74,7 +78,7 @@ pub fn drain_caches(guard: &Guard) -> bool {
 #[cold]
 pub fn drain_all_caches() {
     unsafe extern "Rust" {
-        /// Has `core` call `serve_recall`, unless it is not to be disturbed.
+        /// Has `core` call `handle_drain_request`, unless it is not to be disturbed.
         safe fn gobare_recall_cache(core: usize) -> bool;
     }
     // A core with interrupts masked does not answer, and a busy one fills its cache again.

@@ -12,34 +12,38 @@ use core::alloc::{GlobalAlloc, Layout};
 use core::ptr::{self, NonNull};
 
 pub use cache::drain_own_cache;
-pub use loan::{drain_caches, lend_cache, serve_recall};
+pub use loan::{drain_caches, handle_drain_request, with_cache_offered};
 pub use stats::{MemStats, Report, stats};
 
 use crate::arch::zero::zero;
 use crate::cpu::Guard;
-use crate::vm::{self, Class, GRAIN, Need};
+use crate::vm::{self, AllocPriority, Class, GRAIN};
 
 /// A layout with its class worked out, which for a constant the compiler does.
 #[derive(Clone, Copy)]
-pub struct Fit {
+pub struct BlockLayout {
     class: Option<Class>,
     layout: Layout,
 }
 
-impl Fit {
+impl BlockLayout {
     pub const fn of(layout: Layout) -> Self {
         let class = class_of(layout);
         Self { class, layout }
     }
 }
 
-/// Allocates one of the runtime's own records, which by its `need` may use memory that the program
+/// Allocates one of the runtime's own records, which by its `priority` may use memory that the program
 /// is refused.
 #[inline(always)]
-pub fn allocate(guard: &Guard, fit: &Fit, need: Need) -> Option<NonNull<u8>> {
-    match fit.class {
-        Some(class) => cache::take(guard, class).or_else(|| cache::refill(guard, class, need)),
-        None => allocate_large(fit.layout),
+pub fn allocate(
+    guard: &Guard,
+    layout: &BlockLayout,
+    priority: AllocPriority,
+) -> Option<NonNull<u8>> {
+    match layout.class {
+        Some(class) => cache::take(guard, class).or_else(|| cache::refill(guard, class, priority)),
+        None => allocate_large(layout.layout),
     }
 }
 
@@ -47,14 +51,14 @@ pub fn allocate(guard: &Guard, fit: &Fit, need: Need) -> Option<NonNull<u8>> {
 ///
 /// # Safety
 ///
-/// The block must have been allocated with `fit`, and be unused from now on.
+/// The block must have been allocated with `layout`, and be unused from now on.
 #[inline(always)]
-pub unsafe fn free(guard: &Guard, block: NonNull<u8>, fit: &Fit) {
+pub unsafe fn free(guard: &Guard, block: NonNull<u8>, layout: &BlockLayout) {
     // SAFETY: the caller's promise.
     unsafe {
-        match fit.class {
+        match layout.class {
             Some(class) => cache::give(guard, class, block),
-            None => vm::free_region(block, fit.layout.size()),
+            None => vm::free_region(block, layout.layout.size()),
         }
     }
 }
@@ -81,7 +85,7 @@ fn allocate_large(layout: Layout) -> Option<NonNull<u8>> {
 fn allocate_after_refill(class: Class) -> Option<NonNull<u8>> {
     with_caches_drained(|| {
         let guard = Guard::enter();
-        cache::take(&guard, class).or_else(|| cache::refill(&guard, class, Need::Program))
+        cache::take(&guard, class).or_else(|| cache::refill(&guard, class, AllocPriority::Program))
     })
 }
 

@@ -108,7 +108,7 @@ fn serve_ipi(proof: Guarded) {
         firmware::halt();
     }
     let guard = &proof.guard();
-    if heap::serve_recall(guard) {
+    if heap::handle_drain_request(guard) {
         // Step by step, so that other interrupts get in between.
         send(guard.core_index());
     }

@@ -14,8 +14,8 @@ use core::sync::atomic::Ordering::*;
 use super::g::{Extras, G, GPtr};
 use super::{WaitReason, park, ready, registry, stacks};
 use crate::cpu::{Guard, Guarded, fatal};
-use crate::heap::{self, Fit};
-use crate::vm::{Need, OutOfMemory};
+use crate::heap::{self, BlockLayout};
+use crate::vm::{AllocPriority, OutOfMemory};
 
 /// Any other value of the word is the address of a goroutine that is parked in `join`.
 const RUNNING: usize = 0;
@@ -34,13 +34,13 @@ pub struct Order {
 /// What the scheduler knows of the type of a job.
 pub(super) struct Shape {
     pub run: unsafe fn(GPtr),
-    fit: Fit,
+    layout: BlockLayout,
 }
 
 impl Shape {
     pub const NONE: Self = Self {
         run: |_| unreachable!(),
-        fit: Fit::of(Layout::new::<G>()),
+        layout: BlockLayout::of(Layout::new::<G>()),
     };
 }
 
@@ -59,7 +59,7 @@ union Payload<W, T> {
 impl<F: FnOnce() -> T, E: FnOnce(), T> Job<F, E, T> {
     const SHAPE: Shape = Shape {
         run: Self::run,
-        fit: Fit::of(Layout::new::<Self>()),
+        layout: BlockLayout::of(Layout::new::<Self>()),
     };
 
     /// # Safety
@@ -107,9 +107,11 @@ where
 {
     let shape = &Job::<F, E, T>::SHAPE;
     // A caller that can take a refusal gets it while the runtime still has its reserve.
-    let need = order.as_ref().map_or(Need::Runtime, |_| Need::Program);
+    let priority = order
+        .as_ref()
+        .map_or(AllocPriority::Runtime, |_| AllocPriority::Program);
     let guard = Guard::enter();
-    let block = heap::allocate(&guard, &shape.fit, need)
+    let block = heap::allocate(&guard, &shape.layout, priority)
         .ok_or(OutOfMemory)?
         .cast();
     // SAFETY: the block has the layout of the job, and nobody else has it until it is launched.
@@ -218,11 +220,11 @@ pub(super) fn finish(guard: &Guard, g: GPtr) {
 unsafe fn free(proof: Guarded, g: GPtr) {
     // A mutex whose guard was forgotten names the descriptor for ever.
     if g.locks_held.load(Relaxed) == 0 {
-        let fit = &g.shape.fit;
+        let layout = &g.shape.layout;
         // SAFETY: the caller's promise.
         unsafe {
             g.0.drop_in_place();
-            heap::free(&proof.guard(), g.0.cast(), fit);
+            heap::free(&proof.guard(), g.0.cast(), layout);
         }
     }
 }

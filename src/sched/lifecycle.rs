@@ -71,7 +71,8 @@ fn exit() {
         }
         if M::current(guard).warm_stacks.keep(stack) {
             let next = set_up(guard, next);
-            let (word, top) = (stack.state(), stack.top());
+            // SAFETY: only the switch writes to the word.
+            let (word, top) = (unsafe { stack.state_word() }, stack.top());
             // SAFETY: the guard is held, and this core is the holder of `next`, which has a stack
             // of its own. Nothing on this one is used again: a new goroutine starts it afresh.
             unsafe { switch_and_restart(word, top, run_goroutines, next.task(), next.stack_word()) }

@@ -15,10 +15,12 @@ use super::pick::{self, DUE_STREAK};
 use super::priority::{self, Priority, WAITING};
 use super::ready::{Place, enqueue, run_next};
 use super::wake::IDLE;
-use super::{clock, housekeeping, interrupt, lifecycle, park};
+use super::{clock, interrupt, lifecycle, park};
 use crate::arch::interrupts;
 use crate::arch::vectors::Frame;
 use crate::cpu::{Guard, Guarded};
+use crate::heap;
+use crate::vm::scavenger;
 
 /// In ticks of the counter.
 static SLICE: AtomicU64 = AtomicU64::new(0);
@@ -40,7 +42,7 @@ pub(super) fn tick(guard: &Guard, interrupted: &Frame, due: u64, now: u64) -> u6
     m.slice_over.set(true);
     observe::tick(guard, interrupted);
     if !RESERVED.has(m) {
-        housekeeping::at_tick(guard, now);
+        scavenger::at_tick(guard, now, heap::drain_own_cache);
     }
     // A core that has fallen behind still gives the next goroutine time to get somewhere.
     (due + slice()).max(clock::now() + slice() / 2)

@@ -9,10 +9,11 @@ use super::idle::{Grant, State, Work, bit};
 use super::m::{M, ONLINE, RESERVED};
 use super::p::{Held, P};
 use super::wake::{self, IDLE};
-use super::{alarm, housekeeping, interrupt, preempt, search};
+use super::{alarm, interrupt, preempt, search};
 use crate::arch::interrupts;
 use crate::cpu::Guard;
 use crate::heap;
+use crate::vm::scavenger;
 
 const NAP: Duration = Duration::from_micros(100);
 
@@ -54,7 +55,7 @@ pub(super) fn until_granted(guard: &Guard, spinning: bool) -> bool {
     wake::for_waiting_work(guard);
 
     m.usage.set_awake(false);
-    housekeeping::stir();
+    scavenger::note_activity();
     let mut watch = watching.then(Watch::begin);
     let grant = loop {
         if let Some(grant) = IDLE.with(guard, |idle| idle.take_grant(core)) {
@@ -86,7 +87,7 @@ fn doze(guard: &Guard, deadline: u64) {
     let chores = if RESERVED.has(m) {
         NEVER
     } else {
-        housekeeping::before_sleep(guard, deadline)
+        scavenger::before_sleep(guard, deadline, heap::drain_caches)
     };
     m.alarm.own_deadline.set(deadline.min(chores));
     alarm::end_slack(guard);
@@ -98,7 +99,8 @@ fn doze(guard: &Guard, deadline: u64) {
     if deadlocked {
         gobare_deadlock();
     }
-    heap::lend_cache(guard, interrupts::wait);
+    // SAFETY: the wait does not allocate, and no handler runs while the guard is held.
+    unsafe { heap::with_cache_offered(guard, interrupts::wait) };
     IDLE.with(guard, |idle| idle.quiet &= !bit(m.index()));
     interrupt::serve(guard, None);
     guard.core().in_handler.store(false, Relaxed);

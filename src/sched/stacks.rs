@@ -39,7 +39,7 @@ pub fn default_limit() -> usize {
 /// Whether the stack that a goroutine leaves is as good as new.
 #[inline(always)]
 pub(super) fn is_reusable(stack: &Stack) -> bool {
-    stack.is_plain() && stack.limit() == default_limit()
+    stack.is_minimal() && stack.limit() == default_limit()
 }
 
 /// Makes an ordinary stack, suspended at the start of `lifecycle::run_goroutines`.
@@ -55,8 +55,8 @@ fn suspend_at(new_stack: &Stack, start: usize, entry: extern "C" fn() -> !) {
     // SAFETY: the stack is new or has just been claimed, so its top page is mapped and unused.
     unsafe {
         core::ptr::with_exposed_provenance_mut::<Context>(context).write(Context::starting(entry));
+        new_stack.set_idle(context);
     }
-    new_stack.state().store(context, Release);
 }
 
 /// A stack that is made before its goroutine, while failure can still be reported.

@@ -7,7 +7,7 @@ use super::PAGE;
 use super::field::Field;
 use super::frame::linear;
 use super::kernel_map::{BLOCK, entry_for};
-use super::space::Need;
+use super::space::AllocPriority;
 use super::system::with_space;
 use crate::arch::{cache, mmu, paging};
 
@@ -31,7 +31,9 @@ pub fn take_contiguous(
     };
     let len = len.checked_next_multiple_of(unit)?;
     let start = with_space(|space| {
-        let spare = space.free().saturating_sub(Need::Program.reserve());
+        let spare = space
+            .free()
+            .saturating_sub(AllocPriority::Program.reserve());
         (len / PAGE <= spare).then(|| space.pool.take_run(len as u64, unit as u64, within))?
     })?;
     let address = linear(start).addr().get();

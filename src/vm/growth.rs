@@ -6,7 +6,7 @@ use core::ptr::NonNull;
 use super::PAGE;
 use super::frame::{linear, physical};
 use super::pool::Pool;
-use super::space::{Need, STEP_PAGES, Short, Space};
+use super::space::{AllocPriority, STEP_PAGES, Short, Space};
 use super::stack::Stack;
 use super::state::State;
 use super::tables::MAX_NEW_TABLES;
@@ -31,11 +31,11 @@ impl Space {
         &mut self,
         min_size: usize,
         limit: usize,
-        need: Need,
+        priority: AllocPriority,
     ) -> Result<&'static Stack, Short> {
         self.relieve();
         // The page, three tables and a frame of records.
-        self.secure(5, need)?;
+        self.secure(5, priority)?;
         let Some((stack, top)) = self.slots.take(&mut self.pool, limit) else {
             // Only retired slots can help, and no amount of reclaiming.
             let wanted = if self.slots.has_retired() {
@@ -56,14 +56,14 @@ impl Space {
     }
 
     /// Maps some more of a stack whose size is not all mapped, or a single page if frames are scarce.
-    pub fn extend(&mut self, stack: &Stack, need: Need) -> Result<(), Short> {
+    pub fn extend(&mut self, stack: &Stack, priority: AllocPriority) -> Result<(), Short> {
         let spare = self
             .free()
-            .saturating_sub(Need::Program.reserve() + MAX_NEW_TABLES);
+            .saturating_sub(AllocPriority::Program.reserve() + MAX_NEW_TABLES);
         let pages = (stack.size() / PAGE - stack.mapped_pages())
             .min(STEP_PAGES)
             .min(spare.max(1));
-        self.secure(pages + MAX_NEW_TABLES, need)?;
+        self.secure(pages + MAX_NEW_TABLES, priority)?;
         stack.set_mapped_pages(stack.mapped_pages() + pages);
         self.stack_pages += pages;
         self.tables
@@ -73,7 +73,11 @@ impl Space {
 
     /// Takes a step towards mapping `address`, which `core` faulted on. If that is not enough, the
     /// instruction faults again.
-    pub fn serve_fault(&mut self, address: usize, core: usize) -> Result<Result<(), Fault>, Short> {
+    pub fn handle_fault(
+        &mut self,
+        address: usize,
+        core: usize,
+    ) -> Result<Result<(), Fault>, Short> {
         self.relieve();
         let Some(stack) = self
             .slots
@@ -98,7 +102,7 @@ impl Space {
                         bytes: stack.size() as u64,
                     });
                 }
-                self.extend(stack, Need::Stack)?;
+                self.extend(stack, AllocPriority::Stack)?;
             }
             // Another core mapped the page in the meantime.
             State::InUse | State::Idle { .. } => {}

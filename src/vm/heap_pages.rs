@@ -5,13 +5,13 @@ use core::ptr::{self, NonNull};
 use super::PAGE;
 use super::frame::Frame;
 use super::regions::{Backing, slot_size};
-use super::space::{Need, OutOfMemory, STEP_PAGES, Space};
+use super::space::{AllocPriority, OutOfMemory, STEP_PAGES, Space};
 use super::system::{let_others_in, with_frames, with_space};
 use crate::cpu::events;
 
 /// Takes a frame for the heap to cut into small blocks.
-pub fn take_span(need: Need) -> Result<Frame, OutOfMemory> {
-    with_frames(move |space| space.take_span(need)).inspect(|_| record_heap_size())
+pub fn take_span(priority: AllocPriority) -> Result<Frame, OutOfMemory> {
+    with_frames(move |space| space.take_span(priority)).inspect(|_| record_heap_size())
 }
 
 /// Gives back frames from [`take_span`].
@@ -97,7 +97,7 @@ fn reclaim_ahead(pages: usize) -> Result<(), OutOfMemory> {
     if pages <= STEP_PAGES {
         return Ok(());
     }
-    with_frames(|space| space.secure(pages + pages / 256, Need::Program))
+    with_frames(|space| space.secure(pages + pages / 256, AllocPriority::Program))
 }
 
 /// The address of a slot that has been taken.

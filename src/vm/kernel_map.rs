@@ -11,7 +11,7 @@ use super::frame::{FrameInfo, linear};
 use super::layout::{DEVICES, FRAME_INFO, LINEAR};
 use super::pool::Pool;
 use super::ranges::{frames_within, without};
-use super::space::Need;
+use super::space::AllocPriority;
 use super::system::{with_frames, with_space};
 use crate::arch::paging::{self, ENTRIES, entry_index, entry_span};
 use crate::arch::{entry, mmu, system_stack};
@@ -62,7 +62,12 @@ impl fmt::Display for MapError {
 impl core::error::Error for MapError {}
 
 /// Maps the device tree at `physical`, read-only. `size_of` reads its size from its first bytes.
-pub fn map_tree(
+///
+/// # Safety
+///
+/// Called before [`init`]. Unless `physical` is 0 or misaligned, it is the address of RAM that is
+/// never written again, for 8 bytes and for as many as `size_of` returns.
+pub unsafe fn map_tree(
     physical: u64,
     size_of: impl Fn(&[u8; 8]) -> Option<usize>,
 ) -> Option<&'static [u8]> {
@@ -117,7 +122,7 @@ fn map_anywhere(physical: u64, len: usize, attributes: u64) -> Result<NonNull<u8
     for (address, frame) in (start..).step_by(PAGE).zip(frames.step_by(PAGE)) {
         with_frames(|space| {
             if HAS_RAM.get() {
-                space.secure(3, Need::Runtime)?;
+                space.secure(3, AllocPriority::Runtime)?;
             }
             Ok(entry_for(&mut space.pool, address, 3).map(|entry| entry.set(frame | attributes)))
         })
@@ -133,7 +138,12 @@ fn map_anywhere(physical: u64, len: usize, attributes: u64) -> Result<NonNull<u8
 }
 
 /// Maps the machine's RAM and gives the pool all of it but `reserved`, the image and the tree.
-pub fn init(
+///
+/// # Safety
+///
+/// Called once, before a second core starts. `ram` is RAM, and nothing uses the part that the pool
+/// gets.
+pub unsafe fn init(
     ram: impl Iterator<Item = Range<u64>> + Clone,
     reserved: impl Iterator<Item = Range<u64>> + Clone,
 ) {
@@ -153,7 +163,7 @@ pub fn init(
             .clone()
             .try_for_each(|range| map_records(&mut space.pool, range))?;
         HAS_RAM.set(true);
-        (space.free() > 2 * Need::Program.reserve()).then_some(())
+        (space.free() > 2 * AllocPriority::Program.reserve()).then_some(())
     });
     if mapped.is_none() {
         cpu::fatal!(
@@ -212,6 +222,7 @@ pub const fn system_stack(index: usize) -> Range<usize> {
 
 /// Gives the core `mpidr` the number `index` and a system stack. Returns where to start it.
 pub fn prepare_core(index: usize, mpidr: u64) -> u64 {
+    assert!(index < MAX_CORES);
     if with_space(|space| map_fresh(&mut space.pool, system_stack(index))).is_none() {
         cpu::fatal!("out of memory for the system stack of core {index}");
     }

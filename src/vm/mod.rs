@@ -40,6 +40,7 @@ cfg_select! {
         mod contiguous;
         mod heap_pages;
         mod kernel_map;
+        pub mod scavenger;
         mod system;
 
         pub use contiguous::{Caching, take_contiguous};
@@ -48,7 +49,7 @@ cfg_select! {
         pub use heap_pages::*;
         pub use kernel_map::{MapError, init, map_device, map_tree, prepare_core, system_stack};
         pub use slabs::{Class, GRAIN, Link, Spans};
-        pub use space::{Need, OutOfMemory, Usage};
+        pub use space::{AllocPriority, OutOfMemory, Usage};
         pub use stack::{DEFAULT_STACK_LIMIT, MAX_STACK_LIMIT, Stack};
         pub use system::*;
     }

@@ -16,7 +16,7 @@ use super::PAGE;
 use super::field::Field;
 use super::frame::{Frame, linear, physical};
 use super::slabs::{Class, Spans};
-use super::space::{Need, Short, Space};
+use super::space::{AllocPriority, Short, Space};
 use super::stack::Stack;
 use super::state::{Saved, State};
 use crate::cpu::MAX_CORES;
@@ -236,12 +236,12 @@ impl Space {
                 return Ok(Some(sp));
             }
             State::Packing(saved) => {
-                self.secure(FRAMES, Need::Stack)?;
+                self.secure(FRAMES, AllocPriority::Stack)?;
                 self.unseal(stack);
                 page_of(saved)
             }
             State::Packed(saved) => {
-                self.secure(FRAMES, Need::Stack)?;
+                self.secure(FRAMES, AllocPriority::Stack)?;
                 events::record_masked(Event::StackUnpack {});
                 self.move_from_store(saved)
             }

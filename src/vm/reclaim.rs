@@ -22,7 +22,7 @@ const PACKING_AGE: u8 = 2;
 
 /// Where the sweep and the search for frames have got to.
 pub struct Hands {
-    sweep: Cursor,
+    scan: Cursor,
     search: Cursor,
     /// Whether this sweep has left anything for the next.
     unfinished: bool,
@@ -31,7 +31,7 @@ pub struct Hands {
 impl Hands {
     pub const fn new() -> Self {
         Self {
-            sweep: Cursor::START,
+            scan: Cursor::START,
             search: Cursor::START,
             unfinished: false,
         }
@@ -39,11 +39,11 @@ impl Hands {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Sweep {
+pub enum ScanStatus {
     /// It needs more steps.
-    Going,
+    InProgress,
     /// It has ended, and another would find stacks old enough to take.
-    Ageing,
+    NeedsRescan,
     /// It has ended, and another would find nothing unless a goroutine runs.
     Clean,
 }
@@ -110,28 +110,28 @@ impl Space {
     }
 
     /// Takes a step of the sweep.
-    pub fn sweep(&mut self) -> Sweep {
+    pub fn scan(&mut self) -> ScanStatus {
         if self.catch_up(STEP_BUDGET) {
-            return Sweep::Going;
+            return ScanStatus::InProgress;
         }
         let mut spent = 0;
         while spent < STEP_BUDGET && self.packer.has_room() {
-            let Some(stack) = self.slots.seek_resident(&mut self.hands.sweep) else {
+            let Some(stack) = self.slots.seek_resident(&mut self.hands.scan) else {
                 let unfinished = core::mem::take(&mut self.hands.unfinished);
                 return if unfinished {
-                    Sweep::Ageing
+                    ScanStatus::NeedsRescan
                 } else {
-                    Sweep::Clean
+                    ScanStatus::Clean
                 };
             };
-            self.hands.sweep.advance();
+            self.hands.scan.advance();
             spent += 2 + sealing_cost(self.age(stack));
         }
-        Sweep::Going
+        ScanStatus::InProgress
     }
 
     /// Takes a step of whatever has been put off. Returns false once there is nothing.
-    pub fn tidy(&mut self) -> bool {
+    pub fn flush_deferred(&mut self) -> bool {
         self.catch_up(STEP_BUDGET) || self.invalidate_if_awaited()
     }
 
@@ -139,7 +139,7 @@ impl Space {
     pub fn pack_now(&mut self, stack: &'static Stack) {
         while self.catch_up(STEP_BUDGET) {}
         if self.seal_if_idle(stack) > 0 {
-            while self.tidy() {}
+            while self.flush_deferred() {}
         }
     }
 

@@ -10,7 +10,7 @@ use super::PAGE;
 use super::hardware::paging::entry_span;
 use super::layout::REGIONS;
 use super::pool::Pool;
-use super::space::{Need, Short, Space};
+use super::space::{AllocPriority, Short, Space};
 use super::tables::{MAX_NEW_TABLES, frame_at};
 
 const AREA: usize = entry_span(0);
@@ -104,12 +104,12 @@ impl Space {
         let (address, count) = (start + pages.start * PAGE, pages.len());
         match backing {
             Backing::Own => {
-                self.secure(count + MAX_NEW_TABLES, Need::Program)?;
+                self.secure(count + MAX_NEW_TABLES, AllocPriority::Program)?;
                 self.tables.map(&mut self.pool, address, count, Pool::take);
                 self.regions.pages += count;
             }
             Backing::SharedWith(owner) => {
-                self.secure(MAX_NEW_TABLES, Need::Program)?;
+                self.secure(MAX_NEW_TABLES, AllocPriority::Program)?;
                 let mut frames = pages.map_while(|page| frame_at(owner + page * PAGE));
                 let next = |_: &mut Pool| frames.next().expect("the owner has these pages");
                 self.tables.map(&mut self.pool, address, count, next);

@@ -33,7 +33,7 @@ impl core::error::Error for OutOfMemory {}
 
 /// How badly frames are needed, which decides how many a request must leave for others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Need {
+pub enum AllocPriority {
     /// The program's own request, whose refusal it may be ready for.
     Program,
     /// The runtime's records, without which a goroutine could not even block.
@@ -42,7 +42,7 @@ pub enum Need {
     Stack,
 }
 
-impl Need {
+impl AllocPriority {
     /// The frames that must stay free: for each core, a first run and an unpacking with all their
     /// tables, and then a few spans.
     #[inline(always)]
@@ -115,7 +115,7 @@ impl Space {
     /// Notes how many frames the machine has.
     pub fn set_total(&mut self, frames: usize) {
         self.total = frames;
-        self.low = Need::Program.reserve() + (frames / 16).min(1024);
+        self.low = AllocPriority::Program.reserve() + (frames / 16).min(1024);
     }
 
     /// How many frames can be had without reclaiming.
@@ -129,10 +129,10 @@ impl Space {
         self.free() < self.low
     }
 
-    /// Makes sure that `count` frames are ready, beyond what `need` must leave.
+    /// Makes sure that `count` frames are ready, beyond what `priority` must leave.
     #[inline(always)]
-    pub fn secure(&mut self, count: usize, need: Need) -> Result<(), Short> {
-        let wanted = count + need.reserve();
+    pub fn secure(&mut self, count: usize, priority: AllocPriority) -> Result<(), Short> {
+        let wanted = count + priority.reserve();
         if self.pool.ready() < wanted {
             if self.free() < wanted {
                 return Err(Short(wanted));
@@ -173,9 +173,9 @@ impl Space {
     }
 
     /// Takes a frame for the heap to cut up.
-    pub fn take_span(&mut self, need: Need) -> Result<Frame, Short> {
+    pub fn take_span(&mut self, priority: AllocPriority) -> Result<Frame, Short> {
         self.relieve();
-        self.secure(1, need)?;
+        self.secure(1, priority)?;
         self.spans += 1;
         Ok(self.pool.take())
     }

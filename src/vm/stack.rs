@@ -53,10 +53,33 @@ impl Stack {
         self.oversized.set(false);
     }
 
-    /// The state word: 0 while the stack is in use, and the saved stack pointer while it is idle.
+    /// The state word, for the context switch: 0 while the stack is in use, and the saved stack
+    /// pointer while it is idle.
+    ///
+    /// # Safety
+    ///
+    /// The only writes may be those of [`set_idle`](Self::set_idle), under its conditions, and an
+    /// atomic exchange of an idle word for 0.
     #[inline(always)]
-    pub fn state(&self) -> &AtomicUsize {
+    pub unsafe fn state_word(&self) -> &AtomicUsize {
         self.word.raw()
+    }
+
+    /// Gives up the stack, with `sp` as its saved stack pointer. It may be packed from now on.
+    ///
+    /// # Safety
+    ///
+    /// The caller made or claimed the stack, and no core is running on it. `sp` is a multiple of 16
+    /// in the mapped part, and nothing below it is live.
+    #[inline(always)]
+    pub unsafe fn set_idle(&self, sp: usize) {
+        self.word.store(State::idle(sp));
+    }
+
+    /// Whether a core is running on it, or has claimed it.
+    #[inline(always)]
+    pub fn is_in_use(&self) -> bool {
+        self.word.load() == State::InUse
     }
 
     /// The address just above the stack.
@@ -97,7 +120,7 @@ impl Stack {
 
     /// Whether it has never been larger than a page, and is not kept resident.
     #[inline(always)]
-    pub fn is_plain(&self) -> bool {
+    pub fn is_minimal(&self) -> bool {
         self.peak_order.get() == PAGE_ORDER && !self.resident.get()
     }
 

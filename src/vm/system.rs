@@ -8,9 +8,9 @@ use super::PAGE;
 use super::field::Field;
 use super::frame::linear;
 use super::growth::Fault;
+use super::reclaim::ScanStatus;
 use super::reclaim::Search;
-pub use super::reclaim::Sweep;
-use super::space::{Need, OutOfMemory, Short, Space, Usage};
+use super::space::{AllocPriority, OutOfMemory, Short, Space, Usage};
 use super::stack::{MAX_STACK_LIMIT, Stack};
 use super::state::State;
 use crate::arch::system_stack::{goroutine_stack_pointer, on_goroutine_stack};
@@ -85,32 +85,36 @@ impl Stack {
     /// (rounded up to a power of two, and at least a page), and may grow to `limit`.
     #[inline]
     pub fn new(min_size: usize, limit: usize) -> Result<&'static Self, OutOfMemory> {
-        Self::with_need(min_size, limit, Need::Stack)
+        Self::with_priority(min_size, limit, AllocPriority::Stack)
     }
 
     /// Like [`Stack::new`], but fails while there is still memory for other goroutines to go on.
     #[inline]
     pub fn try_new(min_size: usize, limit: usize) -> Result<&'static Self, OutOfMemory> {
-        Self::with_need(min_size, limit, Need::Program)
+        Self::with_priority(min_size, limit, AllocPriority::Program)
     }
 
     #[inline(never)]
-    fn with_need(min_size: usize, limit: usize, need: Need) -> Result<&'static Self, OutOfMemory> {
+    fn with_priority(
+        min_size: usize,
+        limit: usize,
+        priority: AllocPriority,
+    ) -> Result<&'static Self, OutOfMemory> {
         if min_size > MAX_STACK_LIMIT {
             return Err(OutOfMemory);
         }
         let limit = limit.max(min_size).clamp(PAGE, MAX_STACK_LIMIT);
-        let stack = with_frames(move |space| space.create(min_size, limit, need))?;
+        let stack = with_frames(move |space| space.create(min_size, limit, priority))?;
         if min_size > PAGE {
-            stack.map_whole_size(need)?;
+            stack.map_whole_size(priority)?;
         }
         Ok(stack)
     }
 
     #[cold]
-    fn map_whole_size(&'static self, need: Need) -> Result<(), OutOfMemory> {
+    fn map_whole_size(&'static self, priority: AllocPriority) -> Result<(), OutOfMemory> {
         while self.mapped_pages() < self.size() / PAGE {
-            if let Err(error) = with_frames(|space| space.extend(self, need)) {
+            if let Err(error) = with_frames(|space| space.extend(self, priority)) {
                 // SAFETY: nobody has been given the stack yet.
                 unsafe { self.destroy() };
                 return Err(error);
@@ -179,7 +183,7 @@ pub fn is_readable(address: usize) -> bool {
 }
 
 /// Serves a translation fault at `address`, on G0. The instruction is then to be run again.
-pub fn serve_fault(address: usize) -> Result<(), Fault> {
+pub fn handle_fault(address: usize) -> Result<(), Fault> {
     if !super::layout::STACKS.contains(&address) {
         // A core can fault on a page that another has only just mapped.
         return if is_readable(address) {
@@ -189,23 +193,23 @@ pub fn serve_fault(address: usize) -> Result<(), Fault> {
         };
     }
     let core = cpu::core_index();
-    with_frames(|space| space.serve_fault(address, core)).unwrap_or(Err(Fault::OutOfMemory))
+    with_frames(|space| space.handle_fault(address, core)).unwrap_or(Err(Fault::OutOfMemory))
 }
 
 /// Takes a step of the sweep that packs and shrinks stacks that have stayed idle.
-pub fn sweep() -> Sweep {
+pub(super) fn scan() -> ScanStatus {
     let_others_in();
-    with_space(Space::sweep)
+    with_space(Space::scan)
 }
 
 /// Takes a step of the work that has been put off. Returns false once there is none.
-pub fn tidy() -> bool {
+pub(super) fn flush_deferred() -> bool {
     let_others_in();
-    with_space(Space::tidy)
+    with_space(Space::flush_deferred)
 }
 
 /// How many requests have found too few frames free, whether or not they got them in the end.
-pub fn shortages() -> usize {
+pub(super) fn shortages() -> usize {
     SHORTAGES.get()
 }
 

@@ -8,7 +8,7 @@ use proptest::test_runner::{Config, RngSeed};
 
 use super::hardware;
 use super::reclaim::Search;
-use super::space::{Need, Short, Space};
+use super::space::{AllocPriority, Short, Space};
 use super::stack::{DEFAULT_STACK_LIMIT, Stack};
 use super::state::State;
 
@@ -49,7 +49,7 @@ fn with_frames<R>(
 /// A new stack with `live` bytes in use, idle.
 fn idle_stack(space: &mut Space, live: usize) -> Option<&'static Stack> {
     let stack = with_frames(space, |space| {
-        space.create(0, DEFAULT_STACK_LIMIT, Need::Program)
+        space.create(0, DEFAULT_STACK_LIMIT, AllocPriority::Program)
     })?;
     stack.word.store(State::idle(stack.top() - live));
     Some(stack)

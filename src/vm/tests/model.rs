@@ -24,7 +24,7 @@ enum Step {
     Exit(Index),
     Allocate(usize),
     Free(Index),
-    Sweep,
+    Scan,
     PackNow(Index),
 }
 
@@ -41,7 +41,7 @@ fn step() -> impl Strategy<Value = Step> {
         4 => index().prop_map(Step::Exit),
         2 => (2..=STEP_PAGES).prop_map(Step::Allocate),
         2 => index().prop_map(Step::Free),
-        10 => Just(Step::Sweep),
+        10 => Just(Step::Scan),
         1 => index().prop_map(Step::PackNow),
     ]
 }
@@ -67,7 +67,7 @@ impl Model {
                 return Some(word);
             }
             let served: Result<(), Fault> =
-                with_frames(&mut self.space, |space| space.serve_fault(address, 0))?;
+                with_frames(&mut self.space, |space| space.handle_fault(address, 0))?;
             served.expect("the address is in a stack");
         }
     }
@@ -168,7 +168,7 @@ impl Model {
                 (0..pages).try_for_each(|page| self.touch(start + page * PAGE))?;
             }
             Step::Free(which) => self.free(pick(which, self.regions.len())?),
-            Step::Sweep => drop(self.space.sweep()),
+            Step::Scan => drop(self.space.scan()),
             Step::PackNow(which) => self
                 .space
                 .pack_now(self.goroutines[pick(which, count)?].stack),
@@ -197,7 +197,7 @@ proptest! {
         while let Some(last) = model.goroutines.len().checked_sub(1) {
             prop_assert!(model.exit(last).is_some());
         }
-        while model.space.tidy() {}
+        while model.space.flush_deferred() {}
         prop_assert_eq!(model.space.pool.ready(), frames);
     }
 }

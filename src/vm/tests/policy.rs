@@ -3,15 +3,16 @@
 use super::{claim, hardware, idle_stack, space_of, with_frames};
 use crate::vm::PAGE;
 use crate::vm::growth::Fault;
-use crate::vm::reclaim::{Search, Sweep};
+use crate::vm::reclaim::{ScanStatus, Search};
 use crate::vm::regions::{Backing, slot_size};
-use crate::vm::space::{Need, Short, Space};
+use crate::vm::space::{AllocPriority, Short, Space};
 use crate::vm::stack::{DEFAULT_STACK_LIMIT, MAX_STACK_LIMIT, Stack};
 use crate::vm::state::State;
 
-fn sweep(space: &mut Space) -> Sweep {
-    let outcome = std::iter::repeat_with(|| space.sweep()).find(|&outcome| outcome != Sweep::Going);
-    while space.tidy() {}
+fn scan(space: &mut Space) -> ScanStatus {
+    let outcome =
+        std::iter::repeat_with(|| space.scan()).find(|&outcome| outcome != ScanStatus::InProgress);
+    while space.flush_deferred() {}
     outcome.unwrap()
 }
 
@@ -21,7 +22,7 @@ fn is_packed(stack: &Stack) -> bool {
 
 fn grow(space: &mut Space, stack: &Stack, depth: usize) {
     while hardware::word_at(stack.top() - depth).is_none() {
-        assert_eq!(space.serve_fault(stack.top() - depth, 0), Ok(Ok(())));
+        assert_eq!(space.handle_fault(stack.top() - depth, 0), Ok(Ok(())));
     }
 }
 
@@ -33,7 +34,7 @@ fn the_third_sweep_packs_what_has_not_run() {
     kept.keep_resident(true);
     for _ in 0..3 {
         assert!(!is_packed(cold));
-        assert_eq!(sweep(space), Sweep::Ageing);
+        assert_eq!(scan(space), ScanStatus::NeedsRescan);
         let sp = claim(space, busy).unwrap();
         busy.word.store(State::idle(sp));
     }
@@ -42,7 +43,7 @@ fn the_third_sweep_packs_what_has_not_run() {
         [true, false, false, false]
     );
     claim(space, busy);
-    assert_eq!(sweep(space), Sweep::Clean);
+    assert_eq!(scan(space), ScanStatus::Clean);
 }
 
 #[test]
@@ -58,7 +59,7 @@ fn a_stack_is_halved_while_under_a_quarter_is_live() {
         grow(space, stack, 4 << 20);
         for _ in 0..2 {
             stack.word.store(State::idle(stack.top() - live));
-            sweep(space);
+            scan(space);
         }
         assert_eq!((stack.size(), stack.peak_size()), (size, 4 << 20));
         assert_eq!(space.usage().stacks, size);
@@ -69,7 +70,7 @@ fn a_stack_is_halved_while_under_a_quarter_is_live() {
 fn a_stack_keeps_the_size_that_it_asked_for() {
     let space = &mut space_of(500);
     let stack = space
-        .create(20_000, DEFAULT_STACK_LIMIT, Need::Stack)
+        .create(20_000, DEFAULT_STACK_LIMIT, AllocPriority::Stack)
         .unwrap();
     grow(space, stack, 200_000);
     stack.word.store(State::idle(stack.top() - 64));
@@ -88,7 +89,7 @@ fn the_guard_lies_just_beyond_any_limit() {
     ] {
         let space = &mut space_of(2000);
         for _ in 0..300 {
-            let stack = space.create(0, limit, Need::Stack).unwrap();
+            let stack = space.create(0, limit, AllocPriority::Stack).unwrap();
             let bounds = stack.top() - limit..stack.top();
             for below in [1, 1 << 20] {
                 let overflow = Fault::Overflow {
@@ -96,7 +97,7 @@ fn the_guard_lies_just_beyond_any_limit() {
                     bounds: bounds.clone(),
                 };
                 assert_eq!(
-                    space.serve_fault(bounds.start - below, 0),
+                    space.handle_fault(bounds.start - below, 0),
                     Ok(Err(overflow))
                 );
             }
@@ -113,12 +114,14 @@ fn the_guard_lies_just_beyond_any_limit() {
 #[test]
 fn a_destroyed_stack_does_not_grow() {
     let space = &mut space_of(500);
-    let stack = space.create(0, DEFAULT_STACK_LIMIT, Need::Stack).unwrap();
+    let stack = space
+        .create(0, DEFAULT_STACK_LIMIT, AllocPriority::Stack)
+        .unwrap();
     let address = stack.top() - 8;
     space.destroy(stack);
-    assert_eq!(space.serve_fault(address, 0), Ok(Err(Fault::NotAStack)));
+    assert_eq!(space.handle_fault(address, 0), Ok(Err(Fault::NotAStack)));
     space.invalidate();
-    assert_eq!(space.serve_fault(address, 0), Ok(Err(Fault::NotAStack)));
+    assert_eq!(space.handle_fault(address, 0), Ok(Err(Fault::NotAStack)));
 }
 
 #[test]
@@ -153,7 +156,9 @@ fn stacks_fill_memory_packed_in_batches_and_can_all_run_again() {
 #[test]
 fn a_running_goroutine_gives_up_its_own_dead_pages() {
     let space = &mut space_of(1500);
-    let stack = space.create(0, DEFAULT_STACK_LIMIT, Need::Stack).unwrap();
+    let stack = space
+        .create(0, DEFAULT_STACK_LIMIT, AllocPriority::Stack)
+        .unwrap();
     grow(space, stack, 4 << 20);
     let mut search = Search::new();
     search.want(1400);
