@@ -1,18 +1,19 @@
-//! Each core's free blocks, a stack of them for each class.
+//! Each core's cache of free blocks (Go's `mcache`): one free list for each size class.
 //!
-//! Only the guard protects them, so another core can empty them only on a `loan`.
+//! Only the guard protects a cache, so another core may empty it only through `remote_drain`.
 
 use core::ptr::{self, NonNull};
 use core::sync::atomic::{AtomicPtr, AtomicU32, Ordering::Relaxed};
 
 use super::central;
 use crate::cpu::{Guard, MAX_CORES, PerCore};
-use crate::vm::{self, AllocPriority, Class, Field, Link};
+use crate::vm::{self, AllocPriority, Link, RelaxedAccess, SizeClass};
 
 /// The most blocks that go back to their spans in one step.
 const BATCH: usize = 128;
 
-/// Only the core that has a bin writes to it. Others read the count, for the statistics.
+/// The free list of one class. Only its own core writes to it, or a remote drain. Any core may read
+/// the count, for the statistics.
 #[repr(align(16))]
 struct Bin {
     first: AtomicPtr<u8>,
@@ -22,7 +23,7 @@ struct Bin {
 }
 
 /// A power of two in size, so that finding a core's bins takes a shift.
-type Bins = [Bin; Class::COUNT.next_power_of_two()];
+type Bins = [Bin; SizeClass::COUNT.next_power_of_two()];
 
 static BINS: PerCore<Bins> = PerCore::new(
     [const {
@@ -42,7 +43,7 @@ impl Bin {
         let block = NonNull::new(self.first.load(Relaxed))?;
         // SAFETY: a free block starts with a link.
         self.first.store(unsafe { block.cast().read() }, Relaxed);
-        self.count.change(|count| count.wrapping_sub(1));
+        self.count.modify(|count| count.wrapping_sub(1));
         Some(block)
     }
 
@@ -57,37 +58,39 @@ impl Bin {
         self.count.set(count.wrapping_add(1));
     }
 
-    /// Gives up to `count` blocks back to their spans.
-    fn release(&self, guard: &Guard, class: Class, count: usize) {
+    /// Returns up to `count` blocks to their spans.
+    fn release(&self, guard: &Guard, class: SizeClass, count: usize) {
         // SAFETY: a bin holds free blocks of its class.
-        unsafe { central::give(guard, class, core::iter::from_fn(|| self.pop()).take(count)) };
+        unsafe {
+            central::free_batch(guard, class, core::iter::from_fn(|| self.pop()).take(count))
+        };
     }
 }
 
 /// Takes a block, if this core has one.
 #[inline(always)]
-pub fn take(guard: &Guard, class: Class) -> Link {
+pub fn alloc(guard: &Guard, class: SizeClass) -> Link {
     BINS.get(guard)[class.index()].pop()
 }
 
 /// Fills this core's empty bin, and takes a block from it.
 #[cold]
 #[inline(never)]
-pub fn refill(guard: &Guard, class: Class, priority: AllocPriority) -> Link {
-    let (first, count) = central::take(guard, class, priority)?;
+pub fn refill(guard: &Guard, class: SizeClass, priority: AllocPriority) -> Link {
+    let (first, count) = central::alloc_batch(guard, class, priority)?;
     let bin = &BINS.get(guard)[class.index()];
     bin.first.store(first.as_ptr(), Relaxed);
     bin.count.set(count as u32);
     bin.pop()
 }
 
-/// Keeps a block for this core's next use.
+/// Puts a block in this core's cache.
 ///
 /// # Safety
 ///
 /// It must be of `class`, and unused from now on.
 #[inline(always)]
-pub unsafe fn give(guard: &Guard, class: Class, block: NonNull<u8>) {
+pub unsafe fn free(guard: &Guard, class: SizeClass, block: NonNull<u8>) {
     let bin = &BINS.get(guard)[class.index()];
     let count = bin.count.get();
     // SAFETY: the caller's promise.
@@ -95,27 +98,27 @@ pub unsafe fn give(guard: &Guard, class: Class, block: NonNull<u8>) {
         if count < bin.limit.get() {
             bin.push(block, count)
         } else {
-            give_slowly(class, block)
+            free_slow(class, block)
         }
     }
 }
 
 /// # Safety
 ///
-/// As for [`give`].
+/// As for [`free`].
 #[cold]
 #[inline(never)]
-unsafe fn give_slowly(class: Class, block: NonNull<u8>) {
+unsafe fn free_slow(class: SizeClass, block: NonNull<u8>) {
     /// How many bytes of one class a core keeps.
     const BIN_BYTES: usize = 64 << 10;
-    // Entering again spares the fast path from keeping its own guard in memory.
+    // A second guard, so that the fast path need not store its own in memory to pass it here.
     let guard = Guard::enter();
     let bin = &BINS.get(&guard)[class.index()];
     let limit = (BIN_BYTES / class.size()).min(4 * BATCH);
     if bin.count.get() as usize >= limit {
         bin.release(&guard, class, (limit / 2).min(BATCH));
     }
-    if vm::poisons() {
+    if vm::is_poisoning() {
         // SAFETY: the block is free now.
         unsafe { block.write_bytes(vm::POISON, class.size()) };
     } else {
@@ -125,7 +128,7 @@ unsafe fn give_slowly(class: Class, block: NonNull<u8>) {
     unsafe { bin.push(block, bin.count.get()) };
 }
 
-/// Gives some of this core's blocks back to their spans. Returns false once it has none.
+/// Returns a batch of this core's blocks to their spans. Returns false if it had none.
 pub fn drain_own_cache(guard: &Guard) -> bool {
     // SAFETY: the guard is held.
     unsafe { drain(guard, guard.core_index()) }
@@ -137,24 +140,24 @@ pub fn drain_own_cache(guard: &Guard) -> bool {
 ///
 /// Nothing else may use that core's cache meanwhile.
 pub unsafe fn drain(guard: &Guard, core: usize) -> bool {
-    first_filled(core)
+    first_nonempty(core)
         .map(|(class, bin)| bin.release(guard, class, BATCH))
         .is_some()
 }
 
 pub fn is_empty(core: usize) -> bool {
-    first_filled(core).is_none()
+    first_nonempty(core).is_none()
 }
 
-fn first_filled(core: usize) -> Option<(Class, &'static Bin)> {
-    Class::all()
+fn first_nonempty(core: usize) -> Option<(SizeClass, &'static Bin)> {
+    SizeClass::all()
         .zip(BINS.of(core))
         .find(|(_, bin)| bin.count.get() > 0)
 }
 
 /// The bytes in every core's cache.
 pub fn cached_bytes() -> usize {
-    let bins = BINS.iter().flat_map(|bins| Class::all().zip(bins));
+    let bins = BINS.iter().flat_map(|bins| SizeClass::all().zip(bins));
     bins.map(|(class, bin)| bin.count.get() as usize * class.size())
         .sum()
 }

@@ -1,55 +1,64 @@
-//! The spans that all cores share, behind a lock for each class.
+//! The spans that all cores share (Go's `mcentral`), behind a lock for each size class.
 
 use core::ptr::NonNull;
 use core::sync::atomic::AtomicUsize;
 
 use crate::cpu::{Guard, SpinLock};
-use crate::vm::{self, AllocPriority, Class, Field, Link, Spans};
+use crate::vm::{self, AllocPriority, Link, RelaxedAccess, SizeClass, Spans};
 
 #[repr(align(64))]
 struct Central {
     spans: SpinLock<Spans>,
     /// The blocks that are in use or in a cache. Written under the lock.
-    handed_out: AtomicUsize,
+    allocated: AtomicUsize,
 }
 
-static CENTRAL: [Central; Class::COUNT] = [const {
+static CENTRAL: [Central; SizeClass::COUNT] = [const {
     Central {
         spans: SpinLock::new(Spans::new()),
-        handed_out: AtomicUsize::new(0),
+        allocated: AtomicUsize::new(0),
     }
 }; _];
 
-/// Takes up to a span's worth of blocks: the first, linked to the rest, and their number.
-pub fn take(guard: &Guard, class: Class, priority: AllocPriority) -> Option<(NonNull<u8>, usize)> {
+/// Allocates up to a span's worth of blocks. Returns the first, linked to the rest, and their
+/// number.
+pub fn alloc_batch(
+    guard: &Guard,
+    class: SizeClass,
+    priority: AllocPriority,
+) -> Option<(NonNull<u8>, usize)> {
     let central = &CENTRAL[class.index()];
     let mut spans = central.spans.lock(guard);
-    let (first, count) = match spans.take_span(class) {
+    let (first, count) = match spans.alloc_batch(class) {
         Some(blocks) => blocks,
         None => {
             // Getting a frame can mean packing stacks, which is too long to keep others waiting.
             drop(spans);
-            let span = vm::take_span(priority).ok()?;
+            let span = vm::alloc_span(priority).ok()?;
             spans = central.spans.lock(guard);
             // SAFETY: the frame is new, and these spans are this class's. The block is free.
             unsafe {
-                let first = spans.open(class, span);
-                let rest = spans.take_span(class);
+                let first = spans.add_span(class, span);
+                let rest = spans.alloc_batch(class);
                 first.cast::<Link>().write(rest.map(|(second, _)| second));
                 (first, 1 + rest.map_or(0, |(_, count)| count))
             }
         }
     };
-    central.handed_out.change(|blocks| blocks + count);
+    central.allocated.modify(|blocks| blocks + count);
     Some((first, count))
 }
 
-/// Gives blocks back to their spans, and emptied spans back to the pool.
+/// Returns blocks to their spans, and emptied spans to the pool.
 ///
 /// # Safety
 ///
 /// The blocks must be of `class`, and unused from now on.
-pub unsafe fn give(guard: &Guard, class: Class, blocks: impl Iterator<Item = NonNull<u8>>) {
+pub unsafe fn free_batch(
+    guard: &Guard,
+    class: SizeClass,
+    blocks: impl Iterator<Item = NonNull<u8>>,
+) {
     let central = &CENTRAL[class.index()];
     let mut emptied = heapless::Vec::<_, 16>::new();
     let mut spans = central.spans.lock(guard);
@@ -58,24 +67,24 @@ pub unsafe fn give(guard: &Guard, class: Class, blocks: impl Iterator<Item = Non
     unsafe {
         for block in blocks {
             count += 1;
-            if let Some(span) = spans.give(block)
+            if let Some(span) = spans.free(block)
                 && let Err(span) = emptied.push(span)
             {
-                vm::give_spans(&emptied);
+                vm::free_spans(&emptied);
                 emptied = heapless::Vec::from_array([span]);
             }
         }
-        central.handed_out.change(|blocks| blocks - count);
+        central.allocated.modify(|blocks| blocks - count);
         drop(spans);
         if !emptied.is_empty() {
-            vm::give_spans(&emptied);
+            vm::free_spans(&emptied);
         }
     }
 }
 
 /// The bytes in all blocks that are in use or in a cache.
-pub fn handed_out_bytes() -> usize {
-    Class::all()
-        .map(|class| CENTRAL[class.index()].handed_out.get() * class.size())
+pub fn allocated_bytes() -> usize {
+    SizeClass::all()
+        .map(|class| CENTRAL[class.index()].allocated.get() * class.size())
         .sum()
 }

@@ -1,28 +1,29 @@
 //! The global allocator.
 //!
-//! A block of up to a page comes from the running core's cache, which trades with spans that all
-//! cores share. A larger one is a region from `vm`. Both draw on the pool that also serves stacks.
+//! A block of up to a page comes from the running core's cache, which is refilled from spans that
+//! all cores share. A larger one is a region from `vm`. Both use the pool of frames that stacks
+//! use.
 
 mod cache;
 mod central;
-mod loan;
+mod remote_drain;
 mod stats;
 
 use core::alloc::{GlobalAlloc, Layout};
 use core::ptr::{self, NonNull};
 
 pub use cache::drain_own_cache;
-pub use loan::{drain_caches, handle_drain_request, with_cache_offered};
+pub use remote_drain::{drain_caches, handle_drain_request, with_cache_offered};
 pub use stats::{MemStats, Report, stats};
 
 use crate::arch::zero::zero;
 use crate::cpu::Guard;
-use crate::vm::{self, AllocPriority, Class, GRAIN};
+use crate::vm::{self, AllocPriority, MIN_ALIGN, SizeClass};
 
-/// A layout with its class worked out, which for a constant the compiler does.
+/// A layout and its size class, which is computed at compile time for a constant layout.
 #[derive(Clone, Copy)]
 pub struct BlockLayout {
-    class: Option<Class>,
+    class: Option<SizeClass>,
     layout: Layout,
 }
 
@@ -33,8 +34,8 @@ impl BlockLayout {
     }
 }
 
-/// Allocates one of the runtime's own records, which by its `priority` may use memory that the program
-/// is refused.
+/// Allocates for the runtime itself. With a high `priority`, a small block may come from the
+/// reserve that the program is refused.
 #[inline(always)]
 pub fn allocate(
     guard: &Guard,
@@ -42,7 +43,7 @@ pub fn allocate(
     priority: AllocPriority,
 ) -> Option<NonNull<u8>> {
     match layout.class {
-        Some(class) => cache::take(guard, class).or_else(|| cache::refill(guard, class, priority)),
+        Some(class) => cache::alloc(guard, class).or_else(|| cache::refill(guard, class, priority)),
         None => allocate_large(layout.layout),
     }
 }
@@ -57,21 +58,21 @@ pub unsafe fn free(guard: &Guard, block: NonNull<u8>, layout: &BlockLayout) {
     // SAFETY: the caller's promise.
     unsafe {
         match layout.class {
-            Some(class) => cache::give(guard, class, block),
+            Some(class) => cache::free(guard, class, block),
             None => vm::free_region(block, layout.layout.size()),
         }
     }
 }
 
-/// The class whose blocks are large enough and aligned well enough, unless it takes a region.
+/// The size class whose blocks are large and aligned enough, or `None` if a region is needed.
 #[inline(always)]
-const fn class_of(layout: Layout) -> Option<Class> {
-    if layout.align() <= GRAIN {
-        Class::of(layout.size())
+const fn class_of(layout: Layout) -> Option<SizeClass> {
+    if layout.align() <= MIN_ALIGN {
+        SizeClass::of(layout.size())
     } else if layout.size() < layout.align() {
-        Class::of(layout.align())
+        SizeClass::of(layout.align())
     } else {
-        Class::of(layout.size().next_power_of_two())
+        SizeClass::of(layout.size().next_power_of_two())
     }
 }
 
@@ -82,18 +83,18 @@ fn allocate_large(layout: Layout) -> Option<NonNull<u8>> {
 
 #[cold]
 #[inline(never)]
-fn allocate_after_refill(class: Class) -> Option<NonNull<u8>> {
+fn allocate_after_refill(class: SizeClass) -> Option<NonNull<u8>> {
     with_caches_drained(|| {
         let guard = Guard::enter();
-        cache::take(&guard, class).or_else(|| cache::refill(&guard, class, AllocPriority::Program))
+        cache::alloc(&guard, class).or_else(|| cache::refill(&guard, class, AllocPriority::Program))
     })
 }
 
-/// Makes a second attempt with the frames that caches were holding on to.
+/// Runs `attempt`, and if it fails, drains every cache to free spans and runs it once more.
 #[inline(always)]
 fn with_caches_drained<T>(mut attempt: impl FnMut() -> Option<T>) -> Option<T> {
     attempt().or_else(|| {
-        loan::drain_all_caches();
+        remote_drain::drain_all_caches();
         attempt()
     })
 }
@@ -109,7 +110,7 @@ unsafe impl GlobalAlloc for Heap {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         let block = match class_of(layout) {
             Some(class) => {
-                let cached = cache::take(&Guard::enter(), class);
+                let cached = cache::alloc(&Guard::enter(), class);
                 cached.or_else(|| allocate_after_refill(class))
             }
             None => allocate_large(layout),
@@ -119,11 +120,11 @@ unsafe impl GlobalAlloc for Heap {
 
     #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: every block is aligned to the grain and is a whole number of grains long.
+        // SAFETY: every block's address and length are multiples of `MIN_ALIGN`.
         unsafe {
             let block = self.alloc(layout);
             if !block.is_null() {
-                zero(block, layout.size().next_multiple_of(GRAIN));
+                zero(block, layout.size().next_multiple_of(MIN_ALIGN));
             }
             block
         }
@@ -136,7 +137,7 @@ unsafe impl GlobalAlloc for Heap {
         unsafe {
             let block = NonNull::new_unchecked(block);
             match class_of(layout) {
-                Some(class) => cache::give(&Guard::enter(), class, block),
+                Some(class) => cache::free(&Guard::enter(), class, block),
                 None => vm::free_region(block, layout.size()),
             }
         }

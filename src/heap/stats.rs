@@ -1,4 +1,4 @@
-//! Where the memory is.
+//! Memory statistics.
 
 use core::fmt;
 
@@ -34,15 +34,15 @@ pub fn stats() -> MemStats {
 }
 
 fn heap_in_use(usage: &Usage) -> usize {
-    usage.regions + central::handed_out_bytes().saturating_sub(cache::cached_bytes())
+    usage.regions + central::allocated_bytes().saturating_sub(cache::cached_bytes())
 }
 
-/// Displays where the memory went, in a few lines, without waiting for any other core.
+/// Displays a table of memory use for a fatal report. It does not block on a stopped core.
 pub struct Report;
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Some(usage) = vm::usage_without_waiting() else {
+        let Some(usage) = vm::try_usage() else {
             return write!(
                 f,
                 "memory: not known, since a core stopped while changing it"

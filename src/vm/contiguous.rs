@@ -4,22 +4,22 @@ use core::ops::Range;
 use core::ptr::NonNull;
 
 use super::PAGE;
-use super::field::Field;
 use super::frame::linear;
 use super::kernel_map::{BLOCK, entry_for};
+use super::operations::with_space;
+use super::relaxed::RelaxedAccess;
 use super::space::AllocPriority;
-use super::system::with_space;
 use crate::arch::{cache, mmu, paging};
 
-/// How the cores reach a stretch of RAM.
+/// Whether the cores cache a range of RAM.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Caching {
     WriteBack,
     Off,
 }
 
-/// Takes at least `len` bytes out of the pool for good, from the physical addresses `within`.
-/// Returns their mapping and where they are.
+/// Permanently takes at least `len` bytes out of the pool, from the physical addresses `within`.
+/// Returns their virtual and physical addresses.
 pub fn take_contiguous(
     len: usize,
     within: &Range<u64>,
@@ -32,14 +32,15 @@ pub fn take_contiguous(
     let len = len.checked_next_multiple_of(unit)?;
     let start = with_space(|space| {
         let spare = space
-            .free()
+            .free_frames()
             .saturating_sub(AllocPriority::Program.reserve());
-        (len / PAGE <= spare).then(|| space.pool.take_run(len as u64, unit as u64, within))?
+        (len / PAGE <= spare)
+            .then(|| space.pool.alloc_contiguous(len as u64, unit as u64, within))?
     })?;
     let address = linear(start).addr().get();
     if caching == Caching::Off {
         (address..address + len).step_by(BLOCK).for_each(uncache);
-        // Only now can no core fetch these lines again.
+        // After the remapping, since until then a core could fetch these lines again.
         cache::clean_invalidate(address, len);
     }
     Some((linear(start), start..start + len as u64))

@@ -1,18 +1,18 @@
-//! A frame is one page of RAM. Each has a small record beside it, for its owner's use.
+//! A frame is one page of RAM. Each has a small record (Linux's `struct page`) for its owner's use.
 
 use core::num::NonZeroU32;
 use core::ptr::{self, NonNull};
 use core::sync::atomic::{AtomicU16, AtomicU32};
 
 use super::PAGE;
-use super::field::Field;
 use super::hardware::{info_base, linear_base};
+use super::relaxed::RelaxedAccess;
 
 /// The number of a frame in the linear map. Only its current owner may use its bytes or its record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Frame(NonZeroU32);
 
-/// What is known about a frame. A new owner finds arbitrary values here.
+/// A frame's record. A new owner finds arbitrary values here.
 #[repr(C, align(16))]
 pub struct FrameInfo {
     next: AtomicU32,
@@ -60,7 +60,7 @@ impl Frame {
     #[inline(always)]
     pub fn info(self) -> &'static FrameInfo {
         let address = info_base() + self.0.get() as usize * size_of::<FrameInfo>();
-        // SAFETY: every frame's record is mapped for good, and any bits are a valid record.
+        // SAFETY: every frame's record is mapped permanently, and any bits are a valid record.
         unsafe { &*ptr::with_exposed_provenance(address) }
     }
 
@@ -90,47 +90,47 @@ pub fn physical(pointer: NonNull<u8>) -> u64 {
     pointer.addr().get().wrapping_sub(linear_base()) as u64
 }
 
-/// A stack of frames, linked through their records, that can be added to another at once.
-pub struct Pile {
-    top: Option<Frame>,
-    /// Meaningless while the pile is empty.
-    bottom: Option<Frame>,
+/// A last-in, first-out list of frames, linked through their records. Splicing takes constant time.
+pub struct FreeList {
+    head: Option<Frame>,
+    /// Meaningless while the list is empty.
+    tail: Option<Frame>,
 }
 
-impl Pile {
+impl FreeList {
     pub const fn new() -> Self {
         Self {
-            top: None,
-            bottom: None,
+            head: None,
+            tail: None,
         }
     }
 
     #[inline(always)]
     pub fn push(&mut self, frame: Frame) {
-        if self.top.is_none() {
-            self.bottom = Some(frame);
+        if self.head.is_none() {
+            self.tail = Some(frame);
         }
-        Frame::store(&frame.info().next, self.top);
-        self.top = Some(frame);
+        Frame::store(&frame.info().next, self.head);
+        self.head = Some(frame);
     }
 
     #[inline(always)]
     pub fn pop(&mut self) -> Option<Frame> {
-        let frame = self.top?;
-        self.top = Frame::load(&frame.info().next);
+        let frame = self.head?;
+        self.head = Frame::load(&frame.info().next);
         Some(frame)
     }
 
-    /// Moves all of `other` on top of this pile.
-    pub fn absorb(&mut self, other: &mut Self) {
-        if let (Some(top), Some(bottom)) = (other.top.take(), other.bottom) {
-            self.push(bottom);
-            self.top = Some(top);
+    /// Moves all of `other` to the front of this list.
+    pub fn splice(&mut self, other: &mut Self) {
+        if let (Some(head), Some(tail)) = (other.head.take(), other.tail) {
+            self.push(tail);
+            self.head = Some(head);
         }
     }
 }
 
-/// A list of frames, linked through their records, from which any can be removed at once.
+/// A doubly linked list of frames, linked through their records.
 pub struct FrameList {
     first: Option<Frame>,
 }

@@ -1,4 +1,4 @@
-//! Making, growing and destroying stacks.
+//! Creating, growing and destroying stacks.
 
 use core::ops::Range;
 use core::ptr::NonNull;
@@ -6,13 +6,13 @@ use core::ptr::NonNull;
 use super::PAGE;
 use super::frame::{linear, physical};
 use super::pool::Pool;
-use super::space::{AllocPriority, STEP_PAGES, Short, Space};
+use super::space::{AddressSpace, AllocPriority, STEP_PAGES, Shortage};
 use super::stack::Stack;
 use super::state::State;
 use super::tables::MAX_NEW_TABLES;
 use crate::cpu::events::{self, Event};
 
-/// Why a translation fault could not be served.
+/// Why a translation fault could not be handled.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Fault {
     /// The address lies in the guard below a stack.
@@ -23,7 +23,7 @@ pub enum Fault {
     NotAStack,
 }
 
-impl Space {
+impl AddressSpace {
     /// Makes a stack that is in use, with its top page mapped. `limit` is at least `min_size`, at
     /// least a page and at most the highest limit.
     #[inline(always)]
@@ -32,22 +32,23 @@ impl Space {
         min_size: usize,
         limit: usize,
         priority: AllocPriority,
-    ) -> Result<&'static Stack, Short> {
-        self.relieve();
+    ) -> Result<&'static Stack, Shortage> {
+        self.reclaim_if_low();
         // The page, three tables and a frame of records.
-        self.secure(5, priority)?;
-        let Some((stack, top)) = self.slots.take(&mut self.pool, limit) else {
-            // Only retired slots can help, and no amount of reclaiming.
+        self.ensure_free(5, priority)?;
+        let Some((stack, top)) = self.slots.alloc(&mut self.pool, limit) else {
+            // The addresses have run out. Retry if the invalidation frees retired slots, and
+            // otherwise ask for more frames than reclaiming could ever find.
             let wanted = if self.slots.has_retired() {
                 0
             } else {
                 usize::MAX
             };
             self.invalidate();
-            return Err(Short(wanted));
+            return Err(Shortage(wanted));
         };
         stack.reset(top, min_size, limit);
-        let page = self.pool.take();
+        let page = self.pool.alloc();
         self.tables.map_frame(&mut self.pool, top - PAGE, page);
         stack.set_mapped_pages(1);
         self.stack_pages += 1;
@@ -55,19 +56,20 @@ impl Space {
         Ok(stack)
     }
 
-    /// Maps some more of a stack whose size is not all mapped, or a single page if frames are scarce.
-    pub fn extend(&mut self, stack: &Stack, priority: AllocPriority) -> Result<(), Short> {
+    /// Maps up to a step's worth of the unmapped part of a stack's size. If frames are scarce, it
+    /// maps a single page.
+    pub fn extend(&mut self, stack: &Stack, priority: AllocPriority) -> Result<(), Shortage> {
         let spare = self
-            .free()
+            .free_frames()
             .saturating_sub(AllocPriority::Program.reserve() + MAX_NEW_TABLES);
         let pages = (stack.size() / PAGE - stack.mapped_pages())
             .min(STEP_PAGES)
             .min(spare.max(1));
-        self.secure(pages + MAX_NEW_TABLES, priority)?;
+        self.ensure_free(pages + MAX_NEW_TABLES, priority)?;
         stack.set_mapped_pages(stack.mapped_pages() + pages);
         self.stack_pages += pages;
         self.tables
-            .map(&mut self.pool, stack.floor(), pages, Pool::take);
+            .map(&mut self.pool, stack.mapped_bottom(), pages, Pool::alloc);
         Ok(())
     }
 
@@ -77,8 +79,8 @@ impl Space {
         &mut self,
         address: usize,
         core: usize,
-    ) -> Result<Result<(), Fault>, Short> {
-        self.relieve();
+    ) -> Result<Result<(), Fault>, Shortage> {
+        self.reclaim_if_low();
         let Some(stack) = self
             .slots
             .find(address)
@@ -94,9 +96,9 @@ impl Space {
                     bounds: stack.bounds(),
                 }));
             }
-            State::InUse | State::Idle { .. } if address < stack.floor() => {
+            State::InUse | State::Idle { .. } if address < stack.mapped_bottom() => {
                 let old_size = stack.size();
-                stack.double_to(stack.top() - address);
+                stack.grow_to(stack.top() - address);
                 if stack.size() > old_size {
                     events::record_masked(Event::StackGrow {
                         bytes: stack.size() as u64,
@@ -107,7 +109,7 @@ impl Space {
             // Another core mapped the page in the meantime.
             State::InUse | State::Idle { .. } => {}
             State::Shrinking { .. } | State::Packing(_) | State::Packed(_) => {
-                self.reopen_for_borrower(stack, core)?;
+                self.restore_for_fault(stack, core)?;
             }
         }
         Ok(Ok(()))
@@ -118,38 +120,38 @@ impl Space {
     pub fn destroy(&mut self, stack: &'static Stack) {
         self.slots.remove_resident(stack);
         let next = self
-            .dying
+            .dead
             .replace(stack)
             .map_or(0, |next| physical(NonNull::from(next).cast()));
         stack.word.store(State::Dead { next });
-        self.dying_pages += stack.mapped_pages();
-        self.unmap_dying();
+        self.dead_pages += stack.mapped_pages();
+        self.unmap_dead();
     }
 
     /// Unmaps some pages of a destroyed stack. Returns whether there were any.
     #[inline]
-    pub fn unmap_dying(&mut self) -> bool {
-        let Some(stack) = self.dying else {
+    pub fn unmap_dead(&mut self) -> bool {
+        let Some(stack) = self.dead else {
             return false;
         };
-        self.dying_pages -= self.trim(stack, 0);
+        self.dead_pages -= self.trim(stack, 0);
         if stack.mapped_pages() == 0
             && let State::Dead { next } = stack.word.load()
         {
             // SAFETY: `destroy` stored the address of a record, whose slot is not retired yet.
-            self.dying = (next != 0).then(|| unsafe { linear(next).cast().as_ref() });
+            self.dead = (next != 0).then(|| unsafe { linear(next).cast().as_ref() });
             self.slots.retire(stack);
         }
-        self.limit_backlog();
+        self.invalidate_if_full();
         true
     }
 
-    /// Retires some of the pages of `stack` below its top `keep`, and returns how many.
+    /// Unmaps and retires up to a step's worth of pages below the top `keep`. Returns how many.
     #[inline(always)]
     pub fn trim(&mut self, stack: &Stack, keep: usize) -> usize {
         let pages = (stack.mapped_pages() - keep).min(STEP_PAGES);
         self.tables
-            .unmap(&mut self.pool, stack.floor(), pages, Pool::retire);
+            .unmap(&mut self.pool, stack.mapped_bottom(), pages, Pool::retire);
         stack.set_mapped_pages(stack.mapped_pages() - pages);
         self.stack_pages -= pages;
         pages

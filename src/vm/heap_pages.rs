@@ -4,23 +4,23 @@ use core::ptr::{self, NonNull};
 
 use super::PAGE;
 use super::frame::Frame;
+use super::operations::{with_frames, with_space, yield_lock};
 use super::regions::{Backing, slot_size};
-use super::space::{AllocPriority, OutOfMemory, STEP_PAGES, Space};
-use super::system::{let_others_in, with_frames, with_space};
+use super::space::{AddressSpace, AllocPriority, OutOfMemory, STEP_PAGES};
 use crate::cpu::events;
 
-/// Takes a frame for the heap to cut into small blocks.
-pub fn take_span(priority: AllocPriority) -> Result<Frame, OutOfMemory> {
-    with_frames(move |space| space.take_span(priority)).inspect(|_| record_heap_size())
+/// Allocates a frame for the heap to divide into small blocks.
+pub fn alloc_span(priority: AllocPriority) -> Result<Frame, OutOfMemory> {
+    with_frames(move |space| space.alloc_span(priority)).inspect(|_| record_heap_size())
 }
 
-/// Gives back frames from [`take_span`].
+/// Frees frames from [`alloc_span`].
 ///
 /// # Safety
 ///
 /// Nothing may use them any more.
-pub unsafe fn give_spans(spans: &[Frame]) {
-    with_space(|space| spans.iter().for_each(|&span| space.give_span(span)));
+pub unsafe fn free_spans(spans: &[Frame]) {
+    with_space(|space| spans.iter().for_each(|&span| space.free_span(span)));
     record_heap_size();
 }
 
@@ -29,7 +29,7 @@ pub fn allocate_region(size: usize, align: usize) -> Result<NonNull<u8>, OutOfMe
     let (slot, pages) = (slot_size(size, align).ok_or(OutOfMemory)?, pages_in(size));
     reclaim_ahead(pages)?;
     let first = pages.min(STEP_PAGES);
-    let region = Region::open(slot, first)?;
+    let region = Region::new(slot, first)?;
     region
         .extend(first, pages, Backing::Own)
         .inspect_err(|_| region.truncate(first, 0, Backing::Own))?;
@@ -56,12 +56,13 @@ pub unsafe fn resize_region(
     let slot = slot_size(new_size, align).ok_or(OutOfMemory)?;
     reclaim_ahead(new_pages.saturating_sub(pages))?;
     if slot_size(size, align) == Some(slot) {
-        old.cut_back(pages, new_pages, Backing::Own);
+        old.shrink(pages, new_pages, Backing::Own);
         return old.extend(pages, new_pages, Backing::Own).map(|()| start);
     }
 
-    // Each slot has a first page of its own throughout, since that is what marks it as taken.
-    let (new, kept) = (Region::open(slot, 1)?, pages.min(new_pages));
+    // The first page is copied rather than moved, because a mapped first page is what marks a slot
+    // as taken.
+    let (new, kept) = (Region::new(slot, 1)?, pages.min(new_pages));
     let shared = Backing::SharedWith(old.0);
     new.extend(1, kept, shared)
         .and_then(|()| {
@@ -77,7 +78,7 @@ pub unsafe fn resize_region(
     Ok(new.start())
 }
 
-/// Gives back a region.
+/// Frees a region.
 ///
 /// # Safety
 ///
@@ -91,13 +92,13 @@ fn pages_in(size: usize) -> usize {
     size.div_ceil(PAGE).max(1)
 }
 
-/// Reclaims for all of a mapping that takes many steps, so that a hopeless one takes nothing from
-/// other cores on its way to failing.
+/// Reclaims every frame of a multi-step mapping first. Otherwise a request that cannot succeed
+/// would use up the pool, and make other cores' requests fail, before failing itself.
 fn reclaim_ahead(pages: usize) -> Result<(), OutOfMemory> {
     if pages <= STEP_PAGES {
         return Ok(());
     }
-    with_frames(|space| space.secure(pages + pages / 256, AllocPriority::Program))
+    with_frames(|space| space.ensure_free(pages + pages / 256, AllocPriority::Program))
 }
 
 /// The address of a slot that has been taken.
@@ -105,9 +106,9 @@ fn reclaim_ahead(pages: usize) -> Result<(), OutOfMemory> {
 struct Region(usize);
 
 impl Region {
-    fn open(slot_size: usize, pages: usize) -> Result<Self, OutOfMemory> {
+    fn new(slot_size: usize, pages: usize) -> Result<Self, OutOfMemory> {
         loop {
-            if let Some(start) = with_frames(|space| space.open_region(slot_size, pages))? {
+            if let Some(start) = with_frames(|space| space.new_region(slot_size, pages))? {
                 return Ok(Self(start));
             }
         }
@@ -122,35 +123,36 @@ impl Region {
     fn extend(self, from: usize, to: usize, backing: Backing) -> Result<(), OutOfMemory> {
         for mapped in (from..to).step_by(STEP_PAGES) {
             let pages = mapped..to.min(mapped + STEP_PAGES);
-            let_others_in();
+            yield_lock();
             with_frames(|space| space.extend_region(self.0, pages.clone(), backing))
-                .inspect_err(|_| self.cut_back(mapped, from, backing))?;
+                .inspect_err(|_| self.shrink(mapped, from, backing))?;
         }
         record_heap_size();
         Ok(())
     }
 
-    /// Unmaps the pages from `from` down to `to`, so that they can be mapped again.
-    fn cut_back(self, from: usize, to: usize, backing: Backing) {
+    /// Unmaps the pages from `from` down to `to` and invalidates, so that they can be mapped again.
+    fn shrink(self, from: usize, to: usize, backing: Backing) {
         if from > to {
             self.truncate(from, to, backing);
-            with_space(Space::invalidate);
+            with_space(AddressSpace::invalidate);
         }
     }
 
-    /// Unmaps the pages from `from` down to `to`, on the way to giving up the slot.
+    /// Unmaps the pages from `from` down to `to` with no invalidation, for a slot that is being
+    /// freed.
     fn truncate(self, mut from: usize, to: usize, backing: Backing) {
         while from > to {
             let pages = from.saturating_sub(STEP_PAGES).max(to)..from;
             from = pages.start;
-            let_others_in();
+            yield_lock();
             with_space(|space| space.truncate_region(self.0, pages, backing));
         }
         record_heap_size();
     }
 }
 
-/// Tells a trace, if one is on, how much memory the heap holds.
+/// Records the size of the heap in the trace, if one is on.
 #[inline(always)]
 pub fn record_heap_size() {
     #[cold]

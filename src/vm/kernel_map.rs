@@ -1,4 +1,4 @@
-//! The mappings that last for good: RAM, the frames' records, devices and system stacks.
+//! The permanent mappings: RAM, the frames' records, devices and system stacks.
 
 use core::fmt;
 use core::ops::Range;
@@ -6,13 +6,13 @@ use core::ptr::{self, NonNull};
 use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering, fence};
 
 use super::PAGE;
-use super::field::Field;
 use super::frame::{FrameInfo, linear};
 use super::layout::{DEVICES, FRAME_INFO, LINEAR};
+use super::operations::{with_frames, with_space};
 use super::pool::Pool;
-use super::ranges::{frames_within, without};
+use super::ranges::{frames_within, subtract};
+use super::relaxed::RelaxedAccess;
 use super::space::AllocPriority;
-use super::system::{with_frames, with_space};
 use crate::arch::paging::{self, ENTRIES, entry_index, entry_span};
 use crate::arch::{entry, mmu, system_stack};
 use crate::cpu::{self, MAX_CORES};
@@ -20,8 +20,9 @@ use crate::cpu::{self, MAX_CORES};
 const FRAME: u64 = PAGE as u64;
 pub(super) const BLOCK: usize = entry_span(2);
 
-/// Firmware keeps things in the lowest 2 MiB without always saying so. The rest is beyond the map.
-const OFF_LIMITS: [Range<u64>; 2] = [0..2 << 20, (LINEAR.end - LINEAR.start) as u64..u64::MAX];
+/// RAM that is never used: the lowest 2 MiB, where firmware keeps data that it does not always
+/// declare, and whatever lies beyond the linear map.
+const EXCLUDED: [Range<u64>; 2] = [0..2 << 20, (LINEAR.end - LINEAR.start) as u64..u64::MAX];
 
 #[repr(C, align(4096))]
 struct Table([AtomicU64; ENTRIES]);
@@ -74,28 +75,28 @@ pub unsafe fn map_tree(
     if physical == 0 || !physical.is_multiple_of(8) {
         return None;
     }
-    let header = map_anywhere(physical, 8, paging::CONSTANTS).ok()?;
-    // SAFETY: the bytes are mapped for good, and the boot protocol gives them to the program.
+    let header = map_in_device_area(physical, 8, paging::CONSTANTS).ok()?;
+    // SAFETY: the bytes are mapped permanently, and the caller promises that they do not change.
     let size = size_of(unsafe { header.cast().as_ref() })?;
-    let tree = map_anywhere(physical, size, paging::CONSTANTS).ok()?;
+    let tree = map_in_device_area(physical, size, paging::CONSTANTS).ok()?;
     TREE[0].set(physical);
     TREE[1].set(physical + size as u64);
     // SAFETY: as above, and `init` keeps them out of the pool.
     Some(unsafe { NonNull::slice_from_raw_parts(tree, size).as_ref() })
 }
 
-/// Maps `len` bytes of device registers for good.
+/// Permanently maps `len` bytes of device registers.
 pub fn map_device(physical: u64, len: usize) -> Result<NonNull<u8>, MapError> {
     let frames = frames_over(physical, len)?;
     let image = entry::image_frames();
     let is_mapped_ram =
-        |frame| frame < OFF_LIMITS[1].start && super::is_readable(linear(frame).addr().get());
+        |frame| frame < EXCLUDED[1].start && super::is_readable(linear(frame).addr().get());
     if frames.start < image.end && image.start < frames.end
         || frames.step_by(PAGE).any(is_mapped_ram)
     {
         return Err(MapError::OverlapsRam);
     }
-    map_anywhere(physical, len, paging::DEVICE)
+    map_in_device_area(physical, len, paging::DEVICE)
 }
 
 fn frames_over(physical: u64, len: usize) -> Result<Range<u64>, MapError> {
@@ -107,14 +108,14 @@ fn frames_over(physical: u64, len: usize) -> Result<Range<u64>, MapError> {
     }
 }
 
-fn map_anywhere(physical: u64, len: usize, attributes: u64) -> Result<NonNull<u8>, MapError> {
+fn map_in_device_area(physical: u64, len: usize, attributes: u64) -> Result<NonNull<u8>, MapError> {
     let frames = frames_over(physical, len)?;
     // An unmapped page follows, to catch an access past the end.
     let span = (frames.end - frames.start) as usize + PAGE;
     let start = with_space(|_| {
         let start = DEVICES.start + DEVICE_BYTES_USED.get();
         (start + span <= DEVICES.end).then(|| {
-            DEVICE_BYTES_USED.change(|used| used + span);
+            DEVICE_BYTES_USED.modify(|used| used + span);
             start
         })
     })
@@ -122,7 +123,7 @@ fn map_anywhere(physical: u64, len: usize, attributes: u64) -> Result<NonNull<u8
     for (address, frame) in (start..).step_by(PAGE).zip(frames.step_by(PAGE)) {
         with_frames(|space| {
             if HAS_RAM.get() {
-                space.secure(3, AllocPriority::Runtime)?;
+                space.ensure_free(3, AllocPriority::Runtime)?;
             }
             Ok(entry_for(&mut space.pool, address, 3).map(|entry| entry.set(frame | attributes)))
         })
@@ -148,10 +149,10 @@ pub unsafe fn init(
     reserved: impl Iterator<Item = Range<u64>> + Clone,
 ) {
     let holes = reserved
-        .chain(OFF_LIMITS)
+        .chain(EXCLUDED)
         .chain([entry::image_frames(), TREE[0].get()..TREE[1].get()]);
-    let usable = without(ram.clone(), holes).filter_map(frames_within);
-    let total: u64 = without(ram, [].into_iter())
+    let usable = subtract(ram.clone(), holes).filter_map(frames_within);
+    let total: u64 = subtract(ram, [].into_iter())
         .map(|range| range.end - range.start)
         .sum();
     let mapped = with_space(|space| {
@@ -163,7 +164,7 @@ pub unsafe fn init(
             .clone()
             .try_for_each(|range| map_records(&mut space.pool, range))?;
         HAS_RAM.set(true);
-        (space.free() > 2 * AllocPriority::Program.reserve()).then_some(())
+        (space.free_frames() > 2 * AllocPriority::Program.reserve()).then_some(())
     });
     if mapped.is_none() {
         cpu::fatal!(
@@ -173,8 +174,9 @@ pub unsafe fn init(
     }
 }
 
-/// Maps `range` into the linear map, and adds it to the pool a GiB at a time so that each can hold
-/// the tables of the next. Blocks are no larger than 2 MiB, so that one can be taken out again.
+/// Maps `range` into the linear map. It is added to the pool a GiB at a time, so that each GiB can
+/// supply the tables of the next. Blocks are at most 2 MiB, so that one can be made uncached for
+/// DMA.
 fn map_ram(pool: &mut Pool, range: Range<u64>) -> Option<()> {
     let (mut added, mut next) = (range.start, range.start);
     while next < range.end {
@@ -199,15 +201,15 @@ fn map_ram(pool: &mut Pool, range: Range<u64>) -> Option<()> {
 
 fn map_records(pool: &mut Pool, range: Range<u64>) -> Option<()> {
     let record = |physical| FRAME_INFO + (physical / FRAME) as usize * size_of::<FrameInfo>();
-    map_fresh(pool, record(range.start) / PAGE * PAGE..record(range.end))
+    map_new_frames(pool, record(range.start) / PAGE * PAGE..record(range.end))
 }
 
 /// Maps a frame at each page of `addresses` that has none.
-fn map_fresh(pool: &mut Pool, addresses: Range<usize>) -> Option<()> {
+fn map_new_frames(pool: &mut Pool, addresses: Range<usize>) -> Option<()> {
     for address in addresses.step_by(PAGE) {
         let entry = entry_for(pool, address, 3)?;
         if entry.get() == 0 {
-            entry.set((pool.ready() > 0).then(|| pool.take())?.physical() | paging::DATA);
+            entry.set((pool.ready() > 0).then(|| pool.alloc())?.physical() | paging::DATA);
         }
     }
     mmu::publish_entries();
@@ -220,10 +222,10 @@ pub const fn system_stack(index: usize) -> Range<usize> {
     system_stack::bounds(index)
 }
 
-/// Gives the core `mpidr` the number `index` and a system stack. Returns where to start it.
+/// Gives the core `mpidr` the number `index` and a system stack. Returns its entry address.
 pub fn prepare_core(index: usize, mpidr: u64) -> u64 {
     assert!(index < MAX_CORES);
-    if with_space(|space| map_fresh(&mut space.pool, system_stack(index))).is_none() {
+    if with_space(|space| map_new_frames(&mut space.pool, system_stack(index))).is_none() {
         cpu::fatal!("out of memory for the system stack of core {index}");
     }
     entry::admit_core(index, mpidr)
@@ -252,10 +254,10 @@ pub(super) fn entry_for(
 fn new_table(pool: &mut Pool) -> Option<u64> {
     match EARLY_TABLES.get(EARLY_TABLES_USED.get()) {
         Some(table) => {
-            EARLY_TABLES_USED.change(|used| used + 1);
+            EARLY_TABLES_USED.modify(|used| used + 1);
             Some(entry::physical_in_image(table))
         }
-        None => (pool.ready() > 0).then(|| pool.take_zeroed().physical()),
+        None => (pool.ready() > 0).then(|| pool.alloc_zeroed().physical()),
     }
 }
 

@@ -1,4 +1,4 @@
-//! The virtual address space, below the system stacks and the image at its very top.
+//! The layout of the virtual address space. The system stacks and the image lie above all of this.
 
 use core::ops::Range;
 

@@ -4,7 +4,7 @@
 //! G0 with interrupts masked, behind one lock of its own, and calls nothing above it. It reaches
 //! memory through the linear map, which never faults.
 //!
-//! [`space::Space`] is the state behind the lock. Each of its operations is one short step, which
+//! [`space::AddressSpace`] is the state behind the lock. Each of its operations is one short step, which
 //! either completes or says how many frames it lacks. `system` takes the lock, and repeats steps
 //! with interrupts open in between.
 
@@ -13,8 +13,8 @@ mod state;
 cfg_select! {
     loom => {}
     _ => {
-        mod bits;
-        mod field;
+        mod bitmap;
+        mod relaxed;
         mod frame;
         mod growth;
         #[cfg_attr(test, path = "tests/hardware.rs")]
@@ -41,17 +41,17 @@ cfg_select! {
         mod heap_pages;
         mod kernel_map;
         pub mod scavenger;
-        mod system;
+        mod operations;
 
         pub use contiguous::{Caching, take_contiguous};
-        pub use field::Field;
+        pub use relaxed::RelaxedAccess;
         pub use growth::Fault;
         pub use heap_pages::*;
         pub use kernel_map::{MapError, init, map_device, map_tree, prepare_core, system_stack};
-        pub use slabs::{Class, GRAIN, Link, Spans};
+        pub use slabs::{SizeClass, MIN_ALIGN, Link, Spans};
         pub use space::{AllocPriority, OutOfMemory, Usage};
         pub use stack::{DEFAULT_STACK_LIMIT, MAX_STACK_LIMIT, Stack};
-        pub use system::*;
+        pub use operations::*;
     }
     loom => {
         #[path = "tests/claim.rs"]

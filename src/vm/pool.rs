@@ -6,41 +6,41 @@
 
 use core::ops::Range;
 
-use super::frame::{Frame, Pile, linear};
+use super::frame::{Frame, FreeList, linear};
 use super::hardware::zero;
 use super::{PAGE, POISON};
 
 const FRAME: u64 = PAGE as u64;
 
-/// Frames that have never been handed out. They go from the top down, which leaves low addresses
-/// for devices that can reach no others.
+/// A range of frames that have never been allocated. They are used from the top down, which leaves
+/// low addresses for devices that can reach no others.
 #[derive(Clone, Copy)]
-struct Run {
+struct Extent {
     start: u64,
     end: u64,
 }
 
 pub struct Pool {
-    dirty: Pile,
-    zeroed: Pile,
-    retired_dirty: Pile,
-    retired_zeroed: Pile,
-    /// The first frame of each run holds the run to continue with.
-    untouched: Run,
+    dirty: FreeList,
+    zeroed: FreeList,
+    retired_dirty: FreeList,
+    retired_zeroed: FreeList,
+    /// The head of a list: the first frame of each extent holds the next extent.
+    unused: Extent,
     ready: usize,
     retired: usize,
-    /// Whether frames are filled with [`POISON`] as they are handed out.
+    /// Whether frames are filled with [`POISON`] as they are allocated.
     pub poison: bool,
 }
 
 impl Pool {
     pub const fn new() -> Self {
         Self {
-            dirty: Pile::new(),
-            zeroed: Pile::new(),
-            retired_dirty: Pile::new(),
-            retired_zeroed: Pile::new(),
-            untouched: Run { start: 0, end: 0 },
+            dirty: FreeList::new(),
+            zeroed: FreeList::new(),
+            retired_dirty: FreeList::new(),
+            retired_zeroed: FreeList::new(),
+            unused: Extent { start: 0, end: 0 },
             ready: 0,
             retired: 0,
             poison: false,
@@ -52,19 +52,19 @@ impl Pool {
     /// # Safety
     ///
     /// They must be whole, unused frames in the linear map, other than frame zero. Their records
-    /// must be mapped before any of them is given back.
+    /// must be mapped before any of them is freed.
     pub unsafe fn add(&mut self, Range { start, end }: Range<u64>) {
         self.ready += ((end - start) / FRAME) as usize;
-        if start == self.untouched.end {
-            self.untouched.end = end;
+        if start == self.unused.end {
+            self.unused.end = end;
         } else if start < end {
             // SAFETY: the frame is the pool's now.
-            unsafe { linear(start).cast().write(self.untouched) };
-            self.untouched = Run { start, end };
+            unsafe { linear(start).cast().write(self.unused) };
+            self.unused = Extent { start, end };
         }
     }
 
-    /// How many frames can be taken now.
+    /// How many frames can be allocated now.
     #[inline(always)]
     pub fn ready(&self) -> usize {
         self.ready
@@ -76,14 +76,14 @@ impl Pool {
         self.retired
     }
 
-    /// Takes a frame with arbitrary contents. One must be [`ready`](Self::ready).
+    /// Allocates a frame with arbitrary contents. One must be [`ready`](Self::ready).
     #[inline(always)]
-    pub fn take(&mut self) -> Frame {
+    pub fn alloc(&mut self) -> Frame {
         self.ready -= 1;
         let frame = match self.dirty.pop() {
             Some(frame) => frame,
             None => self
-                .take_untouched()
+                .alloc_unused()
                 .or_else(|| self.zeroed.pop())
                 .expect("a frame is ready"),
         };
@@ -93,78 +93,81 @@ impl Pool {
         frame
     }
 
-    /// Takes a frame that holds only zeros. One must be [`ready`](Self::ready).
+    /// Allocates a zeroed frame. One must be [`ready`](Self::ready).
     #[inline]
-    pub fn take_zeroed(&mut self) -> Frame {
+    pub fn alloc_zeroed(&mut self) -> Frame {
         if let Some(frame) = self.zeroed.pop() {
             self.ready -= 1;
             return frame;
         }
-        let frame = self.take();
+        let frame = self.alloc();
         // SAFETY: the frame has no other owner.
         unsafe { zero(frame.start().as_ptr(), PAGE) };
         frame
     }
 
     #[inline(always)]
-    fn take_untouched(&mut self) -> Option<Frame> {
-        let Run { start, end } = self.untouched;
+    fn alloc_unused(&mut self) -> Option<Frame> {
+        let Extent { start, end } = self.unused;
         if start == end {
             return None;
         }
         let last = end - FRAME;
-        self.untouched.end = last;
-        // SAFETY: `add` was given these frames, and wrote the next run into the first.
+        self.unused.end = last;
+        // SAFETY: `add` was given these frames, and wrote the next extent into the first.
         unsafe {
             if last == start {
-                self.untouched = linear(start).cast().read();
+                self.unused = linear(start).cast().read();
             }
             Some(Frame::at(last))
         }
     }
 
-    /// Takes `len` bytes of frames that have never been handed out, from a multiple of `align`
-    /// and `within` a range of physical addresses. Both numbers are multiples of a frame.
-    pub fn take_run(&mut self, len: u64, align: u64, within: &Range<u64>) -> Option<u64> {
-        let mut run = &mut self.untouched;
-        while run.start != run.end {
+    /// Allocates `len` contiguous bytes of frames that have never been used, at a multiple of
+    /// `align` and `within` a range of physical addresses. Both numbers are multiples of a frame.
+    pub fn alloc_contiguous(&mut self, len: u64, align: u64, within: &Range<u64>) -> Option<u64> {
+        let mut extent = &mut self.unused;
+        while extent.start != extent.end {
             // The first frame stays, because it holds the link.
-            let start = (run.start + FRAME)
+            let start = (extent.start + FRAME)
                 .max(within.start)
                 .checked_next_multiple_of(align)?;
             let end = start.saturating_add(len);
-            if end <= run.end.min(within.end) {
-                let above = Run { start: end, ..*run };
-                run.end = start;
+            if end <= extent.end.min(within.end) {
+                let above = Extent {
+                    start: end,
+                    ..*extent
+                };
+                extent.end = start;
                 if above.start != above.end {
-                    // SAFETY: the frame is the pool's, and now the first of a run.
-                    unsafe { linear(above.start).cast().write(*run) };
-                    *run = above;
+                    // SAFETY: the frame is the pool's, and now the first of an extent.
+                    unsafe { linear(above.start).cast().write(*extent) };
+                    *extent = above;
                 }
                 self.ready -= (len / FRAME) as usize;
                 return Some(start);
             }
-            // SAFETY: `add` wrote the next run into this one's first frame.
-            run = unsafe { linear(run.start).cast().as_mut() };
+            // SAFETY: `add` wrote the next extent into this one's first frame.
+            extent = unsafe { linear(extent.start).cast().as_mut() };
         }
         None
     }
 
-    /// Takes back a frame that no core can reach but through the linear map.
+    /// Frees a frame that no core can reach but through the linear map.
     #[inline(always)]
-    pub fn give(&mut self, frame: Frame) {
+    pub fn free(&mut self, frame: Frame) {
         self.dirty.push(frame);
         self.ready += 1;
     }
 
-    /// Takes back a frame that has just been unmapped.
+    /// Frees a frame that has just been unmapped. It is ready after the next invalidation.
     #[inline(always)]
     pub fn retire(&mut self, frame: Frame) {
         self.retired_dirty.push(frame);
         self.retired += 1;
     }
 
-    /// Takes back an empty table that has just been unlinked.
+    /// Like [`retire`](Self::retire), for an empty table that has just been unlinked.
     #[inline(always)]
     pub fn retire_table(&mut self, table: Frame) {
         self.retired_zeroed.push(table);
@@ -173,14 +176,14 @@ impl Pool {
 
     /// Makes the retired frames ready. Every TLB must have been invalidated since the last retired.
     pub fn release_retired(&mut self) {
-        self.dirty.absorb(&mut self.retired_dirty);
-        self.zeroed.absorb(&mut self.retired_zeroed);
+        self.dirty.splice(&mut self.retired_dirty);
+        self.zeroed.splice(&mut self.retired_zeroed);
         self.ready += core::mem::take(&mut self.retired);
     }
 }
 
 #[cold]
 fn poison(frame: Frame) {
-    // SAFETY: the frame is between owners.
+    // SAFETY: the frame has left the pool, and its new owner does not have it yet.
     unsafe { frame.start().write_bytes(POISON, PAGE) };
 }

@@ -1,4 +1,4 @@
-//! Working out which RAM is usable, before there is anywhere to store the answer.
+//! Arithmetic on address ranges, for finding the usable RAM. It runs before there is a heap.
 
 use core::ops::Range;
 
@@ -6,7 +6,7 @@ use super::PAGE;
 
 /// The addresses in some of `ranges` and none of `holes`, as ascending ranges that do not touch.
 /// Both may be in any order and may overlap.
-pub fn without(
+pub fn subtract(
     ranges: impl Iterator<Item = Range<u64>> + Clone,
     holes: impl Iterator<Item = Range<u64>> + Clone,
 ) -> impl Iterator<Item = Range<u64>> + Clone {

@@ -1,39 +1,39 @@
 //! When stacks are packed and shrunk, and which.
 //!
-//! - A *sweep* goes over the resident stacks now and then, and takes those that have stayed idle.
-//! - When memory is low, each request for frames first *relieves* it a little, taking any idle
-//!   stack. That spreads the work evenly and keeps the batches full.
-//! - A request that cannot be met *reclaims* until it can, or until nothing is left to take.
+//! - The scavenger periodically *scans* the resident stacks, and takes those that have stayed idle.
+//! - Below the low watermark, each request for frames first takes a few idle stacks of any age.
+//!   That spreads the work evenly and keeps the batches full.
+//! - A request that cannot be met does *direct reclaim*, until it can or nothing is left to take.
 //!
 //! All three work in steps of bounded cost, counted in units of roughly 40 instructions.
 
-use super::field::Field;
 use super::packing::BATCH;
+use super::relaxed::RelaxedAccess;
 use super::slots::Cursor;
-use super::space::Space;
+use super::space::AddressSpace;
 use super::stack::Stack;
 use super::state::State;
 
 const STEP_BUDGET: usize = 160;
-const RELIEF_BUDGET: usize = 40;
+const LOW_MEMORY_BUDGET: usize = 40;
 
-/// A stack is packed by the sweep that finds it idle after this many others have.
+/// A stack is packed by the first scan that finds it idle after this many others have.
 const PACKING_AGE: u8 = 2;
 
-/// Where the sweep and the search for frames have got to.
-pub struct Hands {
-    scan: Cursor,
-    search: Cursor,
-    /// Whether this sweep has left anything for the next.
-    unfinished: bool,
+/// The next stack that the background scan and that direct reclaim will look at.
+pub struct ScanCursors {
+    background: Cursor,
+    direct: Cursor,
+    /// Whether the current scan has passed over a stack that was too young to take.
+    needs_rescan: bool,
 }
 
-impl Hands {
+impl ScanCursors {
     pub const fn new() -> Self {
         Self {
-            scan: Cursor::START,
-            search: Cursor::START,
-            unfinished: false,
+            background: Cursor::START,
+            direct: Cursor::START,
+            needs_rescan: false,
         }
     }
 }
@@ -48,37 +48,40 @@ pub enum ScanStatus {
     Clean,
 }
 
-/// One request's search for frames.
-pub struct Search {
+/// The progress of direct reclaim for one request.
+pub struct DirectReclaim {
     wanted: usize,
-    /// How often it has passed the last stack. The first pass may have begun anywhere.
-    laps: u8,
+    /// How often the cursor has wrapped. The first pass may have begun anywhere.
+    passes: u8,
 }
 
-impl Search {
+impl DirectReclaim {
     pub const fn new() -> Self {
-        Self { wanted: 0, laps: 0 }
+        Self {
+            wanted: 0,
+            passes: 0,
+        }
     }
 
-    pub fn want(&mut self, frames: usize) {
+    pub fn set_target(&mut self, frames: usize) {
         self.wanted = frames;
     }
 }
 
-impl Space {
+impl AddressSpace {
     /// Packs a few stacks if memory is low.
     #[inline(always)]
-    pub fn relieve(&mut self) {
+    pub fn reclaim_if_low(&mut self) {
         if self.is_low() {
-            self.relieve_now();
+            self.reclaim_some();
         }
     }
 
     #[cold]
-    fn relieve_now(&mut self) {
-        // With few stacks resident, these would be the busy ones, packed and unpacked without end.
-        if !self.catch_up(RELIEF_BUDGET) && self.slots.residents() >= BATCH {
-            self.seal_any(RELIEF_BUDGET);
+    fn reclaim_some(&mut self) {
+        // A few resident stacks are probably the busy ones, and packing those would only thrash.
+        if !self.process_pending(LOW_MEMORY_BUDGET) && self.slots.residents() >= BATCH {
+            self.isolate_next(LOW_MEMORY_BUDGET);
         }
     }
 
@@ -87,58 +90,59 @@ impl Space {
     /// `own_sp` is the stack pointer of the goroutine that is asking, whose stack is not idle but
     /// can be shrunk all the same.
     #[cold]
-    pub fn reclaim(&mut self, search: &mut Search, own_sp: Option<usize>) -> bool {
-        let shortfall = search.wanted.saturating_sub(self.free());
+    pub fn reclaim(&mut self, request: &mut DirectReclaim, own_sp: Option<usize>) -> bool {
+        let shortfall = request.wanted.saturating_sub(self.free_frames());
         if shortfall == 0 {
             return true;
         }
         if shortfall > self.stack_pages + self.tables.count() + self.slots.groups() {
             return false;
         }
-        if self.catch_up(STEP_BUDGET) || own_sp.is_some_and(|sp| self.shrink_own(sp)) {
+        if self.process_pending(STEP_BUDGET) || own_sp.is_some_and(|sp| self.shrink_own(sp)) {
             return true;
         }
         if self.packer.awaiting_invalidation() >= shortfall.max(BATCH / 8) {
             self.invalidate();
-        } else if search.laps == 3 {
+        } else if request.passes == 3 {
             return false;
-        } else if self.seal_any(STEP_BUDGET) {
-            search.laps += 1;
+        } else if self.isolate_next(STEP_BUDGET) {
+            request.passes += 1;
             self.invalidate_if_awaited();
         }
         true
     }
 
-    /// Takes a step of the sweep.
+    /// Takes a step of the background scan.
     pub fn scan(&mut self) -> ScanStatus {
-        if self.catch_up(STEP_BUDGET) {
+        if self.process_pending(STEP_BUDGET) {
             return ScanStatus::InProgress;
         }
         let mut spent = 0;
         while spent < STEP_BUDGET && self.packer.has_room() {
-            let Some(stack) = self.slots.seek_resident(&mut self.hands.scan) else {
-                let unfinished = core::mem::take(&mut self.hands.unfinished);
-                return if unfinished {
+            let Some(stack) = self.slots.seek_resident(&mut self.cursors.background) else {
+                let needs_rescan = core::mem::take(&mut self.cursors.needs_rescan);
+                return if needs_rescan {
                     ScanStatus::NeedsRescan
                 } else {
                     ScanStatus::Clean
                 };
             };
-            self.hands.scan.advance();
-            spent += 2 + sealing_cost(self.age(stack));
+            self.cursors.background.advance();
+            spent += 2 + isolation_cost(self.age(stack));
         }
         ScanStatus::InProgress
     }
 
-    /// Takes a step of whatever has been put off. Returns false once there is nothing.
+    /// Takes a step of the deferred unmapping, copying and invalidation. Returns false if there is
+    /// none.
     pub fn flush_deferred(&mut self) -> bool {
-        self.catch_up(STEP_BUDGET) || self.invalidate_if_awaited()
+        self.process_pending(STEP_BUDGET) || self.invalidate_if_awaited()
     }
 
     /// Packs or shrinks `stack` at once, if it is idle and can be.
     pub fn pack_now(&mut self, stack: &'static Stack) {
-        while self.catch_up(STEP_BUDGET) {}
-        if self.seal_if_idle(stack) > 0 {
+        while self.process_pending(STEP_BUDGET) {}
+        if self.isolate_if_idle(stack) > 0 {
             while self.flush_deferred() {}
         }
     }
@@ -151,9 +155,10 @@ impl Space {
         awaited
     }
 
-    /// Takes a step of the work that must come before more sealing. Returns whether there was any.
-    fn catch_up(&mut self, budget: usize) -> bool {
-        if self.unmap_dying() || self.continue_sealing() {
+    /// Takes a step of the work that must be done before more stacks are isolated. Returns whether
+    /// there was any.
+    fn process_pending(&mut self, budget: usize) -> bool {
+        if self.unmap_dead() || self.continue_isolation() {
             return true;
         }
         let mut spent = 0;
@@ -169,38 +174,39 @@ impl Space {
         spent > 0
     }
 
-    /// Seals the idle stacks that come next. Returns whether it passed the last.
-    fn seal_any(&mut self, budget: usize) -> bool {
+    /// Isolates the idle stacks at the cursor of direct reclaim. Returns whether the cursor
+    /// wrapped.
+    fn isolate_next(&mut self, budget: usize) -> bool {
         let mut spent = 0;
         while spent < budget && self.packer.has_room() {
-            let Some(stack) = self.slots.seek_resident(&mut self.hands.search) else {
+            let Some(stack) = self.slots.seek_resident(&mut self.cursors.direct) else {
                 return true;
             };
-            self.hands.search.advance();
-            spent += 2 + sealing_cost(self.seal_if_idle(stack));
+            self.cursors.direct.advance();
+            spent += 2 + isolation_cost(self.isolate_if_idle(stack));
         }
         false
     }
 
     /// Returns the number of pages unmapped.
     #[inline]
-    fn seal_if_idle(&mut self, stack: &'static Stack) -> usize {
+    fn isolate_if_idle(&mut self, stack: &'static Stack) -> usize {
         let state = stack.word.load();
-        let State::Idle { sp, touched, .. } = state else {
+        let State::Idle { sp, faulted, .. } = state else {
             return 0;
         };
         let needed = stack.pages_needed(sp);
-        if needed == stack.mapped_pages() || touched && self.packer.is_borrowed(stack) {
+        if needed == stack.mapped_pages() || faulted && self.packer.has_pending_access(stack) {
             return 0;
         }
-        self.seal(stack, state, needed)
+        self.isolate(stack, state, needed)
     }
 
-    /// Marks `stack` as seen by the sweep, or seals it if it has been seen often enough. Returns
-    /// the number of pages unmapped.
+    /// Increments the age of an idle `stack`, or isolates it if it is old enough. Returns the
+    /// number of pages unmapped.
     fn age(&mut self, stack: &'static Stack) -> usize {
         let state = stack.word.load();
-        let State::Idle { sp, age, touched } = state else {
+        let State::Idle { sp, age, faulted } = state else {
             return 0;
         };
         let needed = stack.pages_needed(sp);
@@ -210,19 +216,20 @@ impl Space {
             return 0;
         }
         if age >= PACKING_AGE {
-            return self.seal(stack, state, needed);
+            return self.isolate(stack, state, needed);
         }
-        self.hands.unfinished = true;
-        // A busy goroutine never gets old, but its stack should shrink all the same.
+        self.cursors.needs_rescan = true;
+        // The age of a goroutine that runs often is always 0, so its stack shrinks once two scans
+        // in a row find it too large.
         if age == 0 && was_oversized && stack.oversized.get() {
-            return self.seal(stack, state, needed.max(1));
+            return self.isolate(stack, state, needed.max(1));
         }
         stack.word.exchange(
             state,
             State::Idle {
                 sp,
                 age: age + 1,
-                touched,
+                faulted,
             },
         );
         0
@@ -238,14 +245,14 @@ impl Space {
             return false;
         }
         self.trim(stack, keep);
-        stack.halve_to_mapped();
-        // A handler runs on G0, so only this core's own goroutine could touch the pages. But it
-        // may do so as soon as this step ends.
+        stack.shrink_to_mapped();
+        // This core's goroutine may grow into these addresses as soon as the step ends, so the
+        // invalidation cannot be deferred.
         self.invalidate();
         true
     }
 }
 
-fn sealing_cost(pages: usize) -> usize {
+fn isolation_cost(pages: usize) -> usize {
     if pages == 0 { 0 } else { 4 + pages / 2 }
 }

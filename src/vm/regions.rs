@@ -10,13 +10,13 @@ use super::PAGE;
 use super::hardware::paging::entry_span;
 use super::layout::REGIONS;
 use super::pool::Pool;
-use super::space::{AllocPriority, Short, Space};
+use super::space::{AddressSpace, AllocPriority, Shortage};
 use super::tables::{MAX_NEW_TABLES, frame_at};
 
 const AREA: usize = entry_span(0);
 const MIN_ORDER: usize = PAGE.ilog2() as usize + 1;
 const AREAS: usize = AREA.ilog2() as usize - MIN_ORDER + 1;
-const PROBES_A_STEP: usize = 64;
+const PROBES_PER_STEP: usize = 64;
 
 const _: () = assert!(AREAS * AREA <= REGIONS.end - REGIONS.start);
 
@@ -63,21 +63,25 @@ impl Regions {
     }
 }
 
-/// Whose frames are behind some pages of a region.
+/// Who owns the frames that some pages of a region map.
 #[derive(Clone, Copy)]
 pub enum Backing {
-    /// They come from the pool, and go back to it.
+    /// This region. They come from the pool, and go back to it.
     Own,
-    /// They are behind the same pages of the region at this address, which goes on owning them.
+    /// The region at this address, which maps them at the same offsets.
     SharedWith(usize),
 }
 
-impl Space {
+impl AddressSpace {
     /// Takes a slot of `slot_size` bytes and maps its first `pages`, one step's worth at most.
     /// Returns `None` if the slots that it tried were taken.
-    pub fn open_region(&mut self, slot_size: usize, pages: usize) -> Result<Option<usize>, Short> {
+    pub fn new_region(
+        &mut self,
+        slot_size: usize,
+        pages: usize,
+    ) -> Result<Option<usize>, Shortage> {
         let index = slot_size.ilog2() as usize - MIN_ORDER;
-        for _ in 0..PROBES_A_STEP {
+        for _ in 0..PROBES_PER_STEP {
             if self.regions.areas[index].stale {
                 self.invalidate();
             }
@@ -99,17 +103,17 @@ impl Space {
         start: usize,
         pages: Range<usize>,
         backing: Backing,
-    ) -> Result<(), Short> {
-        self.relieve();
+    ) -> Result<(), Shortage> {
+        self.reclaim_if_low();
         let (address, count) = (start + pages.start * PAGE, pages.len());
         match backing {
             Backing::Own => {
-                self.secure(count + MAX_NEW_TABLES, AllocPriority::Program)?;
-                self.tables.map(&mut self.pool, address, count, Pool::take);
+                self.ensure_free(count + MAX_NEW_TABLES, AllocPriority::Program)?;
+                self.tables.map(&mut self.pool, address, count, Pool::alloc);
                 self.regions.pages += count;
             }
             Backing::SharedWith(owner) => {
-                self.secure(MAX_NEW_TABLES, AllocPriority::Program)?;
+                self.ensure_free(MAX_NEW_TABLES, AllocPriority::Program)?;
                 let mut frames = pages.map_while(|page| frame_at(owner + page * PAGE));
                 let next = |_: &mut Pool| frames.next().expect("the owner has these pages");
                 self.tables.map(&mut self.pool, address, count, next);
@@ -133,6 +137,6 @@ impl Space {
         let offset = start - REGIONS.start;
         let area = &mut self.regions.areas[offset / AREA];
         area.stale |= offset % AREA >= area.next;
-        self.limit_backlog();
+        self.invalidate_if_full();
     }
 }

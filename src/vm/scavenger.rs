@@ -8,8 +8,8 @@
 use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use core::time::Duration;
 
+use super::operations;
 use super::reclaim::ScanStatus;
-use super::system;
 use crate::arch::{counter, interrupts};
 use crate::cpu::{Guard, MAX_CORES, PerCore, SpinLock};
 use crate::sched::clock::{self, NEVER};
@@ -56,7 +56,7 @@ pub fn note_activity() {
 /// steps go to draining this core's heap cache until it is empty.
 pub fn at_tick(guard: &Guard, now: u64, drain_own_cache: impl FnOnce(&Guard) -> bool) {
     note_activity();
-    let (seen, shortages) = (SHORTAGES_SEEN.get(guard), system::shortages());
+    let (seen, shortages) = (SHORTAGES_SEEN.get(guard), operations::shortages());
     if seen.load(Relaxed) == shortages || !drain_own_cache(guard) {
         seen.store(shortages, Relaxed);
         step(guard, now, None);
@@ -111,7 +111,7 @@ fn advance(guard: &Guard, phase: &mut Phase, now: u64, drain: Option<DrainStep>)
                 *phase = Phase::Scanning { began: now };
             }
         },
-        Phase::Scanning { began } => match system::scan() {
+        Phase::Scanning { began } => match operations::scan() {
             ScanStatus::InProgress => {}
             status => {
                 *phase = Phase::Flushing {
@@ -123,7 +123,7 @@ fn advance(guard: &Guard, phase: &mut Phase, now: u64, drain: Option<DrainStep>)
         // A busy machine always has more deferred work, so this phase also ends with the period.
         Phase::Flushing { began, rescan } => {
             let next = began + clock::ticks(PERIOD);
-            let more = drain.is_some_and(|drain| drain(guard)) || system::flush_deferred();
+            let more = drain.is_some_and(|drain| drain(guard)) || operations::flush_deferred();
             if !more || now >= next {
                 *phase = Phase::Waiting;
                 return if more || rescan || ACTIVE.load(Relaxed) {

@@ -1,29 +1,29 @@
 //! Blocks of up to a page, in size classes. The heap and the store of packed stacks each have a set.
 //!
-//! A *span* is one frame cut into blocks of one class. Its free blocks are linked through their
+//! A *span* is one frame divided into blocks of one class. Its free blocks are linked through their
 //! first words, and the spans of a class that have any are on a list, so every operation takes
-//! constant time. A span is handed back as soon as its last block is.
+//! constant time. A span is freed with its last block.
 
 use core::ptr::NonNull;
 
 use super::PAGE;
-use super::field::Field;
 use super::frame::{Frame, FrameList};
+use super::relaxed::RelaxedAccess;
 
 /// The least size and alignment of a block.
-pub const GRAIN: usize = 16;
+pub const MIN_ALIGN: usize = 16;
 
-/// Up to 512 bytes there is a class for every multiple of [`GRAIN`]. These follow: the largest
+/// Up to 512 bytes there is a class for every multiple of [`MIN_ALIGN`]. These follow: the largest
 /// sizes of which a page holds seven, six and so on.
 const COARSE: [u16; 7] = [576, 672, 816, 1024, 1360, 2048, 4096];
-const FINE: usize = 512 / GRAIN;
+const FINE: usize = 512 / MIN_ALIGN;
 
-static SIZES: [u16; Class::COUNT] = {
-    let mut sizes = [0; Class::COUNT];
+static SIZES: [u16; SizeClass::COUNT] = {
+    let mut sizes = [0; SizeClass::COUNT];
     let mut class = 0;
-    while class < Class::COUNT {
+    while class < SizeClass::COUNT {
         sizes[class] = if class < FINE {
-            ((class + 1) * GRAIN) as u16
+            ((class + 1) * MIN_ALIGN) as u16
         } else {
             COARSE[class - FINE]
         };
@@ -32,12 +32,12 @@ static SIZES: [u16; Class::COUNT] = {
     sizes
 };
 
-/// The class for each size, indexed by `(size - 1) / GRAIN`. A constant, so that it folds.
-const CLASSES: [u8; PAGE / GRAIN] = {
-    let mut classes = [0; PAGE / GRAIN];
+/// The class for each size, indexed by `(size - 1) / MIN_ALIGN`. A constant, so that it folds.
+const CLASSES: [u8; PAGE / MIN_ALIGN] = {
+    let mut classes = [0; PAGE / MIN_ALIGN];
     let (mut index, mut class) = (0, 0);
     while index < classes.len() {
-        if index * GRAIN >= SIZES[class] as usize {
+        if index * MIN_ALIGN >= SIZES[class] as usize {
             class += 1;
         }
         classes[index] = class as u8;
@@ -48,16 +48,16 @@ const CLASSES: [u8; PAGE / GRAIN] = {
 
 /// A size of block. Blocks are aligned to the largest power of two that divides it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Class(u8);
+pub struct SizeClass(u8);
 
-impl Class {
+impl SizeClass {
     pub const COUNT: usize = FINE + COARSE.len();
 
     /// The smallest class that holds `size` bytes, unless that is none or more than a page.
     #[inline(always)]
     pub const fn of(size: usize) -> Option<Self> {
         match size {
-            1..=PAGE => Some(Self(CLASSES[(size - 1) / GRAIN])),
+            1..=PAGE => Some(Self(CLASSES[(size - 1) / MIN_ALIGN])),
             _ => None,
         }
     }
@@ -97,8 +97,8 @@ impl Spans {
     ///
     /// # Safety
     ///
-    /// The caller must own the frame, and always name the same class to these spans.
-    pub unsafe fn open(&mut self, class: Class, span: Frame) -> NonNull<u8> {
+    /// The caller must own the frame, and pass the same class in every call on these spans.
+    pub unsafe fn add_span(&mut self, class: SizeClass, span: Frame) -> NonNull<u8> {
         let size = class.size();
         let mut next = None;
         for index in (1..PAGE / size).rev() {
@@ -117,14 +117,14 @@ impl Spans {
         span.start()
     }
 
-    /// Takes one block.
+    /// Allocates one block.
     #[inline]
-    pub fn take(&mut self) -> Option<NonNull<u8>> {
+    pub fn alloc(&mut self) -> Option<NonNull<u8>> {
         let span = self.0.first()?;
         let block = first_free(span)?;
         // SAFETY: a free block starts with a link.
         let next = unsafe { block.cast::<Link>().read() };
-        span.info().used.change(|used| used + 1);
+        span.info().used.modify(|used| used + 1);
         set_first_free(span, next);
         if next.is_none() {
             self.0.remove(span);
@@ -132,8 +132,9 @@ impl Spans {
         Some(block)
     }
 
-    /// Takes every free block of one span: the first, linked to the rest, and their number.
-    pub fn take_span(&mut self, class: Class) -> Option<(NonNull<u8>, usize)> {
+    /// Allocates every free block of one span. Returns the first, linked to the rest, and their
+    /// number.
+    pub fn alloc_batch(&mut self, class: SizeClass) -> Option<(NonNull<u8>, usize)> {
         let span = self.0.first()?;
         let first = first_free(span)?;
         let capacity = PAGE / class.size();
@@ -144,13 +145,13 @@ impl Spans {
         Some((first, count))
     }
 
-    /// Takes back a block. Returns its span if that is now empty, for the caller to keep.
+    /// Frees a block. Returns its span if that is now empty, for the caller to free.
     ///
     /// # Safety
     ///
     /// The block must have come from these spans, and be unused from now on.
     #[inline]
-    pub unsafe fn give(&mut self, block: NonNull<u8>) -> Option<Frame> {
+    pub unsafe fn free(&mut self, block: NonNull<u8>) -> Option<Frame> {
         // SAFETY: blocks lie in spans.
         let span = unsafe { Frame::containing(block) };
         let next = first_free(span);

@@ -8,12 +8,12 @@ use core::ptr::{self, NonNull};
 use core::sync::atomic::{AtomicU32, AtomicUsize};
 
 use super::PAGE;
-use super::bits::Bits;
-use super::field::Field;
+use super::bitmap::Bitmap;
 use super::frame::{Frame, FrameList};
 use super::hardware::paging::entry_span;
 use super::layout::STACKS;
 use super::pool::Pool;
+use super::relaxed::RelaxedAccess;
 use super::stack::{DEFAULT_STACK_LIMIT, MAX_STACK_LIMIT, Stack};
 
 const GROUP_SPAN: usize = 8 << 30;
@@ -22,12 +22,12 @@ const GROUP_WORDS: usize = GROUPS / 64;
 
 /// Slots hold the default limit or a power of two above it.
 const CLASSES: usize = (MAX_STACK_LIMIT / DEFAULT_STACK_LIMIT).ilog2() as usize + 1;
-/// What a slot has beyond its limit. Up to half goes to staggering the top, and the rest is guard.
-/// It keeps slots a multiple of what a last-level table maps, so that no two share one.
+/// The size of a slot beyond its stack's limit. Up to half goes to staggering the top, and the rest
+/// is guard. It keeps slots a multiple of what a last-level table maps, so that no two share one.
 const MARGIN: usize = entry_span(2);
 const MAX_SLOTS: usize = GROUP_SPAN / (DEFAULT_STACK_LIMIT + MARGIN);
 
-/// A place in the order of all slots, for going through them a few at a time.
+/// A position among all slots, for scanning them over many steps.
 #[derive(Clone, Copy)]
 pub struct Cursor(usize);
 
@@ -39,13 +39,13 @@ impl Cursor {
 #[repr(C, align(4096))]
 struct Group {
     stacks: [Stack; MAX_SLOTS],
-    taken: Bits<2>,
+    taken: Bitmap<2>,
     /// The stacks that have pages mapped.
-    resident: Bits<2>,
+    resident: Bitmap<2>,
     index: AtomicUsize,
     class: AtomicUsize,
     slot_size: AtomicUsize,
-    vacancies: AtomicUsize,
+    free_slots: AtomicUsize,
 }
 
 const _: () = assert!(size_of::<Group>() == PAGE && MAX_SLOTS <= Cursor::PER_GROUP);
@@ -80,9 +80,9 @@ impl Group {
 pub struct Slots {
     /// The frame of each group that exists.
     frames: [AtomicU32; GROUPS],
-    existing: Bits<GROUP_WORDS>,
-    with_residents: Bits<GROUP_WORDS>,
-    with_vacancies: [FrameList; CLASSES],
+    existing: Bitmap<GROUP_WORDS>,
+    with_residents: Bitmap<GROUP_WORDS>,
+    with_free_slots: [FrameList; CLASSES],
     /// Slots that must not be used again before the next invalidation.
     retired: heapless::Vec<&'static Stack, 192>,
     groups: usize,
@@ -93,9 +93,9 @@ impl Slots {
     pub const fn new() -> Self {
         Self {
             frames: [const { AtomicU32::new(0) }; GROUPS],
-            existing: Bits::new(),
-            with_residents: Bits::new(),
-            with_vacancies: [const { FrameList::new() }; CLASSES],
+            existing: Bitmap::new(),
+            with_residents: Bitmap::new(),
+            with_free_slots: [const { FrameList::new() }; CLASSES],
             retired: heapless::Vec::new(),
             groups: 0,
             residents: 0,
@@ -112,21 +112,21 @@ impl Slots {
         self.residents
     }
 
-    /// Takes a slot for a stack of up to `limit` bytes, and returns its record and its top. This
-    /// may take a frame, and fails only when the addresses have run out.
+    /// Allocates a slot for a stack of up to `limit` bytes, and returns its record and its top.
+    /// This may take a frame, and fails only when the addresses have run out.
     #[inline(always)]
-    pub fn take(&mut self, pool: &mut Pool, limit: usize) -> Option<(&'static Stack, usize)> {
+    pub fn alloc(&mut self, pool: &mut Pool, limit: usize) -> Option<(&'static Stack, usize)> {
         let class = (usize::BITS - ((limit - 1) / DEFAULT_STACK_LIMIT).leading_zeros()) as usize;
-        let frame = match self.with_vacancies[class].first() {
+        let frame = match self.with_free_slots[class].first() {
             Some(frame) => frame,
-            None => self.open_group(pool, class)?,
+            None => self.new_group(pool, class)?,
         };
         let group = Group::in_frame(frame);
-        let slot = group.taken.first_absent()?;
+        let slot = group.taken.first_zero()?;
         group.taken.insert(slot);
-        group.vacancies.change(|count| count - 1);
-        if group.vacancies.get() == 0 {
-            self.with_vacancies[class].remove(frame);
+        group.free_slots.modify(|count| count - 1);
+        if group.free_slots.get() == 0 {
+            self.with_free_slots[class].remove(frame);
         }
         // Tops at equal offsets would compete for the same few TLB entries.
         let stagger = (group.index.get() * MAX_SLOTS + slot) * 3 * PAGE % (MARGIN / 2);
@@ -135,28 +135,28 @@ impl Slots {
     }
 
     #[cold]
-    fn open_group(&mut self, pool: &mut Pool, class: usize) -> Option<Frame> {
-        let index = self.existing.first_absent()?;
-        let frame = pool.take_zeroed();
+    fn new_group(&mut self, pool: &mut Pool, class: usize) -> Option<Frame> {
+        let index = self.existing.first_zero()?;
+        let frame = pool.alloc_zeroed();
         let group = Group::in_frame(frame);
         let slot_size = (DEFAULT_STACK_LIMIT << class) + MARGIN;
         group.index.set(index);
         group.class.set(class);
         group.slot_size.set(slot_size);
-        group.vacancies.set(GROUP_SPAN / slot_size);
+        group.free_slots.set(GROUP_SPAN / slot_size);
         Frame::store(&self.frames[index], Some(frame));
         self.existing.insert(index);
-        self.with_vacancies[class].insert(frame);
+        self.with_free_slots[class].insert(frame);
         self.groups += 1;
         Some(frame)
     }
 
-    /// Takes back the slot of a stack that has nothing mapped any more.
+    /// Frees the slot of a stack that has nothing mapped, as of the next invalidation.
     #[inline(always)]
     pub fn retire(&mut self, stack: &'static Stack) {
         assert!(
             self.retired.push(stack).is_ok(),
-            "the backlog was cleared in time"
+            "a full batch is invalidated before the next slot is retired"
         );
     }
 
@@ -166,7 +166,7 @@ impl Slots {
 
     /// Whether an invalidation must come before the next slot is retired.
     #[inline(always)]
-    pub fn is_backlogged(&self) -> bool {
+    pub fn is_batch_full(&self) -> bool {
         self.retired.is_full()
     }
 
@@ -175,16 +175,16 @@ impl Slots {
         while let Some(stack) = self.retired.pop() {
             let (group, slot) = Group::of(stack);
             group.taken.remove(slot);
-            group.vacancies.change(|count| count + 1);
-            if group.vacancies.get() == 1 {
-                self.with_vacancies[group.class.get()].insert(group.frame());
+            group.free_slots.modify(|count| count + 1);
+            if group.free_slots.get() == 1 {
+                self.with_free_slots[group.class.get()].insert(group.frame());
             }
             if group.taken.is_empty() {
-                self.with_vacancies[group.class.get()].remove(group.frame());
+                self.with_free_slots[group.class.get()].remove(group.frame());
                 Frame::store(&self.frames[group.index.get()], None);
                 self.existing.remove(group.index.get());
                 self.groups -= 1;
-                pool.give(group.frame());
+                pool.free(group.frame());
             }
         }
     }
@@ -250,7 +250,7 @@ impl Slots {
 }
 
 impl Cursor {
-    /// Moves past the stack that was last sought.
+    /// Moves past the stack that [`Slots::seek_resident`] returned.
     #[inline(always)]
     pub fn advance(&mut self) {
         self.0 += 1;

@@ -6,7 +6,7 @@ use super::PAGE;
 use super::frame::Frame;
 use super::packing::Packer;
 use super::pool::Pool;
-use super::reclaim::Hands;
+use super::reclaim::ScanCursors;
 use super::regions::Regions;
 use super::slots::Slots;
 use super::stack::Stack;
@@ -16,7 +16,7 @@ use crate::cpu::MAX_CORES;
 /// The most pages that one step maps or unmaps.
 pub const STEP_PAGES: usize = 128;
 
-/// Retired frames are brought back into use once there are this many.
+/// This many retired frames force an invalidation, which makes them ready.
 const MAX_RETIRED: usize = 1024;
 
 /// There is not enough memory, even after reclaiming all that could be.
@@ -31,10 +31,10 @@ impl fmt::Display for OutOfMemory {
 
 impl core::error::Error for OutOfMemory {}
 
-/// How badly frames are needed, which decides how many a request must leave for others.
+/// The priority of a request for frames, which decides how many it must leave in reserve.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum AllocPriority {
-    /// The program's own request, whose refusal it may be ready for.
+    /// The program's own request, which may be able to handle a refusal.
     Program,
     /// The runtime's records, without which a goroutine could not even block.
     Runtime,
@@ -43,8 +43,8 @@ pub enum AllocPriority {
 }
 
 impl AllocPriority {
-    /// The frames that must stay free: for each core, a first run and an unpacking with all their
-    /// tables, and then a few spans.
+    /// The frames that must stay free. For each core, the runtime leaves enough to start one stack
+    /// and unpack another, with their tables, and the program leaves a few spans more.
     #[inline(always)]
     pub const fn reserve(self) -> usize {
         match self {
@@ -57,9 +57,9 @@ impl AllocPriority {
 
 /// A step did nothing, because it needs this many frames to be free.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Short(pub usize);
+pub struct Shortage(pub usize);
 
-/// Where the frames are, in bytes.
+/// What the frames are used for, in bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Usage {
     pub total: usize,
@@ -76,25 +76,25 @@ pub struct Usage {
     pub tables: usize,
 }
 
-pub struct Space {
+pub struct AddressSpace {
     pub pool: Pool,
     pub tables: Tables,
     pub slots: Slots,
     pub packer: Packer,
     pub regions: Regions,
-    pub hands: Hands,
+    pub cursors: ScanCursors,
     /// The first of the destroyed stacks that were too large to unmap in one step.
-    pub dying: Option<&'static Stack>,
-    pub dying_pages: usize,
+    pub dead: Option<&'static Stack>,
+    pub dead_pages: usize,
     pub stack_pages: usize,
     pub spans: usize,
     /// All frames of RAM, in the pool or not.
     total: usize,
-    /// With fewer frames free than this, stacks are packed ahead of need.
-    low: usize,
+    /// With fewer frames free than this, each request first packs a few stacks.
+    low_watermark: usize,
 }
 
-impl Space {
+impl AddressSpace {
     pub const fn new() -> Self {
         Self {
             pool: Pool::new(),
@@ -102,40 +102,40 @@ impl Space {
             slots: Slots::new(),
             packer: Packer::new(),
             regions: Regions::new(),
-            hands: Hands::new(),
-            dying: None,
-            dying_pages: 0,
+            cursors: ScanCursors::new(),
+            dead: None,
+            dead_pages: 0,
             stack_pages: 0,
             spans: 0,
             total: 0,
-            low: 0,
+            low_watermark: 0,
         }
     }
 
     /// Notes how many frames the machine has.
     pub fn set_total(&mut self, frames: usize) {
         self.total = frames;
-        self.low = AllocPriority::Program.reserve() + (frames / 16).min(1024);
+        self.low_watermark = AllocPriority::Program.reserve() + (frames / 16).min(1024);
     }
 
     /// How many frames can be had without reclaiming.
     #[inline(always)]
-    pub fn free(&self) -> usize {
+    pub fn free_frames(&self) -> usize {
         self.pool.ready() + self.pool.retired()
     }
 
     #[inline(always)]
     pub fn is_low(&self) -> bool {
-        self.free() < self.low
+        self.free_frames() < self.low_watermark
     }
 
     /// Makes sure that `count` frames are ready, beyond what `priority` must leave.
     #[inline(always)]
-    pub fn secure(&mut self, count: usize, priority: AllocPriority) -> Result<(), Short> {
+    pub fn ensure_free(&mut self, count: usize, priority: AllocPriority) -> Result<(), Shortage> {
         let wanted = count + priority.reserve();
         if self.pool.ready() < wanted {
-            if self.free() < wanted {
-                return Err(Short(wanted));
+            if self.free_frames() < wanted {
+                return Err(Shortage(wanted));
             }
             if self.pool.ready() < count {
                 self.invalidate();
@@ -161,37 +161,38 @@ impl Space {
             || self.packer.awaiting_invalidation() > 0
     }
 
-    /// Follows each unmapping, so that the next has room to put off its invalidation too.
+    /// Invalidates if a batch of deferred work is full. Called after each unmapping, so that the
+    /// next one has room.
     #[inline(always)]
-    pub fn limit_backlog(&mut self) {
+    pub fn invalidate_if_full(&mut self) {
         if self.pool.retired() >= MAX_RETIRED
-            || self.tables.is_backlogged()
-            || self.slots.is_backlogged()
+            || self.tables.is_batch_full()
+            || self.slots.is_batch_full()
         {
             self.invalidate();
         }
     }
 
-    /// Takes a frame for the heap to cut up.
-    pub fn take_span(&mut self, priority: AllocPriority) -> Result<Frame, Short> {
-        self.relieve();
-        self.secure(1, priority)?;
+    /// Allocates a frame for the heap to divide into blocks.
+    pub fn alloc_span(&mut self, priority: AllocPriority) -> Result<Frame, Shortage> {
+        self.reclaim_if_low();
+        self.ensure_free(1, priority)?;
         self.spans += 1;
-        Ok(self.pool.take())
+        Ok(self.pool.alloc())
     }
 
-    pub fn give_span(&mut self, span: Frame) {
+    pub fn free_span(&mut self, span: Frame) {
         self.spans -= 1;
-        self.pool.give(span);
+        self.pool.free(span);
     }
 
     pub fn usage(&self) -> Usage {
         Usage {
             total: self.total * PAGE,
-            free: (self.free() + self.dying_pages) * PAGE,
+            free: (self.free_frames() + self.dead_pages) * PAGE,
             spans: self.spans * PAGE,
             regions: self.regions.pages() * PAGE,
-            stacks: (self.stack_pages - self.dying_pages) * PAGE,
+            stacks: (self.stack_pages - self.dead_pages) * PAGE,
             packed: self.packer.store_pages() * PAGE,
             tables: (self.tables.count() + self.slots.groups()) * PAGE,
         }

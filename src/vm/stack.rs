@@ -4,7 +4,7 @@ use core::ops::Range;
 use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicUsize};
 
 use super::PAGE;
-use super::field::Field;
+use super::relaxed::RelaxedAccess;
 use super::state::{State, StateWord};
 
 /// How far a stack may grow unless its goroutine asks otherwise.
@@ -22,15 +22,15 @@ pub struct Stack {
     limit_pages: AtomicU32,
     /// How many pages are mapped. After a doubling this lags behind the size.
     mapped: AtomicU32,
-    /// Sizes, as powers of two that the limit caps.
+    /// The current, least and greatest sizes, as exponents of two. The limit caps each.
     order: AtomicU8,
     min_order: AtomicU8,
     peak_order: AtomicU8,
     resident: AtomicBool,
-    /// Whether the last sweep found it idle and larger than it needs to be.
+    /// Whether the last scan found it idle and larger than it needs to be.
     pub(super) oversized: AtomicBool,
-    /// Its place in the queue of sealed stacks, while it is packing or shrinking.
-    pub(super) ticket: AtomicU8,
+    /// Its index in the packer's queue, while it is packing or shrinking.
+    pub(super) queue_index: AtomicU8,
 }
 
 const _: () = assert!(size_of::<Stack>() == 32);
@@ -88,7 +88,7 @@ impl Stack {
         self.top.get()
     }
 
-    /// The size in bytes that it has doubled or been halved to.
+    /// Its current size in bytes.
     #[inline(always)]
     pub fn size(&self) -> usize {
         self.size_of_order(self.order.get())
@@ -141,21 +141,21 @@ impl Stack {
 
     /// The lowest mapped address.
     #[inline(always)]
-    pub(super) fn floor(&self) -> usize {
+    pub(super) fn mapped_bottom(&self) -> usize {
         self.top() - self.mapped_pages() * PAGE
     }
 
     /// Doubles the size until it holds `depth` bytes.
-    pub(super) fn double_to(&self, depth: usize) {
+    pub(super) fn grow_to(&self, depth: usize) {
         let order = self.order.get().max(order_of(depth));
         self.order.set(order);
-        self.peak_order.change(|peak| peak.max(order));
+        self.peak_order.modify(|peak| peak.max(order));
         self.oversized.set(false);
     }
 
     /// Lowers the size to the least that holds the mapped pages.
     #[inline]
-    pub(super) fn halve_to_mapped(&self) {
+    pub(super) fn shrink_to_mapped(&self) {
         self.order.set(order_of(self.mapped_pages().max(1) * PAGE));
     }
 
@@ -174,7 +174,7 @@ impl Stack {
         }
     }
 
-    /// The stack pointer that a state other than in use or dead stands for.
+    /// The saved stack pointer in `state`, unless that is in use or dead.
     #[inline(always)]
     pub(super) fn saved_sp(&self, state: State) -> Option<usize> {
         match state {

@@ -1,31 +1,32 @@
 //! A stack's state word, through which the scheduler and the packer agree on who may use it.
 //!
 //! ```text
-//!            switch away: release-store of SP               seal: compare-and-swap
+//!            switch away: release-store of SP            isolate: compare-and-swap
 //!   InUse  ------------------------------------>  Idle  ------------------------->  Packing, Shrinking
 //!          <------------------------------------        <-------------------------        |
 //!            resume: swap for 0                           after the invalidation          | copy
 //!     ^                                            ^                                      v
-//!     +--------- claim ----------------------------+--------- a borrower's fault -----  Packed
+//!     +--------- claim ----------------------------+------- a fault by another -------  Packed
 //! ```
 //!
-//! Only an idle word has bit 63 set, as the saved stack pointer that it is. Anyone may race to
-//! change that one, by an atomic exchange. An in-use word belongs to the core on the stack. Every
-//! other changes only under the lock of `vm`, so whoever meets one takes the lock and looks again.
+//! Only an idle word has bit 63 set, because it is a stack pointer in the upper half. Any core may
+//! race to change an idle word, by an atomic exchange. Only the core on the stack changes an in-use
+//! word. Every other state changes only under the lock of `vm`, so a core that finds one takes the
+//! lock and loads the word again.
 
 use crate::cpu::atomic::{AtomicUsize, Ordering};
 
 const IDLE: usize = 1 << 63;
 /// The bits that a stack pointer's alignment leaves free. Switching away clears them.
-const MARKS: usize = 0b1111;
+const TAG: usize = 0b1111;
 const AGE: usize = 0b0011;
-const TOUCHED: usize = 0b0100;
+const FAULTED: usize = 0b0100;
 
 const SHRINKING: usize = 1;
 const PACKING: usize = 2;
 const PACKED: usize = 3;
 const DEAD: usize = 4;
-/// Below this bit a packed word holds a physical address, and from it a length.
+/// A packing or packed word has a physical address below this bit, and a length from it up.
 const LENGTH_SHIFT: u32 = 48;
 
 /// Where the live bytes of an unmapped stack are.
@@ -42,10 +43,10 @@ pub enum State {
     /// Mapped, with nothing live below `sp`.
     Idle {
         sp: usize,
-        /// How many sweeps have seen it since it last ran, at most 3.
+        /// How many scans have seen it since it last ran, at most 3.
         age: u8,
-        /// Whether it was unpacked for a borrower.
-        touched: bool,
+        /// Whether it was last restored by another goroutine's or a handler's fault.
+        faulted: bool,
     },
     /// Pages below `sp` have been unmapped, but may still be in a TLB.
     Shrinking { sp: usize },
@@ -53,18 +54,18 @@ pub enum State {
     Packing(Saved),
     /// Unmapped, with the live bytes in the store.
     Packed(Saved),
-    /// Destroyed. While it still has pages, `next` is where the record of the next such stack is.
+    /// Destroyed. While it still has pages, `next` is the physical address of the next such record.
     Dead { next: u64 },
 }
 
 impl State {
-    /// Idle, and just used.
+    /// Idle, with age 0.
     #[inline(always)]
     pub fn idle(sp: usize) -> Self {
         Self::Idle {
             sp,
             age: 0,
-            touched: false,
+            faulted: false,
         }
     }
 
@@ -73,8 +74,8 @@ impl State {
         let saved = |Saved { physical, len }| physical as usize | len << LENGTH_SHIFT;
         match self {
             Self::InUse => 0,
-            Self::Idle { sp, age, touched } => {
-                sp | usize::from(age) | if touched { TOUCHED } else { 0 }
+            Self::Idle { sp, age, faulted } => {
+                sp | usize::from(age) | if faulted { FAULTED } else { 0 }
             }
             Self::Shrinking { sp } => sp & !IDLE | SHRINKING,
             Self::Packing(bytes) => saved(bytes) | PACKING,
@@ -85,19 +86,19 @@ impl State {
 
     #[inline(always)]
     fn decode(word: usize) -> Self {
-        let sp = word & !MARKS | IDLE;
+        let sp = word & !TAG | IDLE;
         if word & IDLE != 0 {
             return Self::Idle {
                 sp,
                 age: (word & AGE) as u8,
-                touched: word & TOUCHED != 0,
+                faulted: word & FAULTED != 0,
             };
         }
         let saved = Saved {
-            physical: (word & !MARKS & ((1 << LENGTH_SHIFT) - 1)) as u64,
+            physical: (word & !TAG & ((1 << LENGTH_SHIFT) - 1)) as u64,
             len: word >> LENGTH_SHIFT,
         };
-        match word & MARKS {
+        match word & TAG {
             0 => Self::InUse,
             SHRINKING => Self::Shrinking { sp },
             PACKING => Self::Packing(saved),
@@ -129,7 +130,7 @@ impl StateWord {
         State::decode(self.0.load(Ordering::Acquire))
     }
 
-    /// Changes a state that is the caller's alone to change.
+    /// Replaces a state that no other core may change.
     #[inline(always)]
     pub fn store(&self, state: State) {
         self.0.store(state.encode(), Ordering::Release);
@@ -148,18 +149,18 @@ impl StateWord {
             .is_ok()
     }
 
-    /// Waits until the stack is the caller's to run on, and returns its stack pointer.
+    /// Waits until the caller has the stack in use, and returns its stack pointer.
     ///
-    /// `reopen` is called for a state that needs the lock. It maps the stack and leaves it in use,
+    /// `restore` is called for a state that needs the lock. It maps the stack and leaves it in use,
     /// or returns `None` if it finds the stack idle after all.
     #[inline(always)]
-    pub fn claim(&self, mut reopen: impl FnMut() -> Option<usize>, relax: impl Fn()) -> usize {
+    pub fn claim(&self, mut restore: impl FnMut() -> Option<usize>, relax: impl Fn()) -> usize {
         loop {
             let claimed = match self.load() {
                 idle @ State::Idle { sp, .. } => self.exchange(idle, State::InUse).then_some(sp),
                 // The goroutine is still switching away on another core.
                 State::InUse => None,
-                _ => reopen(),
+                _ => restore(),
             };
             match claimed {
                 Some(sp) => return sp,

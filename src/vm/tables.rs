@@ -1,21 +1,21 @@
-//! The translation tables of stacks and regions, which come and go with the pages they map.
+//! The translation tables of stacks and regions, which are allocated and freed with their pages.
 //!
 //! Every table counts its valid entries in its frame's record. Unmapping invalidates nothing: the
 //! caller keeps the addresses out of use until the next [`Tables::invalidate`].
 //!
-//! A core may cache the way to a table until then, so a table must not be replaced sooner. A
-//! stack's last-level tables serve no one else and are unlinked as they empty. A neighbour may
-//! need any other table at any time, so those are unlinked just before the invalidation.
+//! A core's walk cache may point to a table until then, so a table must not be replaced sooner. A
+//! stack's last-level tables map nothing else, and are unlinked as they empty. A neighbour may need
+//! any other table at any time, so those are unlinked just before the invalidation.
 
 use core::sync::atomic::{AtomicU64, Ordering, fence};
 
-use super::field::Field;
 use super::frame::Frame;
 use super::hardware::paging::{
     ADDRESS, DATA, ENTRIES, TABLE_OR_PAGE, VALID, entry_index, entry_span,
 };
 use super::hardware::{invalidate_all, publish_entries, root_table};
 use super::pool::Pool;
+use super::relaxed::RelaxedAccess;
 use super::{PAGE, layout};
 use crate::cpu::MAX_CORES;
 
@@ -48,7 +48,7 @@ impl Tables {
 
     /// Whether an invalidation must come before the next unmapping.
     #[inline(always)]
-    pub fn is_backlogged(&self) -> bool {
+    pub fn is_batch_full(&self) -> bool {
         self.emptied.len() + 2 > self.emptied.capacity()
     }
 
@@ -57,25 +57,25 @@ impl Tables {
     pub fn map_frame(&mut self, pool: &mut Pool, address: usize, frame: Frame) {
         let table = self.last_level(pool, address);
         entry(table, address, 3).store(frame.physical() | DATA, Ordering::Release);
-        table.info().used.change(|used| used + 1);
+        table.info().used.modify(|used| used + 1);
         publish_entries();
     }
 
-    /// Maps up to 512 `pages` from `address`, where nothing is, to frames from `take`.
+    /// Maps up to 512 `pages` from `address`, where nothing is, to frames from `next_frame`.
     #[inline(always)]
     pub fn map(
         &mut self,
         pool: &mut Pool,
         address: usize,
         pages: usize,
-        mut take: impl FnMut(&mut Pool) -> Frame,
+        mut next_frame: impl FnMut(&mut Pool) -> Frame,
     ) {
         for (address, pages) in by_table(address, pages) {
             let table = self.last_level(pool, address);
             for entry in &entries(table)[entry_index(address, 3)..][..pages] {
-                entry.store(take(pool).physical() | DATA, Ordering::Release);
+                entry.store(next_frame(pool).physical() | DATA, Ordering::Release);
             }
-            table.info().used.change(|used| used + pages as u16);
+            table.info().used.modify(|used| used + pages as u16);
         }
         publish_entries();
     }
@@ -132,12 +132,13 @@ impl Tables {
     }
 
     fn note_emptied(&mut self, address: usize) {
-        // Each core that works through neighbouring stacks empties one table again and again.
+        // Skip duplicates: a core that destroys neighbouring stacks empties the same table
+        // repeatedly.
         let mut recent = self.emptied.iter().rev().take(MAX_CORES);
         if !recent.any(|&noted| noted == address) {
             self.emptied
                 .push(address)
-                .expect("the backlog was cleared in time");
+                .expect("a full batch is invalidated before the next unmapping");
         }
     }
 
@@ -156,7 +157,7 @@ impl Tables {
         for level in [1, 2] {
             let link = entry(table, address, level);
             table = follow(link).unwrap_or_else(|| {
-                table.info().used.change(|used| used + 1);
+                table.info().used.modify(|used| used + 1);
                 self.link(pool, link)
             });
         }
@@ -164,7 +165,7 @@ impl Tables {
     }
 
     fn link(&mut self, pool: &mut Pool, link: &AtomicU64) -> Frame {
-        let table = pool.take_zeroed();
+        let table = pool.alloc_zeroed();
         table.info().used.set(0);
         // No walker may see the table before its zeros.
         fence(Ordering::Release);

@@ -6,8 +6,8 @@ use proptest::prelude::*;
 use super::{config, hardware};
 use crate::vm::PAGE;
 use crate::vm::pool::Pool;
-use crate::vm::ranges::without;
-use crate::vm::slabs::{Class, GRAIN, Spans};
+use crate::vm::ranges::subtract;
+use crate::vm::slabs::{MIN_ALIGN, SizeClass, Spans};
 
 fn ranges() -> impl Strategy<Value = Vec<Range<u64>>> {
     prop::collection::vec(
@@ -20,15 +20,15 @@ fn ranges() -> impl Strategy<Value = Vec<Range<u64>>> {
 fn every_size_gets_the_smallest_class_that_holds_it() {
     for size in 1..=PAGE {
         assert_eq!(
-            Class::of(size),
-            Class::all().find(|class| class.size() >= size)
+            SizeClass::of(size),
+            SizeClass::all().find(|class| class.size() >= size)
         );
-        assert!(Class::of(size).is_some_and(|class| class.size().is_multiple_of(GRAIN)));
-        if size.is_power_of_two() && size >= GRAIN {
-            assert_eq!(Class::of(size).map(Class::size), Some(size));
+        assert!(SizeClass::of(size).is_some_and(|class| class.size().is_multiple_of(MIN_ALIGN)));
+        if size.is_power_of_two() && size >= MIN_ALIGN {
+            assert_eq!(SizeClass::of(size).map(SizeClass::size), Some(size));
         }
     }
-    assert_eq!([0, PAGE + 1, usize::MAX].map(Class::of), [None; 3]);
+    assert_eq!([0, PAGE + 1, usize::MAX].map(SizeClass::of), [None; 3]);
 }
 
 proptest! {
@@ -36,7 +36,7 @@ proptest! {
 
     #[test]
     fn usable_ram_is_the_ranges_less_the_holes(ram in ranges(), holes in ranges()) {
-        let usable: Vec<_> = without(ram.iter().cloned(), holes.iter().cloned()).collect();
+        let usable: Vec<_> = subtract(ram.iter().cloned(), holes.iter().cloned()).collect();
         let holds = |ranges: &[Range<u64>], address| ranges.iter().any(|range| range.contains(&address));
         for address in 0..100 {
             prop_assert_eq!(holds(&usable, address), holds(&ram, address) && !holds(&holes, address));
@@ -49,7 +49,7 @@ proptest! {
         let base = hardware::reset(100).start;
         let mut pool = Pool::new();
         let mut available = HashSet::new();
-        for frames in without(ram.into_iter(), [].into_iter()) {
+        for frames in subtract(ram.into_iter(), [].into_iter()) {
             let bytes = base + frames.start * PAGE as u64..base + frames.end * PAGE as u64;
             available.extend(bytes.clone().step_by(PAGE));
             // SAFETY: the ranges are apart, and lie in the simulated RAM.
@@ -60,14 +60,14 @@ proptest! {
             prop_assert_eq!((pool.ready(), pool.retired()), (available.len(), retired.len()));
             match step {
                 0 | 1 if pool.ready() > 0 => {
-                    let frame = pool.take();
+                    let frame = pool.alloc();
                     prop_assert!(available.remove(&frame.physical()));
                     // SAFETY: the frame is the test's.
                     unsafe { frame.start().write_bytes(0xee, PAGE) };
                     taken.push(frame);
                 }
                 2 => if let Some(frame) = taken.pop() {
-                    pool.give(frame);
+                    pool.free(frame);
                     available.insert(frame.physical());
                 },
                 3 => if let Some(frame) = taken.pop() {
@@ -92,11 +92,11 @@ proptest! {
         let mut pool = Pool::new();
         // SAFETY: the simulated machine has just been reset.
         unsafe { pool.add(hardware::reset(400)) };
-        let (class, mut spans, mut live) = (Class::of(size).unwrap(), Spans::new(), BTreeMap::new());
+        let (class, mut spans, mut live) = (SizeClass::of(size).unwrap(), Spans::new(), BTreeMap::new());
         let free = |block, spans: &mut Spans, pool: &mut Pool| {
             // SAFETY: the block came from these spans.
-            if let Some(span) = unsafe { spans.give(block) } {
-                pool.give(span);
+            if let Some(span) = unsafe { spans.free(block) } {
+                pool.free(span);
             }
         };
         for step in steps {
@@ -107,7 +107,7 @@ proptest! {
                 }
                 _ => {
                     // SAFETY: the frame is new.
-                    let block = spans.take().unwrap_or_else(|| unsafe { spans.open(class, pool.take()) });
+                    let block = spans.alloc().unwrap_or_else(|| unsafe { spans.add_span(class, pool.alloc()) });
                     let address = block.addr().get();
                     prop_assert!(address % PAGE + size <= PAGE);
                     prop_assert!(live.range(address - size + 1..address + size).next().is_none());

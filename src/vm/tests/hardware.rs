@@ -1,12 +1,12 @@
-//! A machine for host tests: some RAM, and an MMU that keeps every translation and every way to a
-//! table for as long as the architecture allows.
+//! A machine for host tests: some RAM, and an MMU whose TLB and walk cache keep every entry for as
+//! long as the architecture allows.
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 
-use crate::vm::field::Field;
+use crate::vm::relaxed::RelaxedAccess;
 use crate::vm::frame::{FrameInfo, linear};
 use paging::{ADDRESS, ENTRIES, PAGE, VALID, entry_index, entry_span};
 
@@ -31,7 +31,7 @@ thread_local! {
     static RAM: usize = leak_pages(FRAMES + 1);
     static INFO: usize = leak_pages(FRAMES * size_of::<FrameInfo>() / PAGE + 1);
     static ROOT: &'static [AtomicU64; ENTRIES] = Box::leak(Box::new([const { AtomicU64::new(0) }; ENTRIES]));
-    /// What entries of each level led to, by the first address that they cover.
+    /// The cached entries, by level and by the first address that they cover.
     static TLB: RefCell<HashMap<(usize, usize), u64>> = RefCell::default();
     static INVALIDATIONS: Cell<usize> = const { Cell::new(0) };
 }

@@ -7,8 +7,8 @@ mod policy;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::hardware;
-use super::reclaim::Search;
-use super::space::{AllocPriority, Short, Space};
+use super::reclaim::DirectReclaim;
+use super::space::{AddressSpace, AllocPriority, Shortage};
 use super::stack::{DEFAULT_STACK_LIMIT, Stack};
 use super::state::State;
 
@@ -21,8 +21,8 @@ fn config(cases: u32) -> Config {
     }
 }
 
-fn space_of(frames: usize) -> Box<Space> {
-    let mut space = Box::new(Space::new());
+fn space_of(frames: usize) -> Box<AddressSpace> {
+    let mut space = Box::new(AddressSpace::new());
     space.set_total(frames);
     // SAFETY: the simulated machine has just been reset.
     unsafe { space.pool.add(hardware::reset(frames)) };
@@ -31,23 +31,23 @@ fn space_of(frames: usize) -> Box<Space> {
 
 /// Runs one step, reclaiming the frames that it lacks.
 fn with_frames<R>(
-    space: &mut Space,
-    mut step: impl FnMut(&mut Space) -> Result<R, Short>,
+    space: &mut AddressSpace,
+    mut step: impl FnMut(&mut AddressSpace) -> Result<R, Shortage>,
 ) -> Option<R> {
-    let mut search = Search::new();
+    let mut request = DirectReclaim::new();
     loop {
         match step(space) {
             Ok(result) => return Some(result),
-            Err(Short(wanted)) => search.want(wanted),
+            Err(Shortage(wanted)) => request.set_target(wanted),
         }
-        if !space.reclaim(&mut search, None) {
+        if !space.reclaim(&mut request, None) {
             return None;
         }
     }
 }
 
 /// A new stack with `live` bytes in use, idle.
-fn idle_stack(space: &mut Space, live: usize) -> Option<&'static Stack> {
+fn idle_stack(space: &mut AddressSpace, live: usize) -> Option<&'static Stack> {
     let stack = with_frames(space, |space| {
         space.create(0, DEFAULT_STACK_LIMIT, AllocPriority::Program)
     })?;
@@ -55,10 +55,10 @@ fn idle_stack(space: &mut Space, live: usize) -> Option<&'static Stack> {
     Some(stack)
 }
 
-/// Claims an idle, sealed or packed stack, and returns its stack pointer.
-fn claim(space: &mut Space, stack: &Stack) -> Option<usize> {
+/// Claims an idle, isolated or packed stack, and returns its stack pointer.
+fn claim(space: &mut AddressSpace, stack: &Stack) -> Option<usize> {
     match stack.word.load() {
         idle @ State::Idle { sp, .. } => stack.word.exchange(idle, State::InUse).then_some(sp),
-        _ => with_frames(space, |space| space.reopen_to_run(stack))?,
+        _ => with_frames(space, |space| space.restore_to_run(stack))?,
     }
 }

@@ -8,10 +8,10 @@ use proptest::sample::Index;
 
 use super::{claim, config, hardware, idle_stack, space_of, with_frames};
 use crate::vm::PAGE;
-use crate::vm::field::Field;
 use crate::vm::growth::Fault;
 use crate::vm::regions::{Backing, slot_size};
-use crate::vm::space::{STEP_PAGES, Space};
+use crate::vm::relaxed::RelaxedAccess;
+use crate::vm::space::{AddressSpace, STEP_PAGES};
 use crate::vm::stack::Stack;
 use crate::vm::state::State;
 
@@ -52,7 +52,7 @@ struct Goroutine {
 }
 
 struct Model {
-    space: Box<Space>,
+    space: Box<AddressSpace>,
     goroutines: Vec<Goroutine>,
     regions: Vec<(usize, usize)>,
     words: BTreeMap<usize, u64>,
@@ -163,7 +163,7 @@ impl Model {
             Step::Exit(which) => self.exit(pick(which, count)?)?,
             Step::Allocate(pages) => {
                 let slot = slot_size(pages * PAGE, 1)?;
-                let start = with_frames(&mut self.space, |space| space.open_region(slot, pages))??;
+                let start = with_frames(&mut self.space, |space| space.new_region(slot, pages))??;
                 self.regions.push((start, pages));
                 (0..pages).try_for_each(|page| self.touch(start + page * PAGE))?;
             }

@@ -3,13 +3,13 @@
 use super::{claim, hardware, idle_stack, space_of, with_frames};
 use crate::vm::PAGE;
 use crate::vm::growth::Fault;
-use crate::vm::reclaim::{ScanStatus, Search};
+use crate::vm::reclaim::{DirectReclaim, ScanStatus};
 use crate::vm::regions::{Backing, slot_size};
-use crate::vm::space::{AllocPriority, Short, Space};
+use crate::vm::space::{AddressSpace, AllocPriority, Shortage};
 use crate::vm::stack::{DEFAULT_STACK_LIMIT, MAX_STACK_LIMIT, Stack};
 use crate::vm::state::State;
 
-fn scan(space: &mut Space) -> ScanStatus {
+fn scan(space: &mut AddressSpace) -> ScanStatus {
     let outcome =
         std::iter::repeat_with(|| space.scan()).find(|&outcome| outcome != ScanStatus::InProgress);
     while space.flush_deferred() {}
@@ -20,14 +20,14 @@ fn is_packed(stack: &Stack) -> bool {
     matches!(stack.word.load(), State::Packed(_))
 }
 
-fn grow(space: &mut Space, stack: &Stack, depth: usize) {
+fn grow(space: &mut AddressSpace, stack: &Stack, depth: usize) {
     while hardware::word_at(stack.top() - depth).is_none() {
         assert_eq!(space.handle_fault(stack.top() - depth, 0), Ok(Ok(())));
     }
 }
 
 #[test]
-fn the_third_sweep_packs_what_has_not_run() {
+fn the_third_scan_packs_what_has_not_run() {
     let space = &mut space_of(500);
     let [cold, busy, deep, kept] =
         [320, 320, PAGE / 2, 320].map(|live| idle_stack(space, live).unwrap());
@@ -125,7 +125,7 @@ fn a_destroyed_stack_does_not_grow() {
 }
 
 #[test]
-fn a_stack_stays_mapped_for_the_core_that_last_borrowed_it() {
+fn a_stack_stays_mapped_for_the_core_that_last_faulted_on_it() {
     let space = &mut space_of(500);
     let stacks = [(); 2].map(|()| idle_stack(space, 64).unwrap());
     for stack in stacks {
@@ -154,25 +154,25 @@ fn stacks_fill_memory_packed_in_batches_and_can_all_run_again() {
 }
 
 #[test]
-fn a_running_goroutine_gives_up_its_own_dead_pages() {
+fn a_running_goroutine_frees_its_own_unused_pages() {
     let space = &mut space_of(1500);
     let stack = space
         .create(0, DEFAULT_STACK_LIMIT, AllocPriority::Stack)
         .unwrap();
     grow(space, stack, 4 << 20);
-    let mut search = Search::new();
-    search.want(1400);
-    while space.free() < 1400 {
-        assert!(space.reclaim(&mut search, Some(stack.top() - 512)));
+    let mut request = DirectReclaim::new();
+    request.set_target(1400);
+    while space.free_frames() < 1400 {
+        assert!(space.reclaim(&mut request, Some(stack.top() - 512)));
     }
     assert!(hardware::word_at(stack.top() - 512).is_some());
 }
 
 #[test]
-fn a_hopeless_request_packs_nothing() {
+fn an_impossible_request_packs_nothing() {
     let space = &mut space_of(500);
     let stack = idle_stack(space, 64).unwrap();
-    assert_eq!(with_frames(space, |_| Err::<(), _>(Short(501))), None);
+    assert_eq!(with_frames(space, |_| Err::<(), _>(Shortage(501))), None);
     assert_eq!(stack.mapped_pages(), 1);
 }
 
@@ -180,7 +180,7 @@ fn a_hopeless_request_packs_nothing() {
 fn region_addresses_wrap_round_those_in_use() {
     let space = &mut space_of(500);
     let slot = slot_size(1, 128 << 30).unwrap();
-    let open = |space: &mut Space| space.open_region(slot, 2).unwrap();
+    let open = |space: &mut AddressSpace| space.new_region(slot, 2).unwrap();
     let kept = open(space).unwrap();
     for _ in 0..20 {
         let start = open(space).unwrap();

@@ -1,14 +1,14 @@
-//! A set of small numbers.
+//! A fixed-size bitmap.
 
 use core::sync::atomic::AtomicU64;
 
-use super::field::Field;
+use super::relaxed::RelaxedAccess;
 
 /// A set of the numbers below `64 * WORDS`.
 #[repr(transparent)]
-pub struct Bits<const WORDS: usize>([AtomicU64; WORDS]);
+pub struct Bitmap<const WORDS: usize>([AtomicU64; WORDS]);
 
-impl<const WORDS: usize> Bits<WORDS> {
+impl<const WORDS: usize> Bitmap<WORDS> {
     pub const fn new() -> Self {
         Self([const { AtomicU64::new(0) }; WORDS])
     }
@@ -20,12 +20,12 @@ impl<const WORDS: usize> Bits<WORDS> {
 
     #[inline(always)]
     pub fn insert(&self, number: usize) {
-        self.0[number / 64].change(|word| word | 1 << (number % 64));
+        self.0[number / 64].modify(|word| word | 1 << (number % 64));
     }
 
     #[inline(always)]
     pub fn remove(&self, number: usize) {
-        self.0[number / 64].change(|word| word & !(1 << (number % 64)));
+        self.0[number / 64].modify(|word| word & !(1 << (number % 64)));
     }
 
     #[inline(always)]
@@ -47,7 +47,7 @@ impl<const WORDS: usize> Bits<WORDS> {
 
     /// The least number that is not a member.
     #[inline(always)]
-    pub fn first_absent(&self) -> Option<usize> {
+    pub fn first_zero(&self) -> Option<usize> {
         self.0.iter().enumerate().find_map(|(index, word)| {
             let ones = word.get().trailing_ones() as usize;
             (ones < 64).then_some(index * 64 + ones)

@@ -1,27 +1,27 @@
-//! Fields of records that live in frames rather than in Rust values.
+//! Relaxed loads and stores, like Linux's `READ_ONCE` and `WRITE_ONCE`.
 //!
-//! Such a record is reached through shared references and written under its owner's lock. Some are
-//! also read without it, so the fields are atomics, used only for plain loads and stores.
+//! Records that live in frames are reached through shared references and written under their
+//! owner's lock. Some are also read without the lock, so their fields are atomics.
 
 use core::sync::atomic::{
     AtomicBool, AtomicU8, AtomicU16, AtomicU32, AtomicU64, AtomicUsize, Ordering,
 };
 
-/// A value with one writer at a time.
-pub trait Field {
+/// An atomic with one writer at a time. `modify` is a load and a store, not an atomic update.
+pub trait RelaxedAccess {
     type Value;
     fn get(&self) -> Self::Value;
     fn set(&self, value: Self::Value);
 
     #[inline(always)]
-    fn change(&self, f: impl FnOnce(Self::Value) -> Self::Value) {
+    fn modify(&self, f: impl FnOnce(Self::Value) -> Self::Value) {
         self.set(f(self.get()));
     }
 }
 
-macro_rules! fields {
+macro_rules! relaxed_access {
     ($($atomic:ty: $value:ty),*) => {$(
-        impl Field for $atomic {
+        impl RelaxedAccess for $atomic {
             type Value = $value;
 
             #[inline(always)]
@@ -37,4 +37,4 @@ macro_rules! fields {
     )*};
 }
 
-fields!(AtomicBool: bool, AtomicU8: u8, AtomicU16: u16, AtomicU32: u32, AtomicU64: u64, AtomicUsize: usize);
+relaxed_access!(AtomicBool: bool, AtomicU8: u8, AtomicU16: u16, AtomicU32: u32, AtomicU64: u64, AtomicUsize: usize);

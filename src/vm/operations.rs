@@ -1,46 +1,46 @@
-//! The operations that the rest of the runtime calls: the lock, and the loops round short steps.
+//! The operations that the rest of the runtime calls. Each is a loop of short steps under the lock.
 
 use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use spin::mutex::{SpinMutex, SpinMutexGuard};
 
 use super::PAGE;
-use super::field::Field;
 use super::frame::linear;
 use super::growth::Fault;
+use super::reclaim::DirectReclaim;
 use super::reclaim::ScanStatus;
-use super::reclaim::Search;
-use super::space::{AllocPriority, OutOfMemory, Short, Space, Usage};
+use super::relaxed::RelaxedAccess;
+use super::space::{AddressSpace, AllocPriority, OutOfMemory, Shortage, Usage};
 use super::stack::{MAX_STACK_LIMIT, Stack};
 use super::state::State;
 use crate::arch::system_stack::{goroutine_stack_pointer, on_goroutine_stack};
 use crate::arch::{mmu, on_system_stack};
 use crate::cpu::{self, GiveWay};
 
-static SPACE: SpinMutex<Space, GiveWay> = SpinMutex::new(Space::new());
+static SPACE: SpinMutex<AddressSpace, GiveWay> = SpinMutex::new(AddressSpace::new());
 static WAITERS: AtomicUsize = AtomicUsize::new(0);
 static SHORTAGES: AtomicUsize = AtomicUsize::new(0);
 static POISON: AtomicBool = AtomicBool::new(false);
 
 /// Runs one step.
 #[inline(always)]
-pub(super) fn with_space<R>(step: impl FnOnce(&mut Space) -> R) -> R {
+pub(super) fn with_space<R>(step: impl FnOnce(&mut AddressSpace) -> R) -> R {
     on_system_stack(|| step(&mut SPACE.try_lock().unwrap_or_else(wait_for_space)))
 }
 
 #[cold]
-fn wait_for_space() -> SpinMutexGuard<'static, Space, GiveWay> {
+fn wait_for_space() -> SpinMutexGuard<'static, AddressSpace, GiveWay> {
     WAITERS.fetch_add(1, Ordering::Relaxed);
     let space = SPACE.lock();
     WAITERS.fetch_sub(1, Ordering::Relaxed);
     space
 }
 
-/// Comes between the steps of a long job. The lock is unfair, so the job could otherwise keep it
-/// from a core that needs a single step.
-pub(super) fn let_others_in() {
-    const PATIENCE: usize = 200;
-    for _ in (0..PATIENCE).take_while(|_| WAITERS.get() > 0) {
+/// Lets waiting cores take the lock, between the steps of a long job. The lock is unfair, so the
+/// job could otherwise starve them.
+pub(super) fn yield_lock() {
+    const MAX_SPINS: usize = 200;
+    for _ in (0..MAX_SPINS).take_while(|_| WAITERS.get() > 0) {
         cpu::relax();
     }
 }
@@ -48,34 +48,34 @@ pub(super) fn let_others_in() {
 /// Runs one step, reclaiming the frames that it lacks.
 #[inline(always)]
 pub(super) fn with_frames<R>(
-    mut step: impl FnMut(&mut Space) -> Result<R, Short>,
+    mut step: impl FnMut(&mut AddressSpace) -> Result<R, Shortage>,
 ) -> Result<R, OutOfMemory> {
     match with_space(&mut step) {
         Ok(result) => Ok(result),
-        Err(short) => reclaim_for(short, &mut step),
+        Err(shortage) => reclaim_for(shortage, &mut step),
     }
 }
 
 #[cold]
 #[inline(never)]
 fn reclaim_for<R>(
-    mut short: Short,
-    step: &mut dyn FnMut(&mut Space) -> Result<R, Short>,
+    mut shortage: Shortage,
+    step: &mut dyn FnMut(&mut AddressSpace) -> Result<R, Shortage>,
 ) -> Result<R, OutOfMemory> {
     let from_goroutine = on_goroutine_stack();
-    let mut search = Search::new();
+    let mut request = DirectReclaim::new();
     SHORTAGES.fetch_add(1, Ordering::Relaxed);
     loop {
-        let_others_in();
-        search.want(short.0);
+        yield_lock();
+        request.set_target(shortage.0);
         // Trying again under the same lock keeps other cores from taking what was reclaimed.
         let attempt = with_space(|space| {
             let own_sp = from_goroutine.then(goroutine_stack_pointer);
-            space.reclaim(&mut search, own_sp).then(|| step(space))
+            space.reclaim(&mut request, own_sp).then(|| step(space))
         });
         match attempt.ok_or(OutOfMemory)? {
             Ok(result) => return Ok(result),
-            Err(still) => short = still,
+            Err(still) => shortage = still,
         }
     }
 }
@@ -123,23 +123,25 @@ impl Stack {
         Ok(())
     }
 
-    /// Gives back the stack's memory and addresses.
+    /// Frees the stack's memory and addresses.
     ///
     /// # Safety
     ///
-    /// Its word must be 0, with no core on it. Neither the stack nor this record may be used again.
+    /// The caller made or claimed the stack, and no core is running on it. No reference to the
+    /// stack or to this record may be used again, on any core.
     #[inline(never)]
     pub unsafe fn destroy(&'static self) {
         with_space(|space| space.destroy(self));
     }
 
-    /// Waits until the stack is saved and mapped, leaves its word 0 and returns the saved SP.
+    /// Waits until the stack is idle, maps it if need be, marks it in use and returns the saved
+    /// stack pointer. Whoever else claims it then waits until it is idle again.
     pub fn claim(&self) -> usize {
-        let reopen = || {
-            with_frames(|space| space.reopen_to_run(self))
+        let restore = || {
+            with_frames(|space| space.restore_to_run(self))
                 .unwrap_or_else(|_| cpu::fatal!("out of memory"))
         };
-        self.word.claim(reopen, cpu::relax)
+        self.word.claim(restore, cpu::relax)
     }
 
     /// Like [`claim`](Self::claim), if that needs no waiting and no memory.
@@ -150,7 +152,7 @@ impl Stack {
 
     /// Packs or shrinks the stack now, unless its goroutine has been resumed already.
     ///
-    /// `top` is the stack's [`top`](Self::top), since the goroutine may even have ended.
+    /// It is named by its [`top`](Self::top), since it may have been destroyed meanwhile.
     pub fn pack_now(top: usize) {
         with_space(|space| space.slots.find(top - 1).map(|stack| space.pack_now(stack)));
     }
@@ -182,7 +184,7 @@ pub fn is_readable(address: usize) -> bool {
     mmu::physical_address(address).is_some()
 }
 
-/// Serves a translation fault at `address`, on G0. The instruction is then to be run again.
+/// Handles a translation fault at `address`, on G0. The instruction is then to be retried.
 pub fn handle_fault(address: usize) -> Result<(), Fault> {
     if !super::layout::STACKS.contains(&address) {
         // A core can fault on a page that another has only just mapped.
@@ -196,16 +198,16 @@ pub fn handle_fault(address: usize) -> Result<(), Fault> {
     with_frames(|space| space.handle_fault(address, core)).unwrap_or(Err(Fault::OutOfMemory))
 }
 
-/// Takes a step of the sweep that packs and shrinks stacks that have stayed idle.
+/// Takes a step of the scan that packs and shrinks stacks that have stayed idle.
 pub(super) fn scan() -> ScanStatus {
-    let_others_in();
-    with_space(Space::scan)
+    yield_lock();
+    with_space(AddressSpace::scan)
 }
 
-/// Takes a step of the work that has been put off. Returns false once there is none.
+/// Takes a step of the deferred work. Returns false if there is none.
 pub(super) fn flush_deferred() -> bool {
-    let_others_in();
-    with_space(Space::flush_deferred)
+    yield_lock();
+    with_space(AddressSpace::flush_deferred)
 }
 
 /// How many requests have found too few frames free, whether or not they got them in the end.
@@ -213,13 +215,13 @@ pub(super) fn shortages() -> usize {
     SHORTAGES.get()
 }
 
-/// Where the frames are.
+/// What the frames are used for.
 pub fn usage() -> Usage {
     with_space(|space| space.usage())
 }
 
 /// Like [`usage`], for a fatal report: it gives up if a stopped core holds the lock.
-pub fn usage_without_waiting() -> Option<Usage> {
+pub fn try_usage() -> Option<Usage> {
     const ATTEMPTS: usize = 1 << 20;
     on_system_stack(|| {
         (0..ATTEMPTS).find_map(|_| {
@@ -229,13 +231,13 @@ pub fn usage_without_waiting() -> Option<Usage> {
     })
 }
 
-/// Sets whether frames are filled with a pattern when they are handed out, and blocks when freed.
+/// Sets whether frames are filled with a pattern when they are allocated, and blocks when freed.
 pub fn set_poison(poison: bool) {
     POISON.set(poison);
     with_space(|space| space.pool.poison = poison);
 }
 
 #[inline(always)]
-pub fn poisons() -> bool {
+pub fn is_poisoning() -> bool {
     POISON.get()
 }
