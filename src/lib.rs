@@ -54,6 +54,9 @@ pub mod future;
 mod goroutine;
 #[cfg(target_os = "none")]
 mod heap;
+#[cfg(all(loom, test))]
+#[path = "heap/drain_state/mod.rs"]
+mod heap_drain_state;
 #[cfg(target_os = "none")]
 pub mod irq;
 #[doc(hidden)]

@@ -6,6 +6,7 @@
 
 mod cache;
 mod central;
+mod drain_state;
 mod remote_drain;
 mod stats;
 

@@ -58,7 +58,7 @@ impl Frame {
     }
 
     #[inline(always)]
-    pub fn info(self) -> &'static FrameInfo {
+    pub(super) fn info(self) -> &'static FrameInfo {
         let address = info_base() + self.0.get() as usize * size_of::<FrameInfo>();
         // SAFETY: every frame's record is mapped permanently, and any bits are a valid record.
         unsafe { &*ptr::with_exposed_provenance(address) }

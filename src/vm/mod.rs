@@ -4,63 +4,52 @@
 //! G0 with interrupts masked, behind one lock of its own, and calls nothing above it. It reaches
 //! memory through the linear map, which never faults.
 //!
-//! [`space::AddressSpace`] is the state behind the lock. Each of its operations is one short step, which
-//! either completes or says how many frames it lacks. `system` takes the lock, and repeats steps
-//! with interrupts open in between.
+//! [`space::AddressSpace`] is the state behind the lock. Each of its methods is one short step,
+//! which either completes or says how many frames it lacks. `operations` repeats steps, with
+//! interrupts unmasked in between.
+//!
+//! All but `native` reaches the machine only through `hardware`, which host tests simulate.
 
+mod bitmap;
+mod frame;
+mod growth;
+mod layout;
+mod operations;
+mod packing;
+mod pool;
+mod ranges;
+mod reclaim;
+mod regions;
+mod relaxed;
+mod slabs;
+mod slots;
+mod space;
+mod stack;
 mod state;
+mod tables;
+
+#[cfg(not(test))]
+mod native;
+#[cfg(test)]
+mod tests;
 
 cfg_select! {
-    loom => {}
+    test => {
+        use tests::hardware;
+    }
     _ => {
-        mod bitmap;
-        mod relaxed;
-        mod frame;
-        mod growth;
-        #[cfg_attr(test, path = "tests/hardware.rs")]
-        mod hardware;
-        mod layout;
-        mod packing;
-        mod pool;
-        mod ranges;
-        mod reclaim;
-        mod regions;
-        mod slabs;
-        mod slots;
-        mod space;
-        mod stack;
-        mod tables;
-
-        pub use hardware::paging::PAGE;
+        use native::hardware;
+        pub use native::*;
     }
 }
 
-cfg_select! {
-    target_os = "none" => {
-        mod contiguous;
-        mod heap_pages;
-        mod kernel_map;
-        pub mod scavenger;
-        mod operations;
-
-        pub use contiguous::{Caching, take_contiguous};
-        pub use relaxed::RelaxedAccess;
-        pub use growth::Fault;
-        pub use heap_pages::*;
-        pub use kernel_map::{MapError, init, map_device, map_tree, prepare_core, system_stack};
-        pub use slabs::{SizeClass, MIN_ALIGN, Link, Spans};
-        pub use space::{AllocPriority, OutOfMemory, Usage};
-        pub use stack::{DEFAULT_STACK_LIMIT, MAX_STACK_LIMIT, Stack};
-        pub use operations::*;
-    }
-    loom => {
-        #[path = "tests/claim.rs"]
-        mod tests;
-    }
-    _ => {
-        mod tests;
-    }
-}
+pub use growth::Fault;
+pub use hardware::paging::PAGE;
+pub use operations::*;
+pub use relaxed::RelaxedAccess;
+pub use slabs::{Link, MIN_ALIGN, SizeClass, Spans};
+pub use space::{AllocPriority, OutOfMemory, Usage};
+pub use stack::{DEFAULT_STACK_LIMIT, MAX_STACK_LIMIT, Stack};
 
 /// What `gobare.poison=1` fills memory with.
 pub const POISON: u8 = 0xa5;

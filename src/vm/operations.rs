@@ -2,48 +2,22 @@
 
 use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
-use spin::mutex::{SpinMutex, SpinMutexGuard};
-
 use super::PAGE;
 use super::frame::linear;
 use super::growth::Fault;
+use super::hardware::{
+    goroutine_stack_pointer, on_goroutine_stack, physical_address, with_space, yield_lock,
+};
 use super::reclaim::DirectReclaim;
 use super::reclaim::ScanStatus;
 use super::relaxed::RelaxedAccess;
 use super::space::{AddressSpace, AllocPriority, OutOfMemory, Shortage, Usage};
 use super::stack::{MAX_STACK_LIMIT, Stack};
 use super::state::State;
-use crate::arch::system_stack::{goroutine_stack_pointer, on_goroutine_stack};
-use crate::arch::{mmu, on_system_stack};
-use crate::cpu::{self, GiveWay};
+use crate::cpu;
 
-static SPACE: SpinMutex<AddressSpace, GiveWay> = SpinMutex::new(AddressSpace::new());
-static WAITERS: AtomicUsize = AtomicUsize::new(0);
 static SHORTAGES: AtomicUsize = AtomicUsize::new(0);
 static POISON: AtomicBool = AtomicBool::new(false);
-
-/// Runs one step.
-#[inline(always)]
-pub(super) fn with_space<R>(step: impl FnOnce(&mut AddressSpace) -> R) -> R {
-    on_system_stack(|| step(&mut SPACE.try_lock().unwrap_or_else(wait_for_space)))
-}
-
-#[cold]
-fn wait_for_space() -> SpinMutexGuard<'static, AddressSpace, GiveWay> {
-    WAITERS.fetch_add(1, Ordering::Relaxed);
-    let space = SPACE.lock();
-    WAITERS.fetch_sub(1, Ordering::Relaxed);
-    space
-}
-
-/// Lets waiting cores take the lock, between the steps of a long job. The lock is unfair, so the
-/// job could otherwise starve them.
-pub(super) fn yield_lock() {
-    const MAX_SPINS: usize = 200;
-    for _ in (0..MAX_SPINS).take_while(|_| WAITERS.get() > 0) {
-        cpu::relax();
-    }
-}
 
 /// Runs one step, reclaiming the frames that it lacks.
 #[inline(always)]
@@ -172,7 +146,7 @@ impl Stack {
             State::Packing(saved) | State::Packed(saved) => {
                 saved.physical + saved.len.checked_sub(self.top() - address)? as u64
             }
-            _ => mmu::physical_address(address)?,
+            _ => physical_address(address)?,
         };
         // SAFETY: the frame came from the pool, and the linear map keeps those mapped.
         Some(unsafe { linear(physical).cast::<usize>().read_volatile() })
@@ -181,7 +155,7 @@ impl Stack {
 
 /// Whether ordinary memory is mapped at `address` at this moment. Takes no lock.
 pub fn is_readable(address: usize) -> bool {
-    mmu::physical_address(address).is_some()
+    physical_address(address).is_some()
 }
 
 /// Handles a translation fault at `address`, on G0. The instruction is then to be retried.
@@ -199,36 +173,25 @@ pub fn handle_fault(address: usize) -> Result<(), Fault> {
 }
 
 /// Takes a step of the scan that packs and shrinks stacks that have stayed idle.
-pub(super) fn scan() -> ScanStatus {
+pub fn scan() -> ScanStatus {
     yield_lock();
     with_space(AddressSpace::scan)
 }
 
 /// Takes a step of the deferred work. Returns false if there is none.
-pub(super) fn flush_deferred() -> bool {
+pub fn flush_deferred() -> bool {
     yield_lock();
     with_space(AddressSpace::flush_deferred)
 }
 
 /// How many requests have found too few frames free, whether or not they got them in the end.
-pub(super) fn shortages() -> usize {
+pub fn shortages() -> usize {
     SHORTAGES.get()
 }
 
 /// What the frames are used for.
 pub fn usage() -> Usage {
     with_space(|space| space.usage())
-}
-
-/// Like [`usage`], for a fatal report: it gives up if a stopped core holds the lock.
-pub fn try_usage() -> Option<Usage> {
-    const ATTEMPTS: usize = 1 << 20;
-    on_system_stack(|| {
-        (0..ATTEMPTS).find_map(|_| {
-            cpu::relax();
-            SPACE.try_lock().map(|space| space.usage())
-        })
-    })
 }
 
 /// Sets whether frames are filled with a pattern when they are allocated, and blocks when freed.

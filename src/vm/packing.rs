@@ -14,6 +14,7 @@ use core::ptr;
 
 use super::PAGE;
 use super::frame::{Frame, linear, physical};
+use super::hardware::copy;
 use super::relaxed::RelaxedAccess;
 use super::slabs::{SizeClass, Spans};
 use super::space::{AddressSpace, AllocPriority, Shortage};
@@ -188,7 +189,7 @@ impl AddressSpace {
         let block = free_block.unwrap_or(page.start());
         // SAFETY: no core can reach the page any more, and its live bytes lie in its upper half.
         unsafe {
-            linear(saved.physical).copy_to_nonoverlapping(block, len);
+            copy(linear(saved.physical).as_ptr(), block.as_ptr(), len);
             if free_block.is_some() {
                 self.pool.free(page);
             } else {
@@ -279,7 +280,11 @@ impl AddressSpace {
         if let Some(class) = SizeClass::of(len) {
             // SAFETY: the block came from this class of the store, and the page is not mapped yet.
             let emptied = unsafe {
-                linear(physical).copy_to_nonoverlapping(page.start().add(PAGE - len), len);
+                copy(
+                    linear(physical).as_ptr(),
+                    page.start().add(PAGE - len).as_ptr(),
+                    len,
+                );
                 self.packer.store[class.index()].free(linear(physical))
             };
             if let Some(span) = emptied {

@@ -4,6 +4,7 @@ use core::ops::Range;
 use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicUsize};
 
 use super::PAGE;
+use super::hardware::AtomicWord;
 use super::relaxed::RelaxedAccess;
 use super::state::{State, StateWord};
 
@@ -42,7 +43,7 @@ impl Stack {
     #[inline(always)]
     pub(super) fn reset(&self, top: usize, min_size: usize, limit: usize) {
         let order = order_of(min_size.max(PAGE));
-        self.word.raw().set(0);
+        self.word.reset();
         self.top.set(top);
         self.limit_pages.set(limit.div_ceil(PAGE) as u32);
         self.mapped.set(0);
@@ -61,7 +62,7 @@ impl Stack {
     /// The only writes may be those of [`set_idle`](Self::set_idle), under its conditions, and an
     /// atomic exchange of an idle word for 0.
     #[inline(always)]
-    pub unsafe fn state_word(&self) -> &AtomicUsize {
+    pub unsafe fn state_word(&self) -> &AtomicWord {
         self.word.raw()
     }
 

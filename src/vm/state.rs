@@ -14,7 +14,9 @@
 //! word. Every other state changes only under the lock of `vm`, so a core that finds one takes the
 //! lock and loads the word again.
 
-use crate::cpu::atomic::{AtomicUsize, Ordering};
+use core::sync::atomic::Ordering;
+
+use super::hardware::AtomicWord;
 
 const IDLE: usize = 1 << 63;
 /// The bits that a stack pointer's alignment leaves free. Switching away clears them.
@@ -111,17 +113,18 @@ impl State {
 }
 
 #[repr(transparent)]
-pub struct StateWord(AtomicUsize);
+pub struct StateWord(AtomicWord);
 
 impl StateWord {
-    #[cfg(all(loom, test))]
-    pub fn new(state: State) -> Self {
-        Self(AtomicUsize::new(state.encode()))
+    /// Marks a new stack as in use.
+    #[inline(always)]
+    pub fn reset(&self) {
+        self.0.store(State::InUse.encode(), Ordering::Relaxed);
     }
 
     /// The word itself, for the context switch.
     #[inline(always)]
-    pub fn raw(&self) -> &AtomicUsize {
+    pub fn raw(&self) -> &AtomicWord {
         &self.0
     }
 

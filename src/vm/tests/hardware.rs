@@ -5,11 +5,19 @@ use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::atomic::AtomicU64;
+#[cfg(not(loom))]
+pub use std::sync::atomic::AtomicUsize as AtomicWord;
 
-use crate::vm::relaxed::RelaxedAccess;
+#[cfg(loom)]
+use super::cores;
+#[cfg(loom)]
+pub use super::cores::AtomicWord;
 use crate::vm::frame::{FrameInfo, linear};
+use crate::vm::relaxed::RelaxedAccess;
+use crate::vm::space::AddressSpace;
 use paging::{ADDRESS, ENTRIES, PAGE, VALID, entry_index, entry_span};
 
+#[expect(dead_code, reason = "only `native` maps code and devices")]
 #[path = "../../arch/paging.rs"]
 pub mod paging;
 
@@ -33,6 +41,7 @@ thread_local! {
     static ROOT: &'static [AtomicU64; ENTRIES] = Box::leak(Box::new([const { AtomicU64::new(0) }; ENTRIES]));
     /// The cached entries, by level and by the first address that they cover.
     static TLB: RefCell<HashMap<(usize, usize), u64>> = RefCell::default();
+    static SPACE: RefCell<Option<Box<AddressSpace>>> = const { RefCell::new(None) };
     static INVALIDATIONS: Cell<usize> = const { Cell::new(0) };
 }
 
@@ -84,6 +93,8 @@ pub fn invalidations() -> usize {
 
 pub fn invalidate_all() {
     TLB.take();
+    #[cfg(loom)]
+    cores::wait_for_remote_accesses();
     INVALIDATIONS.set(INVALIDATIONS.get() + 1);
 }
 
@@ -99,6 +110,41 @@ pub fn linear_base() -> usize {
 
 pub fn info_base() -> usize {
     INFO.with(|base| *base)
+}
+
+pub fn physical_address(address: usize) -> Option<u64> {
+    word_at(address).map(|word| (word.as_ptr().addr() - linear_base()) as u64)
+}
+
+/// Makes `space` the one that the functions of `operations` work on.
+pub fn install(space: Box<AddressSpace>) {
+    SPACE.set(Some(space));
+}
+
+pub fn with_space<R>(step: impl FnOnce(&mut AddressSpace) -> R) -> R {
+    let step = || SPACE.with_borrow_mut(|space| step(space.as_mut().expect("one is installed")));
+    #[cfg(loom)]
+    let step = || cores::locked(step);
+    step()
+}
+
+/// Loom tries every order of taking the lock, so nothing need be done for fairness.
+pub fn yield_lock() {}
+
+/// Tests run as if on G0.
+pub fn on_goroutine_stack() -> bool {
+    false
+}
+
+pub fn goroutine_stack_pointer() -> usize {
+    unreachable!("no test runs on a goroutine's stack")
+}
+
+pub unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
+    // SAFETY: the caller's promise.
+    unsafe { from.copy_to_nonoverlapping(to, len) };
+    #[cfg(loom)]
+    cores::record_copy(from, to, len);
 }
 
 pub unsafe fn zero(start: *mut u8, len: usize) {

@@ -1,12 +1,16 @@
 //! The allocators and the packer, on a simulated machine.
 
 mod allocators;
+#[cfg(loom)]
+mod cores;
+pub(super) mod hardware;
+#[cfg(loom)]
+mod loom_tests;
 mod model;
 mod policy;
 
 use proptest::test_runner::{Config, RngSeed};
 
-use super::hardware;
 use super::reclaim::DirectReclaim;
 use super::space::{AddressSpace, AllocPriority, Shortage};
 use super::stack::{DEFAULT_STACK_LIMIT, Stack};

@@ -5,17 +5,18 @@ use core::ops::Range;
 use core::ptr::{self, NonNull};
 use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering, fence};
 
-use super::PAGE;
-use super::frame::{FrameInfo, linear};
-use super::layout::{DEVICES, FRAME_INFO, LINEAR};
-use super::operations::{with_frames, with_space};
-use super::pool::Pool;
-use super::ranges::{frames_within, subtract};
-use super::relaxed::RelaxedAccess;
-use super::space::AllocPriority;
+use super::lock::with_space;
 use crate::arch::paging::{self, ENTRIES, entry_index, entry_span};
 use crate::arch::{entry, mmu, system_stack};
 use crate::cpu::{self, MAX_CORES};
+use crate::vm::PAGE;
+use crate::vm::frame::{FrameInfo, linear};
+use crate::vm::layout::{DEVICES, FRAME_INFO, LINEAR};
+use crate::vm::operations::with_frames;
+use crate::vm::pool::Pool;
+use crate::vm::ranges::{frames_within, subtract};
+use crate::vm::relaxed::RelaxedAccess;
+use crate::vm::space::AllocPriority;
 
 const FRAME: u64 = PAGE as u64;
 pub(super) const BLOCK: usize = entry_span(2);
@@ -90,7 +91,7 @@ pub fn map_device(physical: u64, len: usize) -> Result<NonNull<u8>, MapError> {
     let frames = frames_over(physical, len)?;
     let image = entry::image_frames();
     let is_mapped_ram =
-        |frame| frame < EXCLUDED[1].start && super::is_readable(linear(frame).addr().get());
+        |frame| frame < EXCLUDED[1].start && crate::vm::is_readable(linear(frame).addr().get());
     if frames.start < image.end && image.start < frames.end
         || frames.step_by(PAGE).any(is_mapped_ram)
     {

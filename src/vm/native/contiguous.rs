@@ -3,13 +3,13 @@
 use core::ops::Range;
 use core::ptr::NonNull;
 
-use super::PAGE;
-use super::frame::linear;
 use super::kernel_map::{BLOCK, entry_for};
-use super::operations::with_space;
-use super::relaxed::RelaxedAccess;
-use super::space::AllocPriority;
+use super::lock::with_space;
 use crate::arch::{cache, mmu, paging};
+use crate::vm::PAGE;
+use crate::vm::frame::linear;
+use crate::vm::relaxed::RelaxedAccess;
+use crate::vm::space::AllocPriority;
 
 /// Whether the cores cache a range of RAM.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

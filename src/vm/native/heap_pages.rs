@@ -2,12 +2,13 @@
 
 use core::ptr::{self, NonNull};
 
-use super::PAGE;
-use super::frame::Frame;
-use super::operations::{with_frames, with_space, yield_lock};
-use super::regions::{Backing, slot_size};
-use super::space::{AddressSpace, AllocPriority, OutOfMemory, STEP_PAGES};
+use super::lock::{with_space, yield_lock};
 use crate::cpu::events;
+use crate::vm::PAGE;
+use crate::vm::frame::Frame;
+use crate::vm::operations::with_frames;
+use crate::vm::regions::{Backing, slot_size};
+use crate::vm::space::{AddressSpace, AllocPriority, OutOfMemory, STEP_PAGES};
 
 /// Allocates a frame for the heap to divide into small blocks.
 pub fn alloc_span(priority: AllocPriority) -> Result<Frame, OutOfMemory> {

@@ -8,11 +8,11 @@
 use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use core::time::Duration;
 
-use super::operations;
-use super::reclaim::ScanStatus;
 use crate::arch::{counter, interrupts};
 use crate::cpu::{Guard, MAX_CORES, PerCore, SpinLock};
 use crate::sched::clock::{self, NEVER};
+use crate::vm::operations;
+use crate::vm::reclaim::ScanStatus;
 
 /// The time from the start of one cycle to the next. The third to find a stack idle packs it.
 const PERIOD: Duration = Duration::from_millis(400);

@@ -1,0 +1,13 @@
+//! The parts of `vm` that build only for the real machine.
+
+mod contiguous;
+pub(super) mod hardware;
+mod heap_pages;
+mod kernel_map;
+mod lock;
+pub mod scavenger;
+
+pub use contiguous::{Caching, take_contiguous};
+pub use heap_pages::*;
+pub use kernel_map::{MapError, init, map_device, map_tree, prepare_core, system_stack};
+pub use lock::try_usage;
