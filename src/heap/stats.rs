@@ -1,5 +1,7 @@
 //! Memory statistics.
 
+#![forbid(unsafe_code)]
+
 use core::fmt;
 
 use super::{cache, central};

@@ -1,5 +1,7 @@
 //! A fixed-size bitmap.
 
+#![forbid(unsafe_code)]
+
 use core::sync::atomic::AtomicU64;
 
 use super::relaxed::RelaxedAccess;

@@ -131,6 +131,7 @@ impl FreeList {
 }
 
 /// A doubly linked list of frames, linked through their records.
+#[derive(Default)]
 pub struct FrameList {
     first: Option<Frame>,
 }

@@ -1,5 +1,7 @@
 //! The layout of the virtual address space. The system stacks and the image lie above all of this.
 
+#![forbid(unsafe_code)]
+
 use core::ops::Range;
 
 use super::hardware::paging::entry_span;
@@ -11,7 +13,7 @@ pub const LINEAR: Range<usize> = 0xffff_0000_0000_0000..0xffff_0000_0000_0000 + 
 /// An array with a record for each frame, mapped only where there is RAM.
 pub const FRAME_INFO: usize = LINEAR.end;
 /// The device tree and device registers, in the order in which they were asked for.
-pub const DEVICES: Range<usize> = LINEAR.start + 5 * TIB..LINEAR.start + 8 * TIB;
+pub const DEVICES: Range<usize> = FRAME_INFO + TIB..LINEAR.start + 8 * TIB;
 /// Heap blocks larger than a page.
 pub const REGIONS: Range<usize> = DEVICES.end..LINEAR.start + 24 * TIB;
 /// Goroutine stacks.

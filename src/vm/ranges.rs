@@ -1,5 +1,7 @@
 //! Arithmetic on address ranges, for finding the usable RAM. It runs before there is a heap.
 
+#![forbid(unsafe_code)]
+
 use core::ops::Range;
 
 use super::PAGE;

@@ -7,6 +7,8 @@
 //!
 //! All three work in steps of bounded cost, counted in units of roughly 40 instructions.
 
+#![forbid(unsafe_code)]
+
 use super::packing::BATCH;
 use super::relaxed::RelaxedAccess;
 use super::slots::Cursor;

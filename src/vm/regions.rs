@@ -4,6 +4,8 @@
 //! is mapped, so the tables are the only record. The search goes on from the last slot taken, and
 //! since an area is hundreds of times larger than RAM, nearly every slot that it tries is free.
 
+#![forbid(unsafe_code)]
+
 use core::ops::Range;
 
 use super::PAGE;

@@ -3,6 +3,8 @@
 //! Records that live in frames are reached through shared references and written under their
 //! owner's lock. Some are also read without the lock, so their fields are atomics.
 
+#![forbid(unsafe_code)]
+
 use core::sync::atomic::{
     AtomicBool, AtomicU8, AtomicU16, AtomicU32, AtomicU64, AtomicUsize, Ordering,
 };

@@ -86,6 +86,7 @@ pub type Link = Option<NonNull<u8>>;
 const FULL: u16 = u16::MAX;
 
 /// The spans of one class that have a free block.
+#[derive(Default)]
 pub struct Spans(FrameList);
 
 impl Spans {

@@ -1,5 +1,7 @@
 //! Everything behind the lock of `vm`, and the accounting that its operations share.
 
+#![forbid(unsafe_code)]
+
 use core::fmt;
 
 use super::PAGE;

@@ -14,6 +14,8 @@
 //! word. Every other state changes only under the lock of `vm`, so a core that finds one takes the
 //! lock and loads the word again.
 
+#![forbid(unsafe_code)]
+
 use core::sync::atomic::Ordering;
 
 use super::hardware::AtomicWord;

@@ -20,6 +20,7 @@ const OFFERED: u8 = 1;
 const TAKEN: u8 = 2;
 
 /// Who may use one core's cache, and whether its owner has been asked to drain it.
+#[derive(Default)]
 pub struct DrainState {
     access: AtomicU8,
     requested: AtomicBool,

@@ -1,5 +1,7 @@
 //! Physically contiguous memory, for devices.
 
+#![forbid(unsafe_code)]
+
 use core::ops::Range;
 use core::ptr::NonNull;
 

@@ -1,5 +1,7 @@
 //! All that the portable parts of `vm` need from the machine. `tests::hardware` simulates it.
 
+#![forbid(unsafe_code)]
+
 pub use core::ptr::copy_nonoverlapping as copy;
 pub use core::sync::atomic::AtomicUsize as AtomicWord;
 

@@ -1,6 +1,8 @@
 //! The lock of `vm`. It is held only on G0 with interrupts masked, so its holder cannot take a stack
 //! fault or be interrupted.
 
+#![forbid(unsafe_code)]
+
 use core::sync::atomic::{AtomicUsize, Ordering};
 
 use spin::mutex::{SpinMutex, SpinMutexGuard};

@@ -5,6 +5,8 @@
 //! tick, and an idle core takes steps until an interrupt is pending. Cycles stop once one has found
 //! nothing and no goroutine has run since it began, so that an idle machine stays asleep.
 
+#![forbid(unsafe_code)]
+
 use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use core::time::Duration;
 

@@ -6,7 +6,7 @@ use proptest::prelude::*;
 use super::{config, hardware};
 use crate::vm::PAGE;
 use crate::vm::pool::Pool;
-use crate::vm::ranges::subtract;
+use crate::vm::ranges::{frames_within, subtract};
 use crate::vm::slabs::{MIN_ALIGN, SizeClass, Spans};
 
 fn ranges() -> impl Strategy<Value = Vec<Range<u64>>> {
@@ -29,6 +29,32 @@ fn every_size_gets_the_smallest_class_that_holds_it() {
         }
     }
     assert_eq!([0, PAGE + 1, usize::MAX].map(SizeClass::of), [None; 3]);
+}
+
+#[test]
+fn only_whole_frames_are_usable() {
+    assert_eq!(frames_within(0x1001..0x3fff), Some(0x2000..0x3000));
+    assert_eq!(frames_within(0x1001..0x2fff), None);
+    assert_eq!(frames_within(u64::MAX - 1..u64::MAX), None);
+}
+
+#[test]
+fn contiguous_frames_are_aligned_within_bounds_and_never_allocated_again() {
+    let mut pool = Pool::new();
+    // SAFETY: the simulated machine has just been reset.
+    unsafe { pool.add(hardware::reset(100)) };
+    assert_eq!(
+        pool.alloc_contiguous(0x8000, 0x8000, &(0x9000..0x17000)),
+        None
+    );
+    assert_eq!(
+        pool.alloc_contiguous(0x8000, 0x8000, &(0x9000..0x18000)),
+        Some(0x10000)
+    );
+    assert_eq!(pool.ready(), 92);
+    let rest: HashSet<_> = (0..92).map(|_| pool.alloc().physical()).collect();
+    assert_eq!(rest.len(), 92);
+    assert!(!rest.iter().any(|frame| (0x10000..0x18000).contains(frame)));
 }
 
 proptest! {

@@ -24,7 +24,7 @@ pub mod paging;
 /// The most frames that a test may use.
 const FRAMES: usize = 4096;
 
-#[repr(align(4096))]
+#[repr(C, align(4096))]
 #[derive(Clone, Copy)]
 struct Page([u8; PAGE]);
 

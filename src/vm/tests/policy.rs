@@ -5,6 +5,7 @@ use crate::vm::PAGE;
 use crate::vm::growth::Fault;
 use crate::vm::reclaim::{DirectReclaim, ScanStatus};
 use crate::vm::regions::{Backing, slot_size};
+use crate::vm::relaxed::RelaxedAccess;
 use crate::vm::space::{AddressSpace, AllocPriority, Shortage};
 use crate::vm::stack::{DEFAULT_STACK_LIMIT, MAX_STACK_LIMIT, Stack};
 use crate::vm::state::State;
@@ -207,4 +208,50 @@ fn cores_that_end_packed_stacks_side_by_side_share_invalidations() {
         }
     }
     assert!(hardware::invalidations() - before < stacks.len() / 150);
+}
+
+#[test]
+fn spans_for_the_program_leave_the_reserve_to_the_runtime() {
+    let space = &mut space_of(500);
+    let mut spans = Vec::new();
+    for priority in [AllocPriority::Program, AllocPriority::Runtime] {
+        spans.extend(std::iter::from_fn(|| space.alloc_span(priority).ok()));
+        assert_eq!(space.free_frames(), priority.reserve());
+    }
+    spans.into_iter().for_each(|span| space.free_span(span));
+    assert_eq!((space.free_frames(), space.usage().spans), (500, 0));
+}
+
+#[test]
+fn a_region_moves_without_copying_its_frames() {
+    let space = &mut space_of(500);
+    let old = space.new_region(2 * PAGE, 2).unwrap().unwrap();
+    let new = space.new_region(4 * PAGE, 1).unwrap().unwrap();
+    let frame = hardware::physical_address(old + PAGE).unwrap();
+    space
+        .extend_region(new, 1..2, Backing::SharedWith(old))
+        .unwrap();
+    space.truncate_region(old, 1..2, Backing::SharedWith(new));
+    space.invalidate();
+    assert_eq!(
+        [old, new].map(|start| hardware::physical_address(start + PAGE)),
+        [None, Some(frame)]
+    );
+    assert_eq!(space.usage().regions, 3 * PAGE);
+}
+
+#[test]
+fn a_packed_stack_is_read_without_unpacking_it() {
+    let mut space = space_of(500);
+    let stack = idle_stack(&mut space, 64).unwrap();
+    hardware::install(space);
+    let sp = stack.top() - 64;
+    hardware::word_at(sp).unwrap().set(7);
+    assert_eq!(stack.read(sp), Some(7));
+    Stack::pack_now(stack.top());
+    assert_eq!(
+        [sp - 8, sp, stack.top()].map(|address| stack.read(address)),
+        [None, Some(7), None]
+    );
+    assert!(is_packed(stack));
 }
