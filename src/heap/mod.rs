@@ -133,8 +133,8 @@ unsafe impl GlobalAlloc for Heap {
 
     #[inline(always)]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        // SAFETY: the caller passes a block from `alloc`, with its layout. A region is freed outside
-        // the guard, since that takes many steps.
+        // SAFETY: the caller passes a block from `alloc`, with its layout. A region is freed
+        // outside the guard, since that takes many steps.
         unsafe {
             let block = NonNull::new_unchecked(block);
             match class_of(layout) {

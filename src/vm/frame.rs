@@ -17,7 +17,7 @@ pub struct Frame(NonZeroU32);
 pub struct FrameInfo {
     next: AtomicU32,
     previous: AtomicU32,
-    /// The valid entries of a table, or the blocks handed out from a span.
+    /// The valid entries of a table, or the blocks allocated from a span.
     pub used: AtomicU16,
     /// The offset of a span's first free block, if it has one.
     pub first_free: AtomicU16,

@@ -1,4 +1,4 @@
-//! Frames, translation tables, stacks and the store of packed stacks. docs/stacks.md has the design.
+//! Frames, translation tables, stacks and packed stacks. docs/stacks.md has the design.
 //!
 //! A stack fault can arrive at any instruction, under any other lock. So this module runs only on
 //! G0 with interrupts masked, behind one lock of its own, and calls nothing above it. It reaches

@@ -8,8 +8,7 @@ use super::growth::Fault;
 use super::hardware::{
     goroutine_stack_pointer, on_goroutine_stack, physical_address, with_space, yield_lock,
 };
-use super::reclaim::DirectReclaim;
-use super::reclaim::ScanStatus;
+use super::reclaim::{DirectReclaim, ScanStatus};
 use super::relaxed::RelaxedAccess;
 use super::space::{AddressSpace, AllocPriority, OutOfMemory, Shortage, Usage};
 use super::stack::{MAX_STACK_LIMIT, Stack};

@@ -1,7 +1,7 @@
 //! The pool of free frames, which serves stacks, tables and the heap alike.
 //!
 //! A frame that has just been unmapped may still be in some core's TLB. It is *retired*: free, but
-//! not handed out until the next invalidation. Emptied tables are kept apart, because they need no
+//! not allocated until the next invalidation. Emptied tables are kept apart, because they need no
 //! zeroing to become tables again. RAM is not touched before its first use.
 
 use core::ops::Range;

@@ -125,7 +125,7 @@ impl AddressSpace {
     }
 
     /// Unmaps the last `pages` of the slot at `start`, one step's worth at most. Unless the slot is
-    /// being given up, an invalidation must come before it is extended again.
+    /// being freed, an invalidation must come before it is extended again.
     pub fn truncate_region(&mut self, start: usize, pages: Range<usize>, backing: Backing) {
         let (address, count) = (start + pages.start * PAGE, pages.len());
         match backing {

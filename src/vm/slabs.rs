@@ -1,4 +1,5 @@
-//! Blocks of up to a page, in size classes. The heap and the store of packed stacks each have a set.
+//! Slabs: blocks of up to a page, in size classes. The heap and the store of packed stacks each
+//! have a set.
 //!
 //! A *span* is one frame divided into blocks of one class. Its free blocks are linked through their
 //! first words, and the spans of a class that have any are on a list, so every operation takes

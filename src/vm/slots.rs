@@ -1,8 +1,8 @@
 //! Addresses and records for stacks.
 //!
 //! A *slot* is the addresses of one stack and its guard. A *group* is 8 GiB of equal slots, with
-//! one frame for their records, which goes back to the pool when the last of them does. So an
-//! address leads to its record through one array, and a record to its group through its own address.
+//! one frame for their records, which is freed with the last of them. So an address leads to its
+//! record through one array, and a record to its group through its own address.
 
 use core::ptr::{self, NonNull};
 use core::sync::atomic::{AtomicU32, AtomicUsize};

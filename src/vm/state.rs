@@ -6,7 +6,7 @@
 //!          <------------------------------------        <-------------------------        |
 //!            resume: swap for 0                           after the invalidation          | copy
 //!     ^                                            ^                                      v
-//!     +--------- claim ----------------------------+------- a fault by another -------  Packed
+//!     +--------- claim ----------------------------+-------------- fault -------------  Packed
 //! ```
 //!
 //! Only an idle word has bit 63 set, because it is a stack pointer in the upper half. Any core may

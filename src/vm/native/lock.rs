@@ -1,5 +1,5 @@
-//! The lock of `vm`. It is held only on G0 with interrupts masked, so its holder cannot take a stack
-//! fault or be interrupted.
+//! The lock of `vm`. It is held only on G0 with interrupts masked, so its holder cannot take a
+//! stack fault or be interrupted.
 
 #![forbid(unsafe_code)]
 
@@ -38,7 +38,8 @@ pub fn yield_lock() {
     }
 }
 
-/// Like [`usage`](crate::vm::usage), for a fatal report: it gives up if a stopped core holds the lock.
+/// Like [`usage`](crate::vm::usage), for a fatal report: it gives up if a stopped core holds the
+/// lock.
 pub fn try_usage() -> Option<Usage> {
     const ATTEMPTS: usize = 1 << 20;
     on_system_stack(|| {

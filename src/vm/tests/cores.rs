@@ -110,6 +110,7 @@ impl AtomicWord {
     forward! {
         fn load(order: Ordering) -> usize;
         fn store(value: usize, order: Ordering);
-        fn compare_exchange(old: usize, new: usize, set: Ordering, fetch: Ordering) -> Result<usize, usize>;
+        fn compare_exchange(old: usize, new: usize, set: Ordering, fetch: Ordering)
+            -> Result<usize, usize>;
     }
 }

@@ -60,15 +60,15 @@ struct Model {
 }
 
 impl Model {
-    /// The word at `address`, after serving faults, unless memory runs out.
+    /// The word at `address`, after handling faults, unless memory runs out.
     fn reach(&mut self, address: usize) -> Option<&'static AtomicU64> {
         loop {
             if let Some(word) = hardware::word_at(address) {
                 return Some(word);
             }
-            let served: Result<(), Fault> =
+            let handled: Result<(), Fault> =
                 with_frames(&mut self.space, |space| space.handle_fault(address, 0))?;
-            served.expect("the address is in a stack");
+            handled.expect("the address is in a stack");
         }
     }
 
