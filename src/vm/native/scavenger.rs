@@ -4,6 +4,9 @@
 //! It works in cycles of short steps, on one core at a time. A busy core takes one step at each
 //! tick, and an idle core takes steps until an interrupt is pending. Cycles stop once one has found
 //! nothing and no goroutine has run since it began, so that an idle machine stays asleep.
+//!
+//! The heap is built on `vm`, so callers pass in the step that drains its caches. That step returns
+//! false once they are empty.
 
 #![forbid(unsafe_code)]
 
@@ -18,10 +21,6 @@ use crate::vm::reclaim::ScanStatus;
 
 /// The time from the start of one cycle to the next. The third to find a stack idle packs it.
 const PERIOD: Duration = Duration::from_millis(400);
-
-/// Takes one step of draining heap caches, and returns false once they are empty. It is a parameter
-/// because the heap is built on this module.
-type DrainStep = fn(&Guard) -> bool;
 
 /// How far the current cycle has got. `began` is its start time.
 enum Phase {
@@ -61,13 +60,13 @@ pub fn at_tick(guard: &Guard, now: u64, drain_own_cache: impl FnOnce(&Guard) -> 
     let (seen, shortages) = (SHORTAGES_SEEN.get(guard), operations::shortages());
     if seen.load(Relaxed) == shortages || !drain_own_cache(guard) {
         seen.store(shortages, Relaxed);
-        step(guard, now, None);
+        step(guard, now, |_| false);
     }
 }
 
 /// Takes steps on an idle core, until `deadline` or an interrupt at the latest. Returns when to
 /// call again.
-pub fn before_sleep(guard: &Guard, deadline: u64, drain_caches: DrainStep) -> u64 {
+pub fn before_sleep(guard: &Guard, deadline: u64, drain_caches: impl Fn(&Guard) -> bool) -> u64 {
     loop {
         let now = counter::now();
         if now >= deadline {
@@ -77,7 +76,7 @@ pub fn before_sleep(guard: &Guard, deadline: u64, drain_caches: DrainStep) -> u6
             // Returning `now` would keep the timer interrupt pending, and starve device interrupts.
             return clock::after(PERIOD / 8);
         }
-        let due = step(guard, now, Some(drain_caches));
+        let due = step(guard, now, &drain_caches);
         if due > now {
             return due;
         }
@@ -86,7 +85,7 @@ pub fn before_sleep(guard: &Guard, deadline: u64, drain_caches: DrainStep) -> u6
 
 /// Takes a step if one is due, and returns when the next is.
 #[inline]
-fn step(guard: &Guard, now: u64, drain: Option<DrainStep>) -> u64 {
+fn step(guard: &Guard, now: u64, drain: impl FnOnce(&Guard) -> bool) -> u64 {
     let due = DUE.load(Relaxed);
     if due > now && (due != NEVER || !ACTIVE.load(Relaxed)) {
         return due;
@@ -103,7 +102,7 @@ fn step(guard: &Guard, now: u64, drain: Option<DrainStep>) -> u64 {
 }
 
 #[inline(never)]
-fn advance(guard: &Guard, phase: &mut Phase, now: u64, drain: Option<DrainStep>) -> u64 {
+fn advance(guard: &Guard, phase: &mut Phase, now: u64, drain: impl FnOnce(&Guard) -> bool) -> u64 {
     match *phase {
         Phase::Waiting => match DUE.load(Relaxed) {
             NEVER => return now + clock::ticks(PERIOD),
@@ -125,7 +124,7 @@ fn advance(guard: &Guard, phase: &mut Phase, now: u64, drain: Option<DrainStep>)
         // A busy machine always has more deferred work, so this phase also ends with the period.
         Phase::Flushing { began, rescan } => {
             let next = began + clock::ticks(PERIOD);
-            let more = drain.is_some_and(|drain| drain(guard)) || operations::flush_deferred();
+            let more = drain(guard) || operations::flush_deferred();
             if !more || now >= next {
                 *phase = Phase::Waiting;
                 return if more || rescan || ACTIVE.load(Relaxed) {
