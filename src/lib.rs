@@ -59,8 +59,8 @@ mod heap;
 mod heap_drain_state;
 #[cfg(target_os = "none")]
 pub mod irq;
-#[doc(hidden)]
-pub mod machine;
+#[cfg(target_os = "none")]
+mod machine;
 #[cfg(all(target_os = "none", feature = "net"))]
 pub mod net;
 #[cfg(target_os = "none")]
@@ -72,6 +72,7 @@ mod sched;
 pub mod sync;
 #[cfg(target_os = "none")]
 pub mod time;
+#[cfg(target_os = "none")]
 pub mod trace;
 #[cfg(any(target_os = "none", test))]
 mod vm;

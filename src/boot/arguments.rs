@@ -4,7 +4,7 @@ use core::num::NonZero;
 use core::str::FromStr;
 use core::time::Duration;
 
-use crate::machine::boot_words;
+use gobare_devicetree::boot_words;
 
 /// What the command line asks of the runtime.
 #[derive(Debug, Default, PartialEq)]

@@ -11,8 +11,7 @@ use crate::cpu::{Guard, fatal};
 use crate::diag::{dump, schedtrace, stop};
 use crate::goroutine::Builder;
 use crate::machine::{
-    ConsoleDescription, Controller, Description, DeviceTree, Power, PowerDescription, Uart,
-    tree_size,
+    Controller, Description, DeviceTree, Power, PowerDescription, Uart, find_console, tree_size,
 };
 use crate::sched::m::M;
 use crate::sched::{clock, housekeeping, interrupt, p, preempt, search, stacks};
@@ -37,7 +36,7 @@ unsafe extern "C" fn gobare_boot_primary(tree_address: u64) -> ! {
     };
 
     platform::set_device_tree(tree);
-    if let Ok(description) = ConsoleDescription::find(tree) {
+    if let Ok(description) = find_console(tree) {
         // SAFETY: the tree describes this machine, and nothing else drives the console.
         console::set_uart(unsafe { Uart::open(&description, &mut map) });
     }

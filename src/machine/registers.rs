@@ -1,16 +1,10 @@
 //! Memory-mapped registers.
 
-use core::ops::Range;
 use core::ptr::NonNull;
-
-use super::{Error, Node};
 
 /// Maps `size` bytes from a physical address as Device memory, for good, and gives the virtual
 /// address of the first. Neither argument need be a multiple of the page size.
 pub type MapDevice<'a> = &'a mut dyn FnMut(u64, usize) -> NonNull<u8>;
-
-/// The most address bits that translation tables with 4 KiB pages can hold.
-const ADDRESS_LIMIT: u64 = 1 << 48;
 
 /// A device's block of `SIZE` bytes of registers, reached by volatile accesses at byte offsets.
 ///
@@ -86,14 +80,5 @@ impl<const SIZE: usize> Registers<SIZE> {
     pub fn write_u8(self, offset: usize, value: u8) {
         // SAFETY: `at` gives a register of the device.
         unsafe { self.at(offset).write_volatile(value) }
-    }
-}
-
-impl<'a> Node<'a> {
-    /// Entry `index` of `reg`, if it can be a block of 32-bit registers.
-    pub(super) fn registers(self, index: usize) -> Result<Range<u64>, Error<'a>> {
-        let range = self.reg(index)?;
-        let usable = range.start.is_multiple_of(4) && range.end < ADDRESS_LIMIT;
-        usable.then_some(range).ok_or(self.bad("reg"))
     }
 }

@@ -10,10 +10,10 @@ use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use core::time::Duration;
 
 use embedded_io::{Error as _, ErrorKind};
+use gobare_trace_format::Ending;
 
 use super::port;
 use super::session::{self, STEP_BYTES, Session};
-use super::wire::Ending;
 use crate::console::println;
 use crate::cpu::events::{self, WhenFull};
 use crate::cpu::{Guard, SpinLock, relax};

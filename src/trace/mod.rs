@@ -20,24 +20,14 @@
 //! # }
 //! ```
 
-#[cfg(target_os = "none")]
 mod annotate;
-#[cfg(target_os = "none")]
 mod control;
-#[cfg(target_os = "none")]
 mod port;
-#[cfg(target_os = "none")]
 mod session;
-#[doc(hidden)]
-pub mod wire;
 
-#[cfg(target_os = "none")]
 pub use annotate::{Task, log, region, task};
-#[cfg(target_os = "none")]
 pub use control::{
     Error, is_enabled, set_buffer_size, start, start_flight_recorder, start_to, stop,
 };
-#[cfg(target_os = "none")]
 pub(crate) use control::{before_exit, last_words, start_at_boot};
-#[cfg(target_os = "none")]
 pub(crate) use port::use_semihosting;

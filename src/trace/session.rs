@@ -9,7 +9,8 @@ use alloc::string::String;
 use alloc::vec::Vec;
 use core::panic::Location;
 
-use super::wire::{Encoder, Ending, MAX_LINE_BYTES, Stream};
+use gobare_trace_format::{Encoder, Ending, MAX_LINE_BYTES, Stream};
+
 use crate::arch::counter;
 use crate::cpu::events::{Event, LANES, Record, Recorder, WhenFull};
 use crate::cpu::{Guard, MAX_CORES};

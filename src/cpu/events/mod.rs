@@ -3,14 +3,13 @@
 //! This sits on the `cpu` floor so that every floor above can record. `trace` supplies the rings
 //! and empties them.
 
-mod event;
 #[cfg(target_os = "none")]
 mod recorder;
 mod ring;
 #[cfg(test)]
 mod tests;
 
-pub use event::{Event, MAX_TEXT_BYTES, MAX_TEXTS, Record};
+pub use gobare_trace_format::{Event, Record};
 #[cfg(target_os = "none")]
 pub use recorder::{
     LANES, Recorder, is_on, record, record_heap_size, record_masked, record_with, turn_off,

@@ -13,7 +13,10 @@ use alloc::boxed::Box;
 use alloc::collections::TryReserveError;
 use alloc::vec::Vec;
 
-use super::event::{Event, MAX_ARGS, MAX_STACK_DEPTH, MAX_TEXT_BYTES, MAX_TEXTS, Record, clip};
+use gobare_trace_format::{
+    Event, MAX_ARGS, MAX_STACK_DEPTH, MAX_TEXT_BYTES, MAX_TEXTS, Record, clip,
+};
+
 use crate::cpu::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use crate::cpu::atomic::{AtomicU64, AtomicUsize};
 

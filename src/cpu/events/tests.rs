@@ -8,10 +8,10 @@ fn drain(ring: &Ring) -> Vec<Record> {
 
 #[cfg(not(loom))]
 mod sequential {
+    use gobare_trace_format::MAX_STACK_DEPTH;
     use proptest::prelude::*;
 
     use super::*;
-    use crate::cpu::events::event::MAX_STACK_DEPTH;
 
     /// Pushes a log whose time is `number`, and gives what the consumer should see.
     fn push_log(ring: &Ring, number: usize, message: &str, depth: usize) -> Record {

@@ -4,7 +4,9 @@
 
 use core::ops::Range;
 
-use super::{GIC_SPECIAL, Line, Pending, Source, Trigger};
+use gobare_devicetree::{GIC_FIRST_SPECIAL_ID, Line, Trigger};
+
+use super::{Pending, Source};
 use crate::arch::barrier;
 use crate::machine::Registers;
 
@@ -29,7 +31,7 @@ pub(super) const PRIORITY_MASK: u32 = 0xf0;
 
 /// The number of lines that a distributor has.
 pub(super) fn line_count<const N: usize>(distributor: Registers<N>) -> u32 {
-    (32 * ((distributor.read(TYPE) & 0x1f) + 1)).min(GIC_SPECIAL)
+    (32 * ((distributor.read(TYPE) & 0x1f) + 1)).min(GIC_FIRST_SPECIAL_ID)
 }
 
 /// Puts `lines`, which start at a multiple of 32, in a known state, whatever the loader left.
@@ -80,7 +82,7 @@ pub(super) fn pending(id: u32, token: u32, timer: u32) -> Option<Pending> {
     let source = match id {
         _ if id == timer => Source::Timer,
         IPI => Source::Ipi,
-        GIC_SPECIAL.. => return None,
+        GIC_FIRST_SPECIAL_ID.. => return None,
         _ => Source::Device(id),
     };
     Some(Pending { source, token })

@@ -1,5 +1,7 @@
 //! The Cadence UART of the Zynq family.
 
+use gobare_devicetree::UartModel;
+
 use super::{Port, UartDriver, bits_if};
 
 const CONTROL: usize = 0x00;
@@ -26,16 +28,11 @@ pub(super) struct Cadence;
 // SAFETY: the device has no DMA.
 unsafe impl UartDriver for Cadence {
     fn name(&self) -> &'static str {
-        "Cadence UART"
+        UartModel::Cadence.name()
     }
 
     fn compatible(&self) -> &'static [&'static str] {
-        &[
-            "cdns,uart-r1p12",
-            "cdns,uart-r1p8",
-            "xlnx,zynqmp-uart",
-            "xlnx,xuartps",
-        ]
+        UartModel::Cadence.compatible()
     }
 
     fn enable(&self, port: &Port) {

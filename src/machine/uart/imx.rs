@@ -1,5 +1,7 @@
 //! The UART of NXP's i.MX 6, 7 and 8M.
 
+use gobare_devicetree::UartModel;
+
 use super::{Port, UartDriver};
 
 const RECEIVE: usize = 0x00;
@@ -28,11 +30,11 @@ pub(super) struct Imx;
 // SAFETY: DMA is never turned on.
 unsafe impl UartDriver for Imx {
     fn name(&self) -> &'static str {
-        "i.MX UART"
+        UartModel::Imx.name()
     }
 
     fn compatible(&self) -> &'static [&'static str] {
-        &["fsl,imx6q-uart", "fsl,imx21-uart"]
+        UartModel::Imx.compatible()
     }
 
     fn enable(&self, port: &Port) {

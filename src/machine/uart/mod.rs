@@ -7,24 +7,19 @@ mod cadence;
 mod imx;
 mod ns16550;
 mod pl011;
+#[cfg(test)]
+mod tests;
 
 use core::fmt;
 
-use super::{DeviceTree, Error, Line, MapDevice, Node, Registers};
+use gobare_devicetree::{ConsoleDescription, Line, UartModel};
+
+use self::ns16550::Ns16550;
+use self::pl011::Pl011;
+use super::{MapDevice, Registers};
 
 /// How much of a UART's address range a driver can reach.
 const PORT_SIZE: usize = 0x400;
-
-const BUILT_IN: &[&dyn UartDriver] = &[
-    &pl011::PL011,
-    &pl011::SBSA,
-    &ns16550::NS16550,
-    &ns16550::DESIGNWARE,
-    &ns16550::WORD_SPACED,
-    &ns16550::MINI_UART,
-    &cadence::Cadence,
-    &imx::Imx,
-];
 
 /// A driver for one kind of console. [`console_driver!`](crate::console_driver) adds one.
 ///
@@ -77,114 +72,23 @@ pub struct Port {
     pub reg_io_width: u32,
 }
 
-/// Makes a [`UartDriver`] available for the console. It is preferred to a built-in driver for the
-/// same `compatible` string.
-///
-/// `examples/console_driver.rs` is a whole driver.
-#[macro_export]
-macro_rules! console_driver {
-    ($driver:expr) => {
-        const _: () = {
-            #[used]
-            #[unsafe(link_section = ".gobare_consoles")]
-            static DRIVER: &dyn $crate::machine::UartDriver = &$driver;
-        };
-    };
-}
-
-/// The drivers that the program added.
-#[cfg(target_os = "none")]
-fn added_drivers() -> &'static [&'static dyn UartDriver] {
-    unsafe extern "Rust" {
-        static __gobare_consoles_start: [&'static dyn UartDriver; 0];
-        static __gobare_consoles_end: [&'static dyn UartDriver; 0];
-    }
-    let (start, end) = (
-        &raw const __gobare_consoles_start,
-        &raw const __gobare_consoles_end,
-    );
-    let count = (end.addr() - start.addr()) / size_of::<&dyn UartDriver>();
-    // SAFETY: the linker script puts the statics of `console_driver!`, and nothing else, here.
-    unsafe { core::slice::from_raw_parts(start.cast(), count) }
-}
-
-#[cfg(not(target_os = "none"))]
-fn added_drivers() -> &'static [&'static dyn UartDriver] {
-    &[]
-}
-
-/// The driver for the most specific of the node's `compatible` strings that has one.
-fn driver_for(node: Node<'_>) -> Option<&'static dyn UartDriver> {
-    node.compatible().find_map(|model| {
-        let mut drivers = added_drivers().iter().chain(BUILT_IN).copied();
-        drivers.find(|driver| driver.compatible().contains(&model))
+/// The built-in driver for a `compatible` string.
+pub(super) fn built_in_driver(compatible: &str) -> Option<&'static dyn UartDriver> {
+    Some(match UartModel::from_compatible(compatible)? {
+        UartModel::Pl011 => &Pl011(UartModel::Pl011),
+        UartModel::Sbsa => &Pl011(UartModel::Sbsa),
+        UartModel::Ns16550 => &Ns16550(UartModel::Ns16550),
+        UartModel::DesignWare => &Ns16550(UartModel::DesignWare),
+        UartModel::Ns16550Mmio32 => &Ns16550(UartModel::Ns16550Mmio32),
+        UartModel::MiniUart => &Ns16550(UartModel::MiniUart),
+        UartModel::Cadence => &cadence::Cadence,
+        UartModel::Imx => &imx::Imx,
     })
 }
 
 impl fmt::Debug for dyn UartDriver {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.name())
-    }
-}
-
-/// Which UART is the console.
-#[derive(Clone, Copy, Debug)]
-pub struct ConsoleDescription {
-    /// Its driver.
-    pub driver: &'static dyn UartDriver,
-    /// The physical address of its registers.
-    pub address: u64,
-    /// Its interrupt, unless it has none or that goes through a controller without a driver.
-    pub interrupt: Option<Line>,
-    reg_shift: u32,
-    reg_io_width: u32,
-}
-
-impl ConsoleDescription {
-    /// The console's node: the one that `stdout-path` names, else `serial0`, else the first UART
-    /// that has a driver.
-    pub fn node(tree: DeviceTree<'_>) -> Result<Node<'_>, Error<'_>> {
-        if let Some(chosen) = tree.find("/chosen")
-            && let Some(path) = chosen
-                .string("stdout-path")
-                .or(chosen.string("linux,stdout-path"))
-        {
-            // Options may follow the path, as in `serial0:115200n8`.
-            let node = path.split(':').next().and_then(|path| tree.find(path));
-            return node.ok_or(chosen.bad("stdout-path"));
-        }
-        let has_driver = |node: &Node<'_>| node.is_enabled() && driver_for(*node).is_some();
-        let serial0 = tree.find("serial0").filter(|node| node.is_enabled());
-        let node = serial0.or_else(|| tree.nodes().find(has_driver));
-        node.ok_or(Error::Missing("console: /chosen lacks a stdout-path"))
-    }
-
-    /// Finds the console and nothing else, so that it can report any other fault in the tree.
-    pub fn find(tree: DeviceTree<'_>) -> Result<Self, Error<'_>> {
-        let node = Self::node(tree)?;
-        let driver = driver_for(node).ok_or(node.no_driver("console"))?;
-        let (reg_shift, reg_io_width) = match (
-            node.u32_or("reg-shift", 0)?,
-            node.u32_or("reg-io-width", 1)?,
-        ) {
-            layout @ ((0..=4, 1) | (2..=4, 4)) => layout,
-            // Some trees give a width for UARTs whose layout is fixed.
-            (0, 4) => (2, 4),
-            (_, 1 | 4) => return Err(node.bad("reg-shift")),
-            _ => return Err(node.bad("reg-io-width")),
-        };
-        let offset = node.u32_or("reg-offset", 0)?;
-        if !offset.is_multiple_of(4) {
-            return Err(node.bad("reg-offset"));
-        }
-        let address = node.registers(0)?.start + u64::from(offset);
-        Ok(Self {
-            driver,
-            address,
-            interrupt: node.interrupt(0).ok(),
-            reg_shift,
-            reg_io_width,
-        })
     }
 }
 
@@ -202,13 +106,17 @@ impl Uart {
     /// # Safety
     ///
     /// `console` is of this machine, and `map` keeps the promise of [`MapDevice`].
-    pub unsafe fn open(console: &ConsoleDescription, map: MapDevice<'_>) -> Self {
+    pub unsafe fn open(
+        console: &ConsoleDescription<'_, &'static dyn UartDriver>,
+        map: MapDevice<'_>,
+    ) -> Self {
         let ConsoleDescription {
             driver,
             address,
             interrupt,
             reg_shift,
             reg_io_width,
+            ..
         } = *console;
         // SAFETY: the caller's promise; `find` checked the alignment.
         let registers = unsafe { Registers::map(address, map) };

@@ -1,5 +1,7 @@
 //! The 16550 and its relatives.
 
+use gobare_devicetree::UartModel;
+
 use super::{Port, UartDriver, bits_if};
 
 // Register numbers, which the layout turns into offsets.
@@ -16,56 +18,13 @@ const TRANSMIT_IDLE: u32 = 1 << 6;
 const ON_RECEIVE: u32 = 1 << 0 | 1 << 2;
 const ON_TRANSMIT: u32 = 1 << 1;
 
-pub(super) struct Ns16550 {
-    name: &'static str,
-    compatible: &'static [&'static str],
-    variant: Variant,
-}
-
-#[derive(PartialEq)]
-enum Variant {
-    Plain,
-    /// Has a "busy" interrupt that cannot be masked.
-    DesignWare,
-    /// Has one register to a word, and its binding leaves that unsaid.
-    WordSpaced,
-}
-
-pub(super) const NS16550: Ns16550 = Ns16550 {
-    name: "16550",
-    compatible: &["ns16550a", "ns16550", "ns16750", "ns16450", "ns8250"],
-    variant: Variant::Plain,
-};
-
-pub(super) const DESIGNWARE: Ns16550 = Ns16550 {
-    name: "DesignWare 16550",
-    compatible: &["snps,dw-apb-uart"],
-    variant: Variant::DesignWare,
-};
-
-pub(super) const WORD_SPACED: Ns16550 = Ns16550 {
-    name: "16550",
-    compatible: &[
-        "brcm,bcm7271-uart",
-        "mediatek,mt6577-uart",
-        "nvidia,tegra20-uart",
-        "ti,am654-uart",
-    ],
-    variant: Variant::WordSpaced,
-};
-
-/// The Pi's firmware turns it on, and fixes the clock that it runs from, given `enable_uart=1`.
-pub(super) const MINI_UART: Ns16550 = Ns16550 {
-    name: "mini UART",
-    compatible: &["brcm,bcm2835-aux-uart"],
-    variant: Variant::WordSpaced,
-};
+pub(super) struct Ns16550(pub(super) UartModel);
 
 impl Ns16550 {
     /// A register's offset, and whether it is accessed as a word.
     fn locate(&self, port: &Port, register: usize) -> (usize, bool) {
-        match self.variant {
-            Variant::WordSpaced => (register << 2, true),
+        match self.0 {
+            UartModel::Ns16550Mmio32 | UartModel::MiniUart => (register << 2, true),
             _ => (register << port.reg_shift, port.reg_io_width == 4),
         }
     }
@@ -88,16 +47,17 @@ impl Ns16550 {
 // SAFETY: DMA is never turned on.
 unsafe impl UartDriver for Ns16550 {
     fn name(&self) -> &'static str {
-        self.name
+        self.0.name()
     }
 
     fn compatible(&self) -> &'static [&'static str] {
-        self.compatible
+        self.0.compatible()
     }
 
     fn enable(&self, port: &Port) {
-        if self.variant == Variant::DesignWare {
-            // Clears a "busy" that the loader caused by setting the line up in mid-character.
+        if self.0 == UartModel::DesignWare {
+            // Clears the "busy detect" interrupt, which cannot be masked. The loader raises it if it
+            // writes the line control register during a transfer.
             self.read(port, DESIGNWARE_STATUS);
         }
     }

@@ -1,5 +1,7 @@
 //! Arm's PL011, and the subset of it that servers have.
 
+use gobare_devicetree::UartModel;
+
 use super::{Port, UartDriver, bits_if};
 
 const DATA: usize = 0x00;
@@ -18,37 +20,22 @@ const ENABLE: u32 = 1 << 0 | 1 << 8 | 1 << 9;
 const ON_RECEIVE_OR_TIMEOUT: u32 = 1 << 4 | 1 << 6;
 const ON_TRANSMIT: u32 = 1 << 5;
 
-pub(super) struct Pl011 {
-    name: &'static str,
-    compatible: &'static [&'static str],
-    has_control: bool,
-}
-
-pub(super) const PL011: Pl011 = Pl011 {
-    name: "PL011",
-    compatible: &["arm,pl011", "arm,pl011-axi"],
-    has_control: true,
-};
-
-pub(super) const SBSA: Pl011 = Pl011 {
-    name: "SBSA UART",
-    compatible: &["arm,sbsa-uart"],
-    has_control: false,
-};
+pub(super) struct Pl011(pub(super) UartModel);
 
 // SAFETY: DMA is never turned on.
 unsafe impl UartDriver for Pl011 {
     fn name(&self) -> &'static str {
-        self.name
+        self.0.name()
     }
 
     fn compatible(&self) -> &'static [&'static str] {
-        self.compatible
+        self.0.compatible()
     }
 
     fn enable(&self, port: &Port) {
+        let has_control = self.0 != UartModel::Sbsa;
         // The register should not be written while the loader's last bytes are going out.
-        if self.has_control && port.registers.read(CONTROL) & ENABLE != ENABLE {
+        if has_control && port.registers.read(CONTROL) & ENABLE != ENABLE {
             port.registers.set_bits(CONTROL, ENABLE, true);
         }
     }

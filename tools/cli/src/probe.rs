@@ -7,9 +7,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow};
-use gobare::machine::{
-    Conduit, ConsoleDescription, ControllerDescription, Description, MAX_CORES, MAX_TREE_SIZE,
-    Node, PowerDescription, Start,
+use gobare_devicetree::{
+    Conduit, ConsoleDescription, ControllerDescription, Description, EnableMethod, MAX_CORES,
+    MAX_TREE_SIZE, Node, PowerDescription, UartModel,
 };
 
 /// The arguments of `gobare probe`.
@@ -66,9 +66,7 @@ pub fn report(blob: &[u8], out: &mut impl Write) -> Result<()> {
     writeln!(out, "timer: interrupt {}", machine.timer_interrupt.number)?;
     writeln!(out, "power: {}", power(machine.power))?;
 
-    let node = ConsoleDescription::node(machine.tree);
-    let (node, console) = node
-        .and_then(|node| Ok((node, machine.console?)))
+    let console = ConsoleDescription::find(machine.tree, UartModel::from_compatible)
         .map_err(|error| anyhow!("{error}"))?;
     let (kind, address) = (console.driver.name(), console.address);
     let input = console
@@ -77,23 +75,23 @@ pub fn report(blob: &[u8], out: &mut impl Write) -> Result<()> {
     writeln!(
         out,
         "console: {kind} at {address:#x} ({}), {input}",
-        models(node)
+        models(console.node)
     )?;
     Ok(())
 }
 
 fn cores(machine: &Description<'_>) -> String {
-    let method = |start| match start {
-        Start::Psci => "psci",
-        Start::SpinTable(_) => "spin-table",
-        Start::Unsupported => "no supported enable-method",
+    let method = |method| match method {
+        EnableMethod::Psci => "psci",
+        EnableMethod::SpinTable(_) => "spin-table",
+        EnableMethod::Unsupported => "no supported enable-method",
     };
     let groups = machine
         .cores
-        .chunk_by(|one, next| method(one.start) == method(next.start));
+        .chunk_by(|one, next| method(one.enable_method) == method(next.enable_method));
     let groups = groups.map(|group| {
         let mpidrs = list(group.iter().map(|core| format!("{:#x}", core.mpidr)));
-        format!("by {} (MPIDR {mpidrs})", method(group[0].start))
+        format!("by {} (MPIDR {mpidrs})", method(group[0].enable_method))
     });
     let mut line = format!("{} {}", machine.cores.len(), list(groups));
     if machine.cores_left_out > 0 {

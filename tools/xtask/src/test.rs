@@ -58,7 +58,7 @@ impl Part {
     fn commands(self, harness: &[String]) -> Vec<Command> {
         match self {
             Self::Host => vec![cargo(
-                "test --workspace --lib --bins --no-fail-fast --target host-tuple --",
+                "test --workspace --lib --bins --test uart_drivers --no-fail-fast --target host-tuple --",
             )],
             Self::Loom => {
                 let mut loom = cargo("test --package gobare --lib --target host-tuple -- loom");

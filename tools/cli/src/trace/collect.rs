@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::{fmt, mem};
 
 use anyhow::{Result, bail};
-use gobare::trace::wire::{Ending, Frame, FrameError, VERSION};
+use gobare_trace_format::{Ending, Frame, FrameError, VERSION};
 
 use super::convert::{Resolve, convert};
 use super::filter::Filter;

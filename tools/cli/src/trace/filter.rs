@@ -1,6 +1,6 @@
 //! Takes the lines that hold trace frames out of a console's output.
 
-use gobare::trace::wire::{MARKER, MAX_LINE_BYTES};
+use gobare_trace_format::{MARKER, MAX_LINE_BYTES};
 
 /// Splits a stream of bytes, however it is cut into reads.
 #[derive(Default)]

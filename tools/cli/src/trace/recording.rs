@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use gobare::trace::wire::{Ending, Entry, Event, Frame, Header, Stream, WireEvent};
+use gobare_trace_format::{Ending, Entry, Event, Frame, Header, Stream, WireEvent};
 
 /// The frames of one trace, with the texts and stacks that they define.
 #[derive(Default)]

@@ -88,7 +88,13 @@ fn publish_archives(outside: &Outside) {
     package.args(["--no-verify", "--allow-dirty", "--target-dir"]);
     package.arg(outside.path("packed")).text().unwrap();
     let mut patches = String::from("[patch.crates-io]\n");
-    for name in ["gobare", "gobare-macros", "gobare-cli"] {
+    for name in [
+        "gobare",
+        "gobare-cli",
+        "gobare-devicetree",
+        "gobare-macros",
+        "gobare-trace-format",
+    ] {
         let archive = format!("packed/package/{name}-{VERSION}.crate");
         let mut tar = outside.command(Command::new("tar"), "");
         tar.args(["-xzf", &archive]).text().unwrap();

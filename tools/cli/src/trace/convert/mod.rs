@@ -8,7 +8,7 @@ mod model;
 mod names;
 mod opening;
 
-use gobare::trace::wire::{Event, WireEvent};
+use gobare_trace_format::{Event, WireEvent};
 
 use self::model::Model;
 use self::names::Names;

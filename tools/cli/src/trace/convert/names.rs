@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use gobare::trace::wire::WireEvent;
+use gobare_trace_format::WireEvent;
 
 use crate::symbols::Frame;
 use crate::trace::go::Writer;
@@ -134,7 +134,15 @@ fn is_programs(frame: &Frame) -> bool {
 
 /// Whether a function is the runtime's, its macros' or the standard library's.
 fn is_library(function: &str) -> bool {
-    const CRATES: [&str; 5] = ["gobare", "core", "alloc", "lock_api", "__rustc"];
+    const CRATES: [&str; 7] = [
+        "gobare",
+        "gobare_devicetree",
+        "gobare_trace_format",
+        "core",
+        "alloc",
+        "lock_api",
+        "__rustc",
+    ];
     let Some((first, _)) = function.split_once("::") else {
         return function.starts_with("gobare_");
     };
@@ -154,6 +162,7 @@ mod tests {
     fn the_programs_functions_are_told_from_the_libraries() {
         let libraries = [
             "gobare::chan::Sender<T>::send",
+            "gobare_trace_format::encode::Encoder::push",
             "<gobare::cpu::Guard as core::ops::Drop>::drop",
             "<F as core::ops::FnOnce<()>>::call_once",
             "<*const T>::read",

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use gobare::trace::wire::{Event, WireEvent};
+use gobare_trace_format::{Event, WireEvent};
 
 use super::model::Model;
 use super::names::Names;

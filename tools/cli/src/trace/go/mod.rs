@@ -40,7 +40,7 @@ fn m_of(core: u8) -> u64 {
     u64::from(core) + 1
 }
 
-gobare::numbered_events! {
+gobare_trace_format::numbered_events! {
     /// Go's events. `reason`, `name`, `category` and `message` are ids of strings; `stack` and
     /// `entry` are ids of stacks.
     GoEvent {

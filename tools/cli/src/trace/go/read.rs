@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use anyhow::{Context, Result, bail, ensure};
-use gobare::trace::wire::varint::{take, take_bytes};
+use gobare_trace_format::varint::{take, take_bytes};
 
 use super::*;
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use gobare::trace::wire::{MAX_TEXT_BYTES, varint};
+use gobare_trace_format::{MAX_TEXT_BYTES, varint};
 
 use super::*;
 use crate::symbols::Frame;

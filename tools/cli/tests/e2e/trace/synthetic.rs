@@ -3,10 +3,10 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use gobare::trace::wire::Event::{self, *};
-use gobare::trace::wire::{Encoder, Ending, MARKER, Record, Stream};
 use gobare_cli::symbols::Frame;
 use gobare_cli::trace::{Collector, Report};
+use gobare_trace_format::Event::{self, *};
+use gobare_trace_format::{Encoder, Ending, MARKER, Record, Stream};
 use tempfile::TempDir;
 
 use super::go::{self, Viewer};

@@ -8,7 +8,7 @@ mod procs;
 
 use std::collections::{HashMap, HashSet};
 
-use gobare::trace::wire::Event;
+use gobare_trace_format::Event;
 
 use crate::trace::go::{GO_RUNNABLE, GO_WAITING, GoEvent, Writer};
 

@@ -4,11 +4,11 @@ use core::ops::Range;
 
 use heapless::Vec;
 
-use super::tree::physical;
-use super::{DeviceTree, Error};
+use crate::tree::physical;
+use crate::{DeviceTree, Error};
 
-pub(super) const MAX_RANGES: usize = 32;
-pub(super) const MAX_RESERVATIONS: usize = 96;
+pub(crate) const MAX_RANGES: usize = 32;
+pub(crate) const MAX_RESERVATIONS: usize = 96;
 
 /// Memory that must not be allocated.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -21,7 +21,7 @@ pub struct Reservation {
 }
 
 /// The ranges of every memory node, sorted and joined, so that no byte is listed twice.
-pub(super) fn ram(tree: DeviceTree<'_>) -> Result<Vec<Range<u64>, MAX_RANGES>, Error<'_>> {
+pub(crate) fn ram(tree: DeviceTree<'_>) -> Result<Vec<Range<u64>, MAX_RANGES>, Error<'_>> {
     let cells = tree.root().cell_counts()?;
     let mut ram = Vec::<Range<u64>, MAX_RANGES>::new();
     let nodes = tree.root().children();
@@ -48,7 +48,7 @@ pub(super) fn ram(tree: DeviceTree<'_>) -> Result<Vec<Range<u64>, MAX_RANGES>, E
 }
 
 /// The header's list, the children of `/reserved-memory`, and the initial RAM disk.
-pub(super) fn reserved(
+pub(crate) fn reserved(
     tree: DeviceTree<'_>,
 ) -> Result<Vec<Reservation, MAX_RESERVATIONS>, Error<'_>> {
     let mut reserved = Vec::new();

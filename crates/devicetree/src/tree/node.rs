@@ -4,7 +4,7 @@ use core::fmt;
 
 use super::blob::{Token, until_nul};
 use super::{DeviceTree, MAX_DEPTH};
-use crate::machine::Error;
+use crate::Error;
 
 /// A node of the device tree: usually one device.
 #[derive(Clone, Copy)]
@@ -131,24 +131,20 @@ impl<'a> Node<'a> {
     }
 
     /// A property of one cell that has a default.
-    pub(in crate::machine) fn u32_or(
-        self,
-        name: &'static str,
-        default: u32,
-    ) -> Result<u32, Error<'a>> {
+    pub(crate) fn u32_or(self, name: &'static str, default: u32) -> Result<u32, Error<'a>> {
         self.property(name)
             .map_or(Some(default), Property::as_u32)
             .ok_or(self.bad(name))
     }
 
-    pub(in crate::machine) fn bad(self, property: &'static str) -> Error<'a> {
+    pub(crate) fn bad(self, property: &'static str) -> Error<'a> {
         Error::BadProperty {
             node: self.name(),
             property,
         }
     }
 
-    pub(in crate::machine) fn no_driver(self, role: &'static str) -> Error<'a> {
+    pub(crate) fn no_driver(self, role: &'static str) -> Error<'a> {
         let compatible = self.compatible().next();
         compatible.map_or(self.bad("compatible"), |compatible| Error::NoDriver {
             role,

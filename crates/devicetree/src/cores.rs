@@ -2,7 +2,10 @@
 
 use heapless::Vec;
 
-use super::{DeviceTree, Error, MAX_CORES, Node, Property};
+use crate::{DeviceTree, Error, Node, Property};
+
+/// The most cores that a [`Description`](crate::Description) lists.
+pub const MAX_CORES: usize = 8;
 
 /// One core.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -11,12 +14,12 @@ pub struct Core {
     /// the lowest is always zero.
     pub mpidr: u64,
     /// How it is started.
-    pub start: Start,
+    pub enable_method: EnableMethod,
 }
 
 /// A core's `enable-method`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Start {
+pub enum EnableMethod {
     /// By a call to firmware.
     Psci,
     /// It waits for an entry address in the word at this physical address.
@@ -31,7 +34,7 @@ impl Core {
 }
 
 /// The cores that fit, and the number of those that do not.
-pub(super) fn read(
+pub(crate) fn read(
     tree: DeviceTree<'_>,
     has_psci: bool,
 ) -> Result<(Vec<Core, MAX_CORES>, usize), Error<'_>> {
@@ -51,7 +54,7 @@ pub(super) fn read(
             .ok_or(node.bad("reg"))?;
         cores.extend([Core {
             mpidr,
-            start: start(node, has_psci),
+            enable_method: enable_method(node, has_psci),
         }]);
     }
     if cores.is_empty() {
@@ -60,13 +63,13 @@ pub(super) fn read(
     Ok((cores, nodes.count()))
 }
 
-fn start(node: Node<'_>, has_psci: bool) -> Start {
+fn enable_method(node: Node<'_>, has_psci: bool) -> EnableMethod {
     match node.string("enable-method") {
-        Some("psci") if has_psci => Start::Psci,
+        Some("psci") if has_psci => EnableMethod::Psci,
         // Some trees leave the address out, or zero, for boot firmware to fill in.
         Some("spin-table") => (node.property("cpu-release-addr").and_then(Property::as_u64))
             .filter(|&address| address != 0 && address.is_multiple_of(8))
-            .map_or(Start::Unsupported, Start::SpinTable),
-        _ => Start::Unsupported,
+            .map_or(EnableMethod::Unsupported, EnableMethod::SpinTable),
+        _ => EnableMethod::Unsupported,
     }
 }

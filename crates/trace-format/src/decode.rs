@@ -5,8 +5,9 @@ use alloc::vec::Vec;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
 
-use super::{CRC, Ending, Event, HAS_STACK, Header, KIND_MASK, ONE_TEXT, Stream, VERSION, varint};
-use crate::cpu::events::MAX_TEXTS;
+use crate::{
+    CRC, Ending, Event, HAS_STACK, Header, KIND_MASK, MAX_TEXTS, ONE_TEXT, Stream, VERSION, varint,
+};
 
 /// Why a line gave no frame.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

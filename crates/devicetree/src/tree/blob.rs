@@ -3,7 +3,7 @@
 use core::fmt;
 
 use super::{MAX_DEPTH, Node};
-use crate::machine::Error;
+use crate::Error;
 
 /// The largest blob that the arm64 boot protocol allows.
 pub const MAX_TREE_SIZE: usize = 2 << 20;
@@ -149,7 +149,7 @@ impl<'a> DeviceTree<'a> {
     }
 
     /// The address and size of each entry in the header's list of reserved memory.
-    pub(in crate::machine) fn reservations(self) -> impl Iterator<Item = (u64, u64)> {
+    pub(crate) fn reservations(self) -> impl Iterator<Item = (u64, u64)> {
         let entries = self
             .reservations
             .iter()

@@ -1,11 +1,11 @@
 //! PSCI, spin tables and the Raspberry Pi's watchdog.
 
+use gobare_devicetree::{Conduit, Core, EnableMethod, Error, PowerDescription};
 use smccc::psci;
 
-use super::{Conduit, PowerDescription};
+use super::{MapDevice, Registers};
 use crate::arch::firmware::{Hvc, Smc};
 use crate::arch::{barrier, cache};
-use crate::machine::{Core, Error, MapDevice, Registers, Start};
 
 const RESET_CONTROL: usize = 0x1c;
 const RESET_STATUS: usize = 0x20;
@@ -60,10 +60,10 @@ impl Power {
         map: MapDevice<'_>,
     ) -> Result<(), Error<'static>> {
         barrier::complete_all();
-        let called = match (core.start, self.psci) {
-            (Start::Psci, Some(Conduit::Hvc)) => psci::cpu_on::<Hvc>(core.mpidr, entry, 0),
-            (Start::Psci, Some(Conduit::Smc)) => psci::cpu_on::<Smc>(core.mpidr, entry, 0),
-            (Start::SpinTable(address), _) => {
+        let called = match (core.enable_method, self.psci) {
+            (EnableMethod::Psci, Some(Conduit::Hvc)) => psci::cpu_on::<Hvc>(core.mpidr, entry, 0),
+            (EnableMethod::Psci, Some(Conduit::Smc)) => psci::cpu_on::<Smc>(core.mpidr, entry, 0),
+            (EnableMethod::SpinTable(address), _) => {
                 let word = map(address, size_of::<u64>()).cast::<u64>();
                 // SAFETY: the tree sets this aligned word aside for the purpose.
                 unsafe { word.write_volatile(entry) };

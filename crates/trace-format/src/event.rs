@@ -12,7 +12,6 @@ pub const MAX_TEXT_BYTES: usize = 1024;
 pub const MAX_STACK_DEPTH: usize = 64;
 
 /// Defines an enum whose variants have a number and `u64` fields, with conversions both ways.
-#[doc(hidden)]
 #[macro_export]
 macro_rules! numbered_events {
     ($(#[$enum_doc:meta])* $enum:ident {
@@ -53,7 +52,7 @@ macro_rules! numbered_events {
     };
 }
 
-// A change here changes the wire format: raise `trace::wire::VERSION`. Numbers stay below 32.
+// A change here changes the wire format: raise `VERSION`. Numbers stay below 32.
 numbered_events! {
     /// Something that happened on a core. `g` is a goroutine's id, or 0 for none.
     Event {
@@ -130,6 +129,7 @@ pub struct Record {
 
 impl Record {
     /// A record without texts or a stack.
+    #[inline]
     pub const fn new(event: Event, time: u64) -> Self {
         Self {
             event,
@@ -140,6 +140,7 @@ impl Record {
     }
 
     /// Makes this a record without texts or a stack, in place: a record is large.
+    #[inline]
     pub fn reset(&mut self, event: Event, time: u64) {
         (self.event, self.time) = (event, time);
         self.texts.clear();
@@ -147,6 +148,7 @@ impl Record {
     }
 
     /// Appends as much of `text` as a record can hold.
+    #[inline]
     pub fn push_text(&mut self, text: &str) {
         self.texts.extend(Vec::from_slice(clip(text)));
     }
@@ -154,6 +156,6 @@ impl Record {
 
 /// The longest run of whole characters at the start of `text` that an event can carry.
 #[inline]
-pub(super) fn clip(text: &str) -> &[u8] {
+pub fn clip(text: &str) -> &[u8] {
     &text.as_bytes()[..text.floor_char_boundary(MAX_TEXT_BYTES)]
 }

@@ -4,11 +4,11 @@ use core::iter::successors;
 use core::ops::Range;
 
 use super::{Node, Property};
-use crate::machine::Error;
+use crate::Error;
 
 /// How many cells a bus uses for its children's addresses and sizes.
 #[derive(Clone, Copy)]
-pub(in crate::machine) struct CellCounts {
+pub(crate) struct CellCounts {
     address: u32,
     size: u32,
 }
@@ -28,6 +28,9 @@ struct Window {
     parent: u128,
     size: u128,
 }
+
+/// The end of the physical addresses that page tables with 4 KiB pages can map.
+const ADDRESS_LIMIT: u64 = 1 << 48;
 
 /// The most entries of `dma-ranges` that a device's view of memory may have.
 const MAX_DMA_RANGES: usize = 8;
@@ -56,6 +59,13 @@ impl<'a> Node<'a> {
             bus = above;
         }
         physical(address, size).ok_or(self.bad("reg"))
+    }
+
+    /// Entry `index` of `reg`, if it can be a block of 32-bit registers.
+    pub(crate) fn registers(self, index: usize) -> Result<Range<u64>, Error<'a>> {
+        let range = self.reg(index)?;
+        let usable = range.start.is_multiple_of(4) && range.end < ADDRESS_LIMIT;
+        usable.then_some(range).ok_or(self.bad("reg"))
     }
 
     /// The memory that the device can reach by DMA, by the `dma-ranges` of every bus above it.
@@ -113,7 +123,7 @@ impl<'a> Node<'a> {
     }
 
     /// The cell counts for this node's children.
-    pub(in crate::machine) fn cell_counts(self) -> Result<CellCounts, Error<'a>> {
+    pub(crate) fn cell_counts(self) -> Result<CellCounts, Error<'a>> {
         match (
             self.u32_or("#address-cells", 2)?,
             self.u32_or("#size-cells", 1)?,
@@ -125,7 +135,7 @@ impl<'a> Node<'a> {
     }
 
     /// The addresses and sizes in a property shaped like `reg`, untranslated; none if it is absent.
-    pub(in crate::machine) fn raw_reg(
+    pub(crate) fn raw_reg(
         self,
         name: &'static str,
         cells: CellCounts,
@@ -185,6 +195,6 @@ fn number(cells: Property<'_>) -> u128 {
 }
 
 /// `size` bytes from `address`, if they fit the physical address space.
-pub(in crate::machine) fn physical(address: u128, size: u128) -> Option<Range<u64>> {
+pub(crate) fn physical(address: u128, size: u128) -> Option<Range<u64>> {
     Some(address.try_into().ok()?..(address + size).try_into().ok()?)
 }

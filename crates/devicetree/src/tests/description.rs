@@ -1,7 +1,10 @@
 //! Cores, memory, power and boot arguments.
 
 use super::builder::Tree;
-use crate::machine::{Conduit, ControllerDescription, Description, MAX_CORES, Start};
+use crate::{
+    Conduit, ConsoleDescription, ControllerDescription, Description, EnableMethod, MAX_CORES,
+    UartModel,
+};
 
 #[track_caller]
 fn check(tree: Tree, check: impl FnOnce(Description<'_>)) {
@@ -19,7 +22,7 @@ fn a_plain_machine_is_read() {
         assert_eq!(machine.timer_interrupt.number, 27);
         assert_eq!(machine.power.psci, Some(Conduit::Smc));
         assert_eq!(machine.boot_args, "");
-        let console = machine.console.unwrap();
+        let console = ConsoleDescription::find(machine.tree, UartModel::from_compatible).unwrap();
         assert_eq!(
             (console.address, console.interrupt.unwrap().number),
             (0x3f20_1000, 153)
@@ -61,22 +64,27 @@ fn each_core_has_its_own_start_method() {
         .text("/cpus/cpu@1/enable-method", "spin-table")
         .cells("/cpus/cpu@1/cpu-release-addr", &[0, 0xe0])
         .text("/cpus/cpu@2/enable-method", "vendor,smp");
-    let starts =
-        |machine: Description<'_>| Vec::from_iter(machine.cores.iter().map(|core| core.start));
+    let starts = |machine: Description<'_>| {
+        Vec::from_iter(machine.cores.iter().map(|core| core.enable_method))
+    };
     check(tree.clone(), |machine| {
         assert_eq!(
             starts(machine),
-            [Start::Psci, Start::SpinTable(0xe0), Start::Unsupported]
+            [
+                EnableMethod::Psci,
+                EnableMethod::SpinTable(0xe0),
+                EnableMethod::Unsupported
+            ]
         );
     });
     check(
         tree.clone().cells("/cpus/cpu@1/cpu-release-addr", &[0, 0]),
         |machine| {
-            assert_eq!(starts(machine)[1], Start::Unsupported);
+            assert_eq!(starts(machine)[1], EnableMethod::Unsupported);
         },
     );
     check(tree.without("/psci"), |machine| {
-        assert_eq!(starts(machine)[0], Start::Unsupported)
+        assert_eq!(starts(machine)[0], EnableMethod::Unsupported)
     });
 }
 

@@ -1,7 +1,7 @@
 //! From a device's `interrupts` to a line of the interrupt controller.
 
 use super::{MAX_DEPTH, Node, Property};
-use crate::machine::{Error, Line};
+use crate::{Error, Line};
 
 /// The most entries of `interrupts-extended` and `interrupt-map` that are followed, since each
 /// may need a search of the tree.
@@ -22,14 +22,14 @@ impl<'a> Node<'a> {
         )
     }
 
-    pub(in crate::machine) fn interrupt_index(self, name: &str) -> Option<usize> {
+    pub(crate) fn interrupt_index(self, name: &str) -> Option<usize> {
         self.property("interrupt-names")?
             .strings()
             .position(|listed| listed == name)
     }
 
     /// The controller that receives entry `index`, and the cells that describe the entry to it.
-    pub(in crate::machine) fn interrupt_specifier(
+    pub(crate) fn interrupt_specifier(
         self,
         index: usize,
     ) -> Result<(Self, Property<'a>), Error<'a>> {

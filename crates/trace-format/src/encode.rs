@@ -6,11 +6,10 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
 use heapless::{String, Vec};
 
-use super::{
-    CRC, Ending, HAS_STACK, Header, MARKER, MAX_FRAME_BYTES, MAX_LINE_BYTES, ONE_TEXT, Record,
-    Stream, VERSION, varint,
+use crate::{
+    CRC, Ending, HAS_STACK, Header, MARKER, MAX_FRAME_BYTES, MAX_LINE_BYTES, MAX_TEXTS, ONE_TEXT,
+    Record, Stream, VERSION, varint,
 };
-use crate::cpu::events::MAX_TEXTS;
 
 /// A frame is sent once it holds this much: its line then takes 50 ms at 115,200 baud, which is
 /// how long other output may have to wait.

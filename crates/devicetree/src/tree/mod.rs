@@ -12,7 +12,7 @@ mod interrupt;
 mod node;
 
 pub use address::DmaRange;
-pub(super) use address::physical;
+pub(crate) use address::physical;
 pub use blob::{DeviceTree, MAX_TREE_SIZE, tree_size};
 pub use node::{Node, Property};
 

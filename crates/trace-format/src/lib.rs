@@ -1,4 +1,6 @@
-//! How a trace leaves the machine: as lines of text that ordinary console output can surround.
+//! The format of gobare's execution traces, which the kernel writes and the host tool reads.
+//!
+//! A trace is lines of text, so that it can share the console with a program's other output.
 //!
 //! A line is `~gobare-trace:<version>:<base64 of a frame>`. A frame is a [`Header`], entries, and
 //! the CRC-32 of both. Numbers are unsigned LEB128. An entry is one of:
@@ -12,17 +14,21 @@
 //! Every frame can be read alone, but for texts and stacks that earlier frames defined. An id is
 //! never reused, so a lost definition makes a stack unknown and never wrong; definitions are
 //! repeated now and then, which bounds the harm.
+#![cfg_attr(not(test), no_std)]
+#![forbid(unsafe_code)]
+
+extern crate alloc;
 
 mod decode;
 mod encode;
-#[cfg(all(test, not(loom)))]
+mod event;
+#[cfg(test)]
 mod tests;
 pub mod varint;
 
 pub use decode::{Entry, Frame, FrameError, WireEvent};
 pub use encode::Encoder;
-
-pub use crate::cpu::events::{Event, MAX_TEXT_BYTES, Record};
+pub use event::{Event, MAX_ARGS, MAX_STACK_DEPTH, MAX_TEXT_BYTES, MAX_TEXTS, Record, clip};
 
 /// What a line that holds a frame starts with.
 pub const MARKER: &str = "~gobare-trace:";

@@ -5,7 +5,9 @@ use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
 
 use super::builder::{Tree, assemble, words};
-use crate::machine::{Description, DeviceTree, Error, MAX_TREE_SIZE, tree_size};
+use crate::{
+    ConsoleDescription, Description, DeviceTree, Error, MAX_TREE_SIZE, UartModel, tree_size,
+};
 
 /// A tree with every property that the reader knows.
 fn rich() -> Tree {
@@ -43,6 +45,10 @@ fn rich() -> Tree {
     .cells("/soc/inner/other/interrupts-extended", &[1, 0, 7, 4])
 }
 
+fn find_console(blob: &[u8]) -> Result<ConsoleDescription<'_, UartModel>, Error<'_>> {
+    ConsoleDescription::find(DeviceTree::new(blob)?, UartModel::from_compatible)
+}
+
 /// Asks everything of the blob, and checks what boot relies on in any answer.
 fn read_all(blob: &[u8]) {
     for node in DeviceTree::new(blob)
@@ -58,6 +64,9 @@ fn read_all(blob: &[u8]) {
         );
         std::hint::black_box((&answers, node.is_dma_coherent()));
     }
+    if let Ok(console) = find_console(blob) {
+        assert_eq!(console.address % 4, 0);
+    }
     match Description::read(blob) {
         Ok(machine) => {
             assert!(!machine.cores.is_empty());
@@ -66,12 +75,6 @@ fn read_all(blob: &[u8]) {
                 machine
                     .memory
                     .is_sorted_by(|low, high| low.end < high.start)
-            );
-            assert!(
-                machine
-                    .console
-                    .iter()
-                    .all(|console| console.address % 4 == 0)
             );
         }
         Err(error) => assert!(!error.to_string().contains(char::is_control), "{error:?}"),
@@ -114,7 +117,9 @@ proptest! {
 
 #[test]
 fn the_undamaged_tree_is_whole() {
-    assert!(Description::read(&rich().blob()).unwrap().console.is_ok());
+    let blob = rich().blob();
+    Description::read(&blob).unwrap();
+    find_console(&blob).unwrap();
 }
 
 #[test]

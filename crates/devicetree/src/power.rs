@@ -1,12 +1,6 @@
-//! Starting cores, switching off and rebooting.
+//! How the machine starts cores, switches off and reboots.
 
-#[cfg(target_os = "none")]
-mod driver;
-
-#[cfg(target_os = "none")]
-pub use driver::Power;
-
-use super::{DeviceTree, Error};
+use crate::{DeviceTree, Error};
 
 /// The instruction that calls PSCI firmware.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

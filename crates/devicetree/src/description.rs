@@ -1,13 +1,13 @@
-//! Everything that booting needs to know, gathered from the device tree.
+//! What booting needs from the device tree, apart from the console.
 
 use core::ops::Range;
 
 use heapless::Vec;
 
-use super::memory::{self, MAX_RANGES, MAX_RESERVATIONS};
-use super::{
-    ConsoleDescription, ControllerDescription, Core, DeviceTree, Error, Line, MAX_CORES, Node,
-    PowerDescription, Reservation, cores,
+use crate::memory::{self, MAX_RANGES, MAX_RESERVATIONS};
+use crate::{
+    ControllerDescription, Core, DeviceTree, Error, Line, MAX_CORES, Node, PowerDescription,
+    Reservation, cores,
 };
 
 /// The machine, as the kernel sees it.
@@ -33,8 +33,6 @@ pub struct Description<'a> {
     pub controller: ControllerDescription,
     /// That controller's node.
     pub controller_node: Node<'a>,
-    /// The console, or why there is none.
-    pub console: Result<ConsoleDescription, Error<'a>>,
     /// The means of starting cores and switching off.
     pub power: PowerDescription,
 }
@@ -71,29 +69,7 @@ impl<'a> Description<'a> {
             timer_interrupt,
             controller,
             controller_node,
-            console: ConsoleDescription::find(tree),
             power,
         })
     }
-}
-
-impl<'a> DeviceTree<'a> {
-    /// The command line in `/chosen`, up to any byte that is not UTF-8.
-    pub fn boot_args(self) -> &'a str {
-        let property = self
-            .find("/chosen")
-            .and_then(|chosen| chosen.property("bootargs"));
-        let line = property
-            .unwrap_or_default()
-            .bytes()
-            .split(|&byte| byte == 0)
-            .next();
-        line.and_then(|line| line.utf8_chunks().next())
-            .map_or("", |chunk| chunk.valid())
-    }
-}
-
-/// The words of a command line, at whose start an editor may have put a byte-order mark.
-pub fn boot_words(line: &str) -> impl DoubleEndedIterator<Item = &str> {
-    line.split(|c: char| c.is_whitespace() || c == '\u{feff}')
 }

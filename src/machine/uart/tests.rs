@@ -1,17 +1,14 @@
-//! Choosing the console, and the UARTs that no emulated board has, over plain memory.
+//! Host tests of the UARTs that no emulated board has, with plain memory for their registers.
 
 use core::cell::Cell;
 use core::ptr::NonNull;
 
-use super::builder::Tree;
-use crate::machine::{ConsoleDescription, DeviceTree, Uart};
+use gobare_devicetree::{ConsoleDescription, DeviceTree};
+
+use super::{Uart, built_in_driver};
+use crate::builder::Tree;
 
 const UART: &str = "/soc/serial@7e201000";
-
-fn find(tree: &Tree) -> Result<ConsoleDescription, String> {
-    let blob = tree.blob();
-    ConsoleDescription::find(DeviceTree::new(&blob).unwrap()).map_err(|error| error.to_string())
-}
 
 fn with_model(compatible: &str) -> Tree {
     Tree::machine().text(&format!("{UART}/compatible"), compatible)
@@ -20,62 +17,11 @@ fn with_model(compatible: &str) -> Tree {
 /// Opens the tree's console over memory in which every word is `fill`.
 fn open(tree: &Tree, registers: &'static [Cell<u32>; 0x100], fill: u32) -> Uart {
     registers.iter().for_each(|register| register.set(fill));
+    let blob = tree.blob();
+    let console =
+        ConsoleDescription::find(DeviceTree::new(&blob).unwrap(), built_in_driver).unwrap();
     // SAFETY: the cells are as large as a port, and are never freed.
-    unsafe {
-        Uart::open(&find(tree).unwrap(), &mut |_, _| {
-            NonNull::from(registers).cast()
-        })
-    }
-}
-
-#[test]
-fn without_a_stdout_path_the_alias_or_any_uart_serves() {
-    let tree = (Tree::machine()
-        .without("/chosen")
-        .text("/soc/second/compatible", "ns16550a"))
-    .cells("/soc/second/reg", &[0x7e00_0000, 8])
-    .text("/aliases/serial0", "/soc/second");
-    assert_eq!(find(&tree).unwrap().driver.name(), "16550");
-    assert_eq!(
-        find(&tree.without("/aliases")).unwrap().driver.name(),
-        "PL011"
-    );
-}
-
-#[test]
-fn a_console_that_cannot_be_used_says_why() {
-    for (tree, message) in [
-        (
-            with_model("acme,uart\0acme,old"),
-            "no driver for the console `acme,uart`",
-        ),
-        (
-            Tree::machine().text("/chosen/stdout-path", "serial9"),
-            "`stdout-path`",
-        ),
-        (
-            Tree::machine().cells(&format!("{UART}/reg-shift"), &[40]),
-            "`reg-shift`",
-        ),
-        (
-            Tree::machine().cells(&format!("{UART}/reg"), &[0x7e20_1001, 8]),
-            "`reg`",
-        ),
-    ] {
-        let error = find(&tree).unwrap_err();
-        assert!(error.contains(message), "{error}");
-    }
-}
-
-#[test]
-fn a_console_behind_an_unknown_controller_is_polled() {
-    let tree = (Tree::machine()
-        .cells("/soc/interrupt-parent", &[2])
-        .cells("/gpc/phandle", &[2]))
-    .text("/gpc/compatible", "acme,wakeup")
-    .cells("/gpc/interrupt-controller", &[])
-    .cells("/gpc/#interrupt-cells", &[3]);
-    assert_eq!(find(&tree).unwrap().interrupt, None);
+    unsafe { Uart::open(&console, &mut |_, _| NonNull::from(registers).cast()) }
 }
 
 #[test]

@@ -2,8 +2,13 @@
 
 use core::ops::Range;
 
-use super::{FIRST_SHARED_LINE, GIC_SPECIAL};
-use crate::machine::{Error, Node, Property};
+use crate::{Error, Node, Property};
+
+/// The lowest number of a line that all cores share. Each core has its own copy of those below.
+pub const FIRST_SHARED_LINE: u32 = 32;
+
+/// A GIC's INTIDs from here up have special meanings, such as "spurious", and are not lines.
+pub const GIC_FIRST_SPECIAL_ID: u32 = 1020;
 
 const MAX_REDISTRIBUTOR_REGIONS: usize = 4;
 
@@ -82,7 +87,7 @@ impl Model {
 
 impl Line {
     /// The line that `specifier` describes to `controller`; `None` if it describes none.
-    pub(in crate::machine) fn decode<'a>(
+    pub(crate) fn decode<'a>(
         controller: Node<'a>,
         specifier: Property<'a>,
     ) -> Result<Option<Self>, Error<'a>> {
@@ -101,7 +106,7 @@ impl Line {
             ) {
                 (Model::GicV2 | Model::GicV3, Some(kind), Some(index), Some(flags)) => {
                     let mut numbers = match kind {
-                        0 => FIRST_SHARED_LINE..GIC_SPECIAL,
+                        0 => FIRST_SHARED_LINE..GIC_FIRST_SPECIAL_ID,
                         1 => 16..FIRST_SHARED_LINE,
                         _ => return Ok(None),
                     };
@@ -125,7 +130,7 @@ impl Line {
 }
 
 impl ControllerDescription {
-    pub(in crate::machine) fn read(node: Node<'_>) -> Result<Self, Error<'_>> {
+    pub(crate) fn read(node: Node<'_>) -> Result<Self, Error<'_>> {
         let first = node.registers(0).map(|registers| registers.start);
         match Model::of(node)? {
             Model::GicV2 => Ok(Self::GicV2 {
@@ -171,7 +176,7 @@ impl ControllerDescription {
     }
 
     /// Whether a core's timer can be wired to this line.
-    pub(in crate::machine) fn is_timer_line(&self, number: u32) -> bool {
+    pub(crate) fn is_timer_line(&self, number: u32) -> bool {
         match self {
             Self::Bcm2836 { .. } => number < 4,
             _ => number < FIRST_SHARED_LINE,

@@ -1,7 +1,7 @@
 //! Finding nodes, and resolving their addresses and interrupts.
 
 use super::builder::{GIC, Tree};
-use crate::machine::{DeviceTree, DmaRange, Line, Node, Trigger};
+use crate::{DeviceTree, DmaRange, Line, Node, Trigger};
 
 #[track_caller]
 fn check(tree: Tree, path: &str, check: impl FnOnce(Node<'_>)) {
