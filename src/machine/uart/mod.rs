@@ -7,8 +7,6 @@ mod cadence;
 mod imx;
 mod ns16550;
 mod pl011;
-#[cfg(test)]
-mod tests;
 
 use core::fmt;
 
@@ -73,7 +71,7 @@ pub struct Port {
 }
 
 /// The built-in driver for a `compatible` string.
-pub(super) fn built_in_driver(compatible: &str) -> Option<&'static dyn UartDriver> {
+pub fn built_in_driver(compatible: &str) -> Option<&'static dyn UartDriver> {
     Some(match UartModel::from_compatible(compatible)? {
         UartModel::Pl011 => &Pl011(UartModel::Pl011),
         UartModel::Sbsa => &Pl011(UartModel::Sbsa),
