@@ -37,10 +37,9 @@ fn with_mini_uart_board(check: impl FnOnce(&str)) {
 }
 
 #[test]
+#[ignore = "needs Linux's device trees in LINUX_DTBS"]
 fn a_pi_3_boots_with_linuxs_tree() {
-    let Some(dtb) = linux_tree("bcm2837-rpi-3-b") else {
-        return;
-    };
+    let dtb = linux_tree("bcm2837-rpi-3-b");
     with_mini_uart_board(|board| {
         finish(with_tree("census", board, &dtb).args(NO_SEMIHOSTING))
             .exits(0)
@@ -49,10 +48,9 @@ fn a_pi_3_boots_with_linuxs_tree() {
 }
 
 #[test]
+#[ignore = "needs Linux's device trees in LINUX_DTBS"]
 fn a_zcu102_boots_with_linuxs_tree() {
-    let Some(dtb) = linux_tree("zynqmp-zcu102-rev1.0") else {
-        return;
-    };
+    let dtb = linux_tree("zynqmp-zcu102-rev1.0");
     finish(with_tree("census", "zcu102", &dtb).args(NO_SEMIHOSTING))
         .exits(0)
         .prints(&[ALL_FOUR]);

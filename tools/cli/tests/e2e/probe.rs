@@ -62,9 +62,10 @@ const LINUX_TREES: &[[&str; 4]] = &[
 ];
 
 #[test]
+#[ignore = "needs Linux's device trees in LINUX_DTBS"]
 fn real_boards_are_understood() {
     for [name, cores, interrupts, console] in LINUX_TREES {
-        let Some(dtb) = linux_tree(name) else { return };
+        let dtb = linux_tree(name);
         probe(&dtb).exits(0).prints(&[
             &format!("cores: {cores} "),
             "memory: ",
@@ -75,10 +76,9 @@ fn real_boards_are_understood() {
 }
 
 #[test]
+#[ignore = "needs Linux's device trees in LINUX_DTBS"]
 fn a_missing_driver_is_named_after_the_rest() {
-    let Some(dtb) = linux_tree("sdm845-db845c") else {
-        return;
-    };
+    let dtb = linux_tree("sdm845-db845c");
     probe(&dtb)
         .exits(1)
         .prints(&["cores: 8 by psci", "interrupts: GICv3 at 0x17a00000"])

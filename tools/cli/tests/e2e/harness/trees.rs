@@ -1,6 +1,5 @@
 //! Device trees for tests.
 
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
@@ -9,20 +8,12 @@ use gobare_cli::install;
 use gobare_cli::process::CommandExt;
 use tempfile::{NamedTempFile, TempPath};
 
-/// Linux's tree for a board, from the folder in `LINUX_DTBS`. Without that, says that the test is
-/// skipped.
-pub fn linux_tree(name: &str) -> Option<PathBuf> {
-    let Some(folder) = env::var_os("LINUX_DTBS") else {
-        // Written directly, because the harness hides what a passing test prints.
-        let note = format!("skipped: set LINUX_DTBS to a folder with Linux's {name}.dtb\n");
-        io::stderr().write_all(note.as_bytes()).unwrap();
-        return None;
-    };
-    Some(
-        super::root()
-            .join(Path::new(&folder))
-            .join(format!("{name}.dtb")),
-    )
+/// Linux's tree for a board, from the folder in `LINUX_DTBS`.
+///
+/// Mark a test that calls this `#[ignore]`: `cargo xtask test` runs it when the variable is set.
+pub fn linux_tree(name: &str) -> PathBuf {
+    let folder = env::var_os("LINUX_DTBS").expect("set LINUX_DTBS to a folder of Linux's trees");
+    super::root().join(folder).join(format!("{name}.dtb"))
 }
 
 /// Compiles device tree source.
