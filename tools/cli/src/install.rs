@@ -1,6 +1,6 @@
-//! Installs what a fresh machine lacks, or says which command would.
+//! Installs QEMU and the Rust target, or prints the command that would.
 //!
-//! Every function returns at once when the thing is there. `GOBARE_NO_INSTALL=1` turns each
+//! Every function returns at once if nothing is missing. `GOBARE_NO_INSTALL=1` turns each
 //! installation into an error that holds its command.
 
 use std::env;
@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use crate::process::{CommandExt, Supervised};
 
@@ -65,7 +65,7 @@ const MANAGERS: &[Manager] = &[
     },
 ];
 
-/// Makes sure of QEMU and the Rust target.
+/// Installs QEMU and the Rust target if they are missing.
 pub fn essentials() -> Result<()> {
     qemu()?;
     rust_target()
@@ -81,27 +81,13 @@ pub fn system(wanted: &str, package: &str) -> Result<PathBuf> {
     provide(wanted, || find(wanted), || install_package(package))
 }
 
-/// The path of a Go that reads today's traces: `GOBARE_GO`, or else conda-forge's.
-pub fn go() -> Result<PathBuf> {
-    match env::var_os("GOBARE_GO") {
-        Some(path) => Ok(path.into()),
-        None => conda_forge("go-1.26", "bin/go", &["go-nocgo=1.26"]),
-    }
-}
-
-/// The path of `file` in the conda-forge environment `name`, which is kept in the user's cache
-/// folder and created from `packages`. For what the system lacks or has too old.
-pub fn conda_forge(name: &str, file: &str, packages: &[&str]) -> Result<PathBuf> {
-    let prefix = cache()?.join(name);
-    let path = prefix.join(file);
-    let locate = || path.exists().then(|| path.clone());
-    provide(name, locate, || {
-        run_all(&mut [conda_create(&prefix, packages)], true)
-    })
-}
-
-/// Gives the active toolchain the bare target: from rustup, or else built from source.
+/// Adds the bare target to the active toolchain with rustup, if it is missing.
 pub fn rust_target() -> Result<()> {
+    rust_target_or(|_| bail!("rustup could not add it"))
+}
+
+/// [`rust_target`], which calls `fallback` with the target's library folder if rustup fails.
+pub fn rust_target_or(fallback: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
     let print = ["--print", "target-libdir", "--target", TARGET];
     let libraries = PathBuf::from(Command::new("rustc").args(print).text()?.trim());
     let locate = || library_files(&libraries, "liballoc-").next();
@@ -109,19 +95,19 @@ pub fn rust_target() -> Result<()> {
         let mut rustup = Command::new("rustup");
         rustup.args(["target", "add", TARGET]).stdout(io::stderr());
         let advice = format!("run:\n    {}", rustup.shown());
-        ensure!(allowed(), advice);
+        ensure!(is_allowed(), advice);
         let added = Supervised::spawn(&mut rustup)
             .and_then(|mut rustup| rustup.wait_for(Some(RUSTUP_LIMIT)));
         if matches!(added, Ok(Some(status)) if status.success()) {
             return Ok(());
         }
-        eprintln!("rustup could not add it: building it from conda-forge's rust-src");
-        build_target(&libraries).map_err(|error| anyhow::anyhow!("{error:#}\nor {advice}"))
+        fallback(&libraries).map_err(|error| anyhow!("{error:#}\nfix that and {advice}"))
     };
     provide(&format!("the Rust target {TARGET}"), locate, install).map(drop)
 }
 
-fn provide(
+/// The path that `locate` finds, after calling `install` if it found none. `what` is for messages.
+pub fn provide(
     what: &str,
     locate: impl Fn() -> Option<PathBuf>,
     install: impl FnOnce() -> Result<()>,
@@ -133,7 +119,7 @@ fn provide(
     let lock = File::create(cache()?.join("install.lock"))?;
     lock.lock()?;
     if locate().is_none() {
-        if allowed() {
+        if is_allowed() {
             eprintln!("installing {what}");
         }
         install().with_context(|| format!("{what} is missing"))?;
@@ -168,72 +154,29 @@ fn can_sudo() -> bool {
         && (io::stdin().is_terminal() || Command::new("sudo").args(["-n", "true"]).text().is_ok())
 }
 
-/// Runs the commands if it may; every failure ends in the line to type.
-fn run_all(commands: &mut [Command], able: bool) -> Result<()> {
+/// Runs installation commands, if permitted. Every error ends with the command line to run by hand.
+pub fn run_all(commands: &mut [Command], has_rights: bool) -> Result<()> {
     let shown = commands.iter().map(Command::shown).collect::<Vec<_>>();
     let advice = format!("run:\n    {}", shown.join(" && "));
-    ensure!(able && allowed(), advice);
+    ensure!(has_rights && is_allowed(), advice);
     for command in commands {
         if let Err(error) = command.stdin(Stdio::null()).stdout(io::stderr()).run() {
-            bail!("{error:#}\nmend that and {advice}");
+            bail!("{error:#}\nfix that and {advice}");
         }
     }
     Ok(())
 }
 
-fn conda_create(prefix: &Path, args: &[&str]) -> Command {
-    let clients = ["micromamba", "mamba", "conda"];
-    let client = clients.into_iter().find(|client| find(client).is_some());
-    let mut command = Command::new(client.unwrap_or(clients[0]));
-    command.args(["create", "--yes", "--quiet", "--override-channels"]);
-    command.args(["--channel", "conda-forge", "--prefix"]);
-    command.arg(prefix).args(args);
-    command
-}
-
-/// Compiles `core`, `compiler_builtins` and `alloc` into the toolchain's folder `libraries`.
-fn build_target(libraries: &Path) -> Result<()> {
-    let version = Command::new("rustc").arg("--version").text()?;
-    let version = version.split(' ').nth(1).context("rustc has no version")?;
-    let scratch = tempfile::tempdir()?;
-    let (source, built) = (scratch.path().join("source"), scratch.path().join("built"));
-    conda_create(&source, &["--no-deps", &format!("rust-src={version}")])
-        .stdout(io::stderr())
-        .run()?;
-
-    // The sysroot's crates are unstable inside, and must carry bitcode for firmware built with LTO.
-    let flags = "-Zforce-unstable-if-unmarked -Cembed-bitcode=yes -Cforce-frame-pointers=yes";
-    crate::process::cargo()
-        .current_dir(source.join("lib/rustlib/src/rust/library"))
-        .env("RUSTC_BOOTSTRAP", "1")
-        .env("RUSTFLAGS", flags)
-        .env("CARGO_PROFILE_RELEASE_DEBUG", "1")
-        .args(["build", "--release", "--package", "alloc"])
-        .args(["--features", "compiler-builtins-mem", "--target", TARGET])
-        .arg("--target-dir")
-        .arg(&built)
-        .run()?;
-
-    fs::create_dir_all(libraries)
-        .with_context(|| format!("cannot write to {}", libraries.display()))?;
-    // `alloc` goes last, since its presence is what marks the target as installed.
-    for stem in ["libcore-", "libcompiler_builtins-", "liballoc-"] {
-        for file in library_files(&built.join(TARGET).join("release/deps"), stem) {
-            fs::copy(&file, libraries.join(file.file_name().unwrap_or_default()))?;
-        }
-    }
-    Ok(())
-}
-
-fn library_files(folder: &Path, stem: &'static str) -> impl Iterator<Item = PathBuf> + use<> {
+/// The files in `folder` whose names begin with `stem`.
+pub fn library_files(folder: &Path, stem: &'static str) -> impl Iterator<Item = PathBuf> + use<> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     entries
         .filter(move |entry| entry.file_name().to_string_lossy().starts_with(stem))
         .map(|entry| entry.path())
 }
 
-/// Looks on `PATH`, and where systems keep what only root has on it.
-fn find(wanted: &str) -> Option<PathBuf> {
+/// Looks for a program on `PATH`, and in the `sbin` folders, which often only root has on it.
+pub fn find(wanted: &str) -> Option<PathBuf> {
     let path = env::var_os("PATH").unwrap_or_default();
     let folders = env::split_paths(&path).chain(["/usr/sbin".into(), "/sbin".into()]);
     folders
@@ -241,11 +184,13 @@ fn find(wanted: &str) -> Option<PathBuf> {
         .find(|path| path.is_file())
 }
 
-fn allowed() -> bool {
+/// Whether `GOBARE_NO_INSTALL` permits installing.
+pub fn is_allowed() -> bool {
     env::var_os("GOBARE_NO_INSTALL").is_none_or(|value| value.is_empty() || value == "0")
 }
 
-fn cache() -> Result<PathBuf> {
+/// The folder `gobare` in the user's cache, which is created if need be.
+pub fn cache() -> Result<PathBuf> {
     let root = env::var_os("XDG_CACHE_HOME").map(PathBuf::from);
     let root = root.or_else(|| Some(env::home_dir()?.join(".cache")));
     let folder = root.context("there is no home folder")?.join("gobare");

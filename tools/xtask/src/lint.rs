@@ -4,10 +4,9 @@ use std::fs;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
-use gobare_cli::install;
 use gobare_cli::process::CommandExt;
 
-use crate::{bench, cargo, floors, root};
+use crate::{bench, cargo, floors, install, root};
 
 const CHECKS: &[&str] = &[
     "fmt --all --check",
@@ -26,8 +25,8 @@ pub fn execute() -> Result<()> {
         let outcome = check.env("RUSTDOCFLAGS", "--deny warnings").run();
         failed.extend(outcome.err().map(|error| error.to_string()));
     }
-    eprintln!("== imports");
-    failed.extend(floors::upward_paths()?);
+    eprintln!("== floors");
+    failed.extend(floors::check(root())?);
     eprintln!("== benches/peers");
     failed.extend(bench::lint_peers().err().map(|error| format!("{error:#}")));
     ensure!(failed.is_empty(), failed.join("\n"));

@@ -1,7 +1,9 @@
-//! `cargo xtask`: this repository's chores. Each first installs what it lacks.
+//! `cargo xtask`: this repository's tests, lints and benchmarks. Each installs the tools it needs.
+#![forbid(unsafe_code)]
 
 mod bench;
 mod floors;
+mod install;
 mod lint;
 mod stress;
 mod test;
@@ -12,11 +14,11 @@ use std::process::{Command, ExitCode};
 
 use anyhow::Result;
 use clap::Parser;
-use gobare_cli::{install, process};
+use gobare_cli::process;
 
 #[derive(Parser)]
-#[command(name = "cargo xtask", about = "The chores of gobare's repository")]
-enum Chore {
+#[command(name = "cargo xtask", about = "Tests, lints and benchmarks gobare")]
+enum Task {
     /// Boot an example in QEMU
     Run {
         /// One of examples/
@@ -32,25 +34,28 @@ enum Chore {
     Bench(bench::Args),
     /// Run the chaos guest on one machine after another, with new seeds; or repeat the guest suite
     Stress(stress::Args),
-    /// Check formatting, clippy and rustdoc, with warnings denied
+    /// Check formatting, clippy, rustdoc and the floors of docs/architecture.md
     Lint,
+    /// Install a tool that the tests use, and print its path
+    Install { tool: install::Tool },
 }
 
 fn main() -> ExitCode {
-    gobare_cli::exit_code(execute(Chore::parse()).map(|()| ExitCode::SUCCESS))
+    gobare_cli::exit_code(execute(Task::parse()).map(|()| ExitCode::SUCCESS))
 }
 
-fn execute(chore: Chore) -> Result<()> {
+fn execute(task: Task) -> Result<()> {
     install::essentials()?;
-    match chore {
-        Chore::Run { example, options } => {
+    match task {
+        Task::Run { example, options } => {
             let mut run = cargo("run --release --example");
             Err(run.arg(example).arg("--").args(options).exec().into())
         }
-        Chore::Test(args) => test::execute(args),
-        Chore::Bench(args) => bench::execute(args),
-        Chore::Stress(args) => stress::execute(args),
-        Chore::Lint => lint::execute(),
+        Task::Test(args) => test::execute(args),
+        Task::Bench(args) => bench::execute(args),
+        Task::Stress(args) => stress::execute(args),
+        Task::Lint => lint::execute(),
+        Task::Install { tool } => install::execute(tool),
     }
 }
 

@@ -2,23 +2,24 @@
 
 use std::process::Command;
 use std::time::Instant;
+use std::{env, iter};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use gobare_cli::process::CommandExt;
 
-use crate::cargo;
+use crate::{cargo, install};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The parts to run [default: all]
+    /// The parts to run [default: all but qemu10]
     parts: Vec<Part>,
     /// Name filters and options for the test harnesses
     #[arg(last = true)]
     harness: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 enum Part {
     /// Unit and property tests of the kernel's algorithms and of the host tools
     Host,
@@ -36,6 +37,8 @@ enum Part {
     Boards,
     /// The host tool and whole programs, driven from outside
     E2e,
+    /// The guest suite on QEMU 10, which is fetched if the system's QEMU is older
+    Qemu10,
 }
 
 pub const GUEST_SUITE: &str = "test --package gobare --all-features --test guest --";
@@ -50,13 +53,13 @@ const BOARDS: &[&str] = &[
     "--board zcu102 --entry el2",
 ];
 
-/// The guest tests that lean most on a board: its cores, timer and interrupt controller.
+/// The guest tests that depend most on the board: its cores, timer and interrupt controller.
 const SHORT_SET: &str = "smoke::";
 
 impl Part {
     /// Each command ends in the harness's arguments, so more can follow.
-    fn commands(self, harness: &[String]) -> Vec<Command> {
-        match self {
+    fn commands(self, harness: &[String]) -> Result<Vec<Command>> {
+        Ok(match self {
             Self::Host => vec![cargo(
                 "test --workspace --lib --bins --test uart_drivers --no-fail-fast --target host-tuple --",
             )],
@@ -83,24 +86,45 @@ impl Part {
                 let on = |board| cargo(&format!("{GUEST_SUITE} {board} --junk {set}"));
                 BOARDS.iter().map(on).collect()
             }
-            Self::E2e => vec![cargo(
-                "test --package gobare-cli --test e2e --target host-tuple --",
-            )],
-        }
+            Self::E2e => {
+                let mut e2e = cargo("test --package gobare-cli --test e2e --target host-tuple --");
+                // The tests that are marked `#[ignore]` are those that need Linux's device trees.
+                let has_trees = env::var_os("LINUX_DTBS").is_some_and(|folder| !folder.is_empty());
+                let is_chosen = |word: &String| word == "--ignored" || word == "--include-ignored";
+                if has_trees && !harness.iter().any(is_chosen) {
+                    e2e.arg("--include-ignored");
+                }
+                vec![e2e]
+            }
+            Self::Qemu10 => {
+                let qemu = install::qemu_10()?;
+                let folder = qemu.parent().context("QEMU is in no folder")?.to_owned();
+                let path = env::var_os("PATH").unwrap_or_default();
+                let path = env::join_paths(iter::once(folder).chain(env::split_paths(&path)))?;
+                let mut suite = cargo(GUEST_SUITE);
+                suite.env("PATH", path);
+                vec![suite]
+            }
+        })
     }
 }
 
 pub fn execute(args: Args) -> Result<()> {
-    let parts = match args.parts.as_slice() {
-        [] => Part::value_variants(),
-        chosen => chosen,
-    };
+    let mut parts = args.parts;
+    if parts.is_empty() {
+        // The default must pass with only the system's QEMU.
+        parts.extend(
+            Part::value_variants()
+                .iter()
+                .filter(|&&part| part != Part::Qemu10),
+        );
+    }
     let mut summary = String::new();
     let mut failed = Vec::new();
     for part in parts {
         let (started, failed_before) = (Instant::now(), failed.len());
         let name = format!("{part:?}").to_lowercase();
-        for mut command in part.commands(&args.harness) {
+        for mut command in part.commands(&args.harness)? {
             eprintln!("== {name}: {}", command.args(&args.harness).shown());
             failed.extend(command.run().err().map(|error| error.to_string()));
         }

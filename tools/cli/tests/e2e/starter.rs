@@ -98,6 +98,10 @@ fn publish_archives(outside: &Outside) {
         let archive = format!("packed/package/{name}-{VERSION}.crate");
         let mut tar = outside.command(Command::new("tar"), "");
         tar.args(["-xzf", &archive]).text().unwrap();
+        for licence in ["LICENSE-APACHE", "LICENSE-MIT"] {
+            let packed = fs::read(outside.path(&format!("{name}-{VERSION}/{licence}"))).unwrap();
+            assert_eq!(packed, fs::read(root().join(licence)).unwrap(), "{name}");
+        }
         patches += &format!("{name}.path = '{name}-{VERSION}'\n");
     }
     fs::create_dir(outside.path(".cargo")).unwrap();

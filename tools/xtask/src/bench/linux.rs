@@ -7,11 +7,11 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
-use gobare_cli::install;
 use gobare_cli::process::CommandExt;
 
 use super::machine::{self, Clock};
 use super::peers;
+use crate::install;
 
 /// The installer's package is the one that brings an arm64 kernel to a host of any architecture.
 const KERNEL_PACKAGE: &str = "debian-installer-12-netboot-arm64";

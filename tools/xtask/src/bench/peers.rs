@@ -4,8 +4,9 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
-use gobare_cli::install;
 use gobare_cli::process::{self, CommandExt};
+
+use crate::install;
 
 pub fn sources() -> PathBuf {
     crate::root().join("benches/peers")

@@ -4,7 +4,6 @@ use std::fmt;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use gobare_cli::install;
 use gobare_cli::process::{self, CommandExt};
 
 use super::figures::{self, Figures};
@@ -13,6 +12,7 @@ use super::machine::{self, Clock};
 use super::peers;
 use super::rows::Row;
 use crate::cargo;
+use crate::install;
 
 const GOBARE_BENCH: &str = "bench --quiet --bench runtime";
 

@@ -6,16 +6,19 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::LazyLock;
 
-use gobare_cli::install;
-use gobare_cli::process::{CommandExt, Supervised};
+use gobare_cli::process::{self, CommandExt, Supervised};
 use gobare_cli::trace::pprof::Profile;
 use prost::Message;
 use serde_json::Value;
 
+use crate::harness::root;
+
 fn tool() -> Command {
     // Go compiles the tool on first use, and `-n` then says where it is.
     static PATH: LazyLock<PathBuf> = LazyLock::new(|| {
-        let mut go = Command::new(install::go().unwrap());
+        let mut xtask = process::cargo();
+        xtask.current_dir(root()).args(["xtask", "install", "go"]);
+        let mut go = Command::new(xtask.text().unwrap().trim_end());
         go.args(["tool", "-n", "trace"])
             .text()
             .unwrap()
