@@ -28,13 +28,13 @@ pub struct Power {
 }
 
 impl Power {
-    /// Maps what switching off will need.
+    /// Maps the watchdog now, because the fatal path cannot map memory.
     ///
     /// # Safety
     ///
-    /// `description` is of this machine, and `map` keeps the promise of [`MapDevice`].
+    /// `description` describes this machine, and `map` meets the contract of [`MapDevice`].
     pub unsafe fn open(description: &PowerDescription, map: MapDevice<'_>) -> Self {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller guarantees the addresses and `map`.
         let watchdog = description
             .watchdog
             .map(|address| unsafe { Registers::map(address, map) });
@@ -44,7 +44,7 @@ impl Power {
         }
     }
 
-    /// Asks `core` to start at the physical address `entry`, with no argument. It may never arrive.
+    /// Asks `core` to start at the physical address `entry`, with no argument. It may never start.
     ///
     /// `map` is called only for the word of a spin table. That lies in RAM, so if RAM's own mapping
     /// covers it, `map` should give that instead of an alias of another memory type.
@@ -81,7 +81,7 @@ impl Power {
         called.map_err(|error| Error::Psci(error.into()))
     }
 
-    /// Switches the machine off. Where nothing can, the calling core stops.
+    /// Switches the machine off. If the machine cannot, the calling core halts.
     pub fn power_off(&self) -> ! {
         let _refused = self.psci.map(|conduit| match conduit {
             Conduit::Hvc => psci::system_off::<Hvc>(),
@@ -90,7 +90,7 @@ impl Power {
         self.reset_by_watchdog(HALT_PARTITION)
     }
 
-    /// Restarts the machine. Where nothing can, the calling core stops.
+    /// Restarts the machine. If the machine cannot, the calling core halts.
     pub fn reboot(&self) -> ! {
         let _refused = self.psci.map(|conduit| match conduit {
             Conduit::Hvc => psci::system_reset::<Hvc>(),

@@ -2,7 +2,7 @@
 
 use core::ptr::NonNull;
 
-/// Maps `size` bytes from a physical address as Device memory, for good, and gives the virtual
+/// Maps `size` bytes from a physical address as Device memory, permanently, and gives the virtual
 /// address of the first. Neither argument need be a multiple of the page size.
 pub type MapDevice<'a> = &'a mut dyn FnMut(u64, usize) -> NonNull<u8>;
 
@@ -12,7 +12,7 @@ pub type MapDevice<'a> = &'a mut dyn FnMut(u64, usize) -> NonNull<u8>;
 #[derive(Clone, Copy, Debug)]
 pub struct Registers<const SIZE: usize>(NonNull<u8>);
 
-// SAFETY: the block is mapped on every core and is no Rust memory; the device orders the accesses.
+// SAFETY: the block is mapped on every core and is not Rust memory. The device orders the accesses.
 unsafe impl<const SIZE: usize> Send for Registers<SIZE> {}
 // SAFETY: as for `Send`.
 unsafe impl<const SIZE: usize> Sync for Registers<SIZE> {}
@@ -20,7 +20,7 @@ unsafe impl<const SIZE: usize> Sync for Registers<SIZE> {}
 impl<const SIZE: usize> Registers<SIZE> {
     /// # Safety
     ///
-    /// `address` is that of a device, aligned for its widest register, and `map` keeps the promise
+    /// `address` is that of a device, aligned for its widest register, and `map` meets the contract
     /// of [`MapDevice`].
     pub(super) unsafe fn map(address: u64, map: MapDevice<'_>) -> Self {
         Self(map(address, SIZE))
@@ -28,7 +28,7 @@ impl<const SIZE: usize> Registers<SIZE> {
 
     /// # Safety
     ///
-    /// `start` is a device's `SIZE` bytes, mapped for good at a multiple of 4.
+    /// `start` is a device's `SIZE` bytes, mapped permanently at a multiple of 4.
     pub(crate) unsafe fn at_address(start: NonNull<u8>) -> Self {
         Self(start)
     }

@@ -118,12 +118,12 @@ impl<'a, D> ConsoleDescription<'a, D> {
             layout @ ((0..=4, 1) | (2..=4, 4)) => layout,
             // Some trees give a width but no shift, for a UART whose layout is fixed.
             (0, 4) => (2, 4),
-            (_, 1 | 4) => return Err(node.bad("reg-shift")),
-            _ => return Err(node.bad("reg-io-width")),
+            (_, 1 | 4) => return Err(node.bad_property("reg-shift")),
+            _ => return Err(node.bad_property("reg-io-width")),
         };
         let offset = node.u32_or("reg-offset", 0)?;
         if !offset.is_multiple_of(4) {
-            return Err(node.bad("reg-offset"));
+            return Err(node.bad_property("reg-offset"));
         }
         Ok(Self {
             node,
@@ -148,7 +148,7 @@ fn console_node<'a>(
     {
         // Options may follow the path, as in `serial0:115200n8`.
         let node = path.split(':').next().and_then(|path| tree.find(path));
-        return node.ok_or(chosen.bad("stdout-path"));
+        return node.ok_or(chosen.bad_property("stdout-path"));
     }
     let serial0 = tree.find("serial0").filter(|node| node.is_enabled());
     let node = serial0.or_else(|| {

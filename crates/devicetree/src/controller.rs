@@ -37,25 +37,25 @@ pub enum Trigger {
 pub enum ControllerDescription {
     /// A GICv2, such as the GIC-400.
     GicV2 {
-        /// The block that all cores share.
+        /// The distributor, which all cores share.
         distributor: u64,
-        /// The block of which each core sees its own.
+        /// The CPU interface, which is banked per core.
         cpu_interface: u64,
     },
     /// A GICv3 or GICv4.
     GicV3 {
-        /// The block that all cores share.
+        /// The distributor, which all cores share.
         distributor: u64,
-        /// Where the cores' own blocks lie.
+        /// The regions that hold the cores' redistributors.
         redistributors: heapless::Vec<Range<u64>, MAX_REDISTRIBUTOR_REGIONS>,
-        /// The distance between those blocks, if they are padded.
+        /// The distance between redistributors, if they are padded.
         stride: Option<u64>,
     },
     /// The two controllers of a Raspberry Pi 3.
     Bcm2836 {
-        /// The one for timers and mailboxes.
+        /// The per-core controller, for timers and mailboxes.
         local: u64,
-        /// The one for devices, which feeds the other.
+        /// The controller for devices, which is cascaded into the local one.
         peripherals: u64,
     },
 }
@@ -154,7 +154,7 @@ impl ControllerDescription {
                     .property("redistributor-stride")
                     .and_then(Property::as_u64);
                 if stride.is_some_and(|stride| !stride.is_multiple_of(0x1_0000)) {
-                    return Err(node.bad("redistributor-stride"));
+                    return Err(node.bad_property("redistributor-stride"));
                 }
                 let stride = stride.filter(|&stride| stride > 0);
                 Ok(Self::GicV3 {

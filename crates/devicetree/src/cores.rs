@@ -10,8 +10,8 @@ pub const MAX_CORES: usize = 8;
 /// One core.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Core {
-    /// Its `MPIDR_EL1` under [`Core::AFFINITY_MASK`]. Any level can number the cores: on a Pi 5
-    /// the lowest is always zero.
+    /// Its `MPIDR_EL1` under [`Core::AFFINITY_MASK`]. Cores may differ at any affinity level: on a
+    /// Pi 5, Aff0 is always zero.
     pub mpidr: u64,
     /// How it is started.
     pub enable_method: EnableMethod,
@@ -22,9 +22,9 @@ pub struct Core {
 pub enum EnableMethod {
     /// By a call to firmware.
     Psci,
-    /// It waits for an entry address in the word at this physical address.
+    /// The core waits for an entry address in the word at this physical address.
     SpinTable(u64),
-    /// By a method that is unknown or not set up, so it is of use only if it is the one that boots.
+    /// The method is unknown or not set up, so the core is usable only as the boot core.
     Unsupported,
 }
 
@@ -33,7 +33,7 @@ impl Core {
     pub const AFFINITY_MASK: u64 = 0xff_00ff_ffff;
 }
 
-/// The cores that fit, and the number of those that do not.
+/// The first [`MAX_CORES`] cores, and the number of further ones.
 pub(crate) fn read(
     tree: DeviceTree<'_>,
     has_psci: bool,
@@ -51,7 +51,7 @@ pub(crate) fn read(
         let mpidr = (node.property("reg").and_then(|reg| reg.as_u64()))
             .map(|reg| reg & Core::AFFINITY_MASK)
             .filter(|&mpidr| cores.iter().all(|core| core.mpidr != mpidr))
-            .ok_or(node.bad("reg"))?;
+            .ok_or(node.bad_property("reg"))?;
         cores.extend([Core {
             mpidr,
             enable_method: enable_method(node, has_psci),

@@ -44,19 +44,19 @@ impl<'a> Description<'a> {
         let power = PowerDescription::find(tree)?;
         let (cores, cores_left_out) = cores::read(tree, power.psci.is_some())?;
 
-        // A Pi 3's timer goes by the 32-bit name.
+        // A Pi 3's tree gives its timer the Armv7 `compatible` string.
         let timer = ["arm,armv8-timer", "arm,armv7-timer"]
             .into_iter()
             .find_map(|model| tree.find_compatible(model).next())
             .ok_or(Error::Missing("generic timer"))?;
-        // Unless named, the order is secure, non-secure, virtual, hypervisor.
+        // Without `interrupt-names`, the order is secure, non-secure, virtual, hypervisor.
         let index = timer.interrupt_index("virt").unwrap_or(2);
-        // A Pi 4's tree also holds a Pi 3's controller, so follow the wiring instead of searching.
+        // A Pi 4's tree also holds a Pi 3's controller, so take the timer's interrupt parent.
         let (controller_node, _) = timer.interrupt_specifier(index)?;
         let timer_interrupt = timer.interrupt(index)?;
         let controller = ControllerDescription::read(controller_node)?;
         if !controller.is_timer_line(timer_interrupt.number) {
-            return Err(timer.bad("interrupts"));
+            return Err(timer.bad_property("interrupts"));
         }
 
         Ok(Self {

@@ -2,7 +2,7 @@
 
 use core::fmt;
 
-/// A fault in the device tree, or hardware that cannot be driven. Names are borrowed from the tree.
+/// An error in the device tree, or hardware that cannot be driven. Names borrow from the tree.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Error<'a> {
@@ -12,7 +12,7 @@ pub enum Error<'a> {
     Truncated {
         /// The size in the header.
         expected: usize,
-        /// The size at hand.
+        /// The number of bytes given.
         found: usize,
     },
     /// The blob's structure is damaged.
@@ -45,7 +45,7 @@ pub enum Error<'a> {
         /// The first string of its `compatible`.
         compatible: &'a str,
     },
-    /// The hardware did not behave as the tree promised.
+    /// The hardware did not behave as the tree describes.
     Hardware(&'static str),
     /// PSCI firmware answered with this error code.
     Psci(i64),

@@ -1,4 +1,4 @@
-//! RAM, and the parts of it that belong to someone else.
+//! RAM, and its reserved ranges.
 
 use core::ops::Range;
 
@@ -20,7 +20,7 @@ pub struct Reservation {
     pub no_map: bool,
 }
 
-/// The ranges of every memory node, sorted and joined, so that no byte is listed twice.
+/// The ranges of every memory node, sorted and merged, so that no byte is listed twice.
 pub(crate) fn ram(tree: DeviceTree<'_>) -> Result<Vec<Range<u64>, MAX_RANGES>, Error<'_>> {
     let cells = tree.root().cell_counts()?;
     let mut ram = Vec::<Range<u64>, MAX_RANGES>::new();
@@ -29,7 +29,7 @@ pub(crate) fn ram(tree: DeviceTree<'_>) -> Result<Vec<Range<u64>, MAX_RANGES>, E
         nodes.filter(|node| node.string("device_type") == Some("memory") && node.is_enabled())
     {
         for (address, size) in node.raw_reg("reg", cells)?.filter(|&(_, size)| size > 0) {
-            let mut new = physical(address, size).ok_or(node.bad("reg"))?;
+            let mut new = physical(address, size).ok_or(node.bad_property("reg"))?;
             ram.retain(|old| {
                 let apart = old.end < new.start || new.end < old.start;
                 if !apart {
@@ -62,17 +62,20 @@ pub(crate) fn reserved(
         })
     };
 
-    // On a Pi 3 or 4 this list alone protects the page in which the other cores wait.
+    // On a Pi 3 or 4, only this list reserves the spin table's page.
     for (address, size) in tree.reservations() {
         add(address..address.saturating_add(size), false)?;
     }
     if let Some(parent) = tree.find("/reserved-memory") {
         let cells = parent.cell_counts()?;
-        // A child without `reg` asks Linux for a pool and occupies nothing.
+        // A child without `reg` is a pool for Linux to allocate, so it reserves nothing yet.
         for node in parent.children().filter(|node| node.is_enabled()) {
             let no_map = node.property("no-map").is_some();
             for (address, size) in node.raw_reg("reg", cells)? {
-                add(physical(address, size).ok_or(node.bad("reg"))?, no_map)?;
+                add(
+                    physical(address, size).ok_or(node.bad_property("reg"))?,
+                    no_map,
+                )?;
             }
         }
     }

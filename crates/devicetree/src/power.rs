@@ -16,7 +16,7 @@ pub enum Conduit {
 pub struct PowerDescription {
     /// How to call PSCI, version 0.2 or later.
     pub psci: Option<Conduit>,
-    /// The address of a Raspberry Pi's watchdog, if it has to stand in for PSCI.
+    /// The address of a Raspberry Pi's watchdog, which resets the machine if there is no PSCI.
     pub watchdog: Option<u64>,
 }
 
@@ -32,7 +32,7 @@ impl PowerDescription {
             let conduit = match node.string("method") {
                 Some("hvc") => Conduit::Hvc,
                 Some("smc") => Conduit::Smc,
-                _ => return Err(node.bad("method")),
+                _ => return Err(node.bad_property("method")),
             };
             return Ok(Self {
                 psci: Some(conduit),

@@ -1,4 +1,4 @@
-//! Lines to events, for the host tool.
+//! Decodes lines into events, for the host tool.
 
 use alloc::vec::Vec;
 
@@ -21,7 +21,7 @@ pub enum FrameError {
 /// A frame whose checksum is right.
 #[derive(Clone, Debug)]
 pub struct Frame {
-    /// What the frame says about itself.
+    /// The frame's header.
     pub header: Header,
     entries: Vec<u8>,
 }

@@ -1,4 +1,4 @@
-//! Records to lines. Nothing here allocates, so the fatal path can use it.
+//! Encodes records as lines. Nothing here allocates, so the fatal path can use it.
 
 use core::fmt::Write;
 
@@ -25,7 +25,7 @@ pub struct Encoder {
     frame: Vec<u8, MAX_FRAME_BYTES>,
     events: u64,
     last_time: u64,
-    known: Table,
+    interned: InternTable,
     line: [u8; MAX_LINE_BYTES],
 }
 
@@ -41,10 +41,10 @@ impl Encoder {
             frame: Vec::new(),
             events: 0,
             last_time: 0,
-            known: Table {
+            interned: InternTable {
                 slots: [(0, 0); TABLE_SLOTS],
                 last_id: 0,
-                forgotten: 0,
+                last_expired_id: 0,
             },
             line: [0; MAX_LINE_BYTES],
         }
@@ -103,7 +103,7 @@ impl Encoder {
         self.header.sequence += 1;
         self.header.events_before = self.events;
         if self.header.sequence.is_multiple_of(FRAMES_PER_TABLE) {
-            self.known.forgotten = self.known.last_id;
+            self.interned.last_expired_id = self.interned.last_id;
         }
         send(str::from_utf8(&self.line[..=len]).expect("the line is ASCII"));
     }
@@ -141,7 +141,7 @@ impl Encoder {
 
     fn text_id(&mut self, text: &[u8]) -> u64 {
         let bytes = text.iter().map(|&byte| byte.into());
-        self.known.id(hash(ONE_TEXT, bytes), |id| {
+        self.interned.id(hash(ONE_TEXT, bytes), |id| {
             self.frame.extend([ONE_TEXT]);
             varint::put(&mut self.frame, id);
             varint::put(&mut self.frame, text.len() as u64);
@@ -150,36 +150,37 @@ impl Encoder {
     }
 
     fn stack_id(&mut self, stack: &[u64]) -> u64 {
-        self.known.id(hash(HAS_STACK, stack.iter().copied()), |id| {
-            self.frame.extend([HAS_STACK]);
-            varint::put(&mut self.frame, id);
-            varint::put(&mut self.frame, stack.len() as u64);
-            let mut last = 0;
-            for &pc in stack {
-                let step = pc.wrapping_sub(last) as i64;
-                varint::put(&mut self.frame, ((step << 1) ^ (step >> 63)) as u64);
-                last = pc;
-            }
-        })
+        self.interned
+            .id(hash(HAS_STACK, stack.iter().copied()), |id| {
+                self.frame.extend([HAS_STACK]);
+                varint::put(&mut self.frame, id);
+                varint::put(&mut self.frame, stack.len() as u64);
+                let mut last = 0;
+                for &pc in stack {
+                    let step = pc.wrapping_sub(last) as i64;
+                    varint::put(&mut self.frame, ((step << 1) ^ (step >> 63)) as u64);
+                    last = pc;
+                }
+            })
     }
 }
 
-/// The texts and stacks that were defined lately, known by their 64-bit hashes.
-struct Table {
+/// The texts and stacks that were defined recently, identified by their 64-bit hashes.
+struct InternTable {
     /// Hash and id.
     slots: [(u64, u64); TABLE_SLOTS],
     last_id: u64,
-    /// Ids up to this one are no longer used.
-    forgotten: u64,
+    /// Ids up to this one have expired: their texts and stacks are defined again when next used.
+    last_expired_id: u64,
 }
 
-impl Table {
+impl InternTable {
     fn id(&mut self, hash: u64, define: impl FnOnce(u64)) -> u64 {
-        // Two slots a hash, so that two hot stacks cannot keep evicting each other.
+        // Two-way set associative, so that two hot stacks cannot keep evicting each other.
         let pair = &mut self.slots[(hash as usize % TABLE_SLOTS) & !1..][..2];
         if let Some(&(_, id)) = pair
             .iter()
-            .find(|&&(held, id)| held == hash && id > self.forgotten)
+            .find(|&&(slot_hash, id)| slot_hash == hash && id > self.last_expired_id)
         {
             return id;
         }

@@ -109,7 +109,7 @@ numbered_events! {
         25 Log { g, task }
         /// From here on, `count` events of this ring were dropped.
         26 Lost { count }
-        /// The ring's earlier events made way for later ones.
+        /// The ring's earlier events were overwritten by later ones.
         27 Overwritten {}
     }
 }
@@ -139,7 +139,7 @@ impl Record {
         }
     }
 
-    /// Makes this a record without texts or a stack, in place: a record is large.
+    /// Like [`new`](Self::new), but in place, because a record is too large to move cheaply.
     #[inline]
     pub fn reset(&mut self, event: Event, time: u64) {
         (self.event, self.time) = (event, time);

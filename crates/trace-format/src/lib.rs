@@ -9,11 +9,11 @@
 //! |---|---|
 //! | `0x20` | A text: its id, its length, its bytes |
 //! | `0x80` | A stack: its id, its depth, and the zigzag difference of each address from the last |
-//! | kind, plus `0x20` a text, plus `0x80` with a stack | An event: the ticks since the frame's last event (or since 0), its fields, its texts' ids, its stack's id |
+//! | kind, plus `0x20` for each text, plus `0x80` with a stack | An event: the ticks since the frame's last event (or since 0), its fields, its texts' ids, its stack's id |
 //!
-//! Every frame can be read alone, but for texts and stacks that earlier frames defined. An id is
-//! never reused, so a lost definition makes a stack unknown and never wrong; definitions are
-//! repeated now and then, which bounds the harm.
+//! A frame depends on earlier ones only for the texts and stacks that they defined. An id is never
+//! reused, so a lost definition leaves a stack unknown, never wrong. Definitions are sent again
+//! periodically, which limits how much of the trace one lost frame affects.
 #![cfg_attr(not(test), no_std)]
 #![forbid(unsafe_code)]
 
@@ -44,16 +44,16 @@ const ONE_TEXT: u8 = 0x20;
 const HAS_STACK: u8 = 0x80;
 const CRC: crc::Crc<u32> = crc::Crc::<u32>::new(&crc::CRC_32_ISO_HDLC);
 
-/// A run of events in the order of their times.
+/// Identifies one sequence of events that are in time order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Stream {
     /// The core that they happened on.
     pub core: u8,
-    /// Which of that core's streams it is.
+    /// Which of that core's ring buffers they were recorded in.
     pub lane: u8,
 }
 
-/// What each frame says about itself and its trace.
+/// The start of each frame.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Header {
     /// The counter when the trace began, which tells traces apart. Times count from it.
@@ -64,17 +64,17 @@ pub struct Header {
     pub sequence: u64,
     /// How many events those frames held.
     pub events_before: u64,
-    /// Whose events these are.
+    /// The stream that the frame's events belong to.
     pub stream: Stream,
     /// How the trace ends, if this is its last frame.
     pub ending: Option<Ending>,
 }
 
-/// What the last frame of a trace says.
+/// Why a trace ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ending {
     /// Everything has been sent.
     Finished = 1,
-    /// The program has started a trace of its own in place of this one, which a boot argument began.
+    /// A boot argument began this trace, and the program has replaced it with its own.
     Replaced = 2,
 }

@@ -1,11 +1,11 @@
-//! The Raspberry Pi 3: a local controller for each core's timers and mailboxes, into which a second
-//! one feeds all the peripherals as a single line.
+//! The Raspberry Pi 3: a local controller for each core's timers and mailboxes, and a controller
+//! for the peripherals that is cascaded into it as a single line.
 //!
 //! Neither latches anything, so there is nothing to acknowledge or finish. That is also why the
 //! peripherals never move to another core: two could then serve one line at once.
 //!
-//! Mailbox 0 is the IPI. The hardware cannot raise a line on request, so such lines are kept in
-//! memory and mailbox 1 announces them.
+//! Mailbox 0 is the IPI. The hardware has no set-pending register, so lines that software raises
+//! are kept in memory, and mailbox 1 signals that one is pending.
 
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::{AtomicU8, AtomicU32};
@@ -14,7 +14,7 @@ use super::{FIRST_SHARED_LINE, Line, Pending, Source};
 use crate::arch::barrier;
 use crate::machine::{Error, MAX_CORES, MapDevice, Registers};
 
-// The local controller. The first three have a word for each core, the mailboxes four.
+// The local controller. Each core has one word of the first three, and four of each mailbox set.
 const TIMER_ENABLE: usize = 0x40;
 const MAILBOX_ENABLE: usize = 0x50;
 const SOURCES: usize = 0x60;
@@ -24,7 +24,7 @@ const PERIPHERAL_ROUTE: usize = 0x0c;
 
 const TIMER_LINES: u32 = 4;
 const IPI_MAILBOX: usize = 0;
-const RAISED_MAILBOX: usize = 1;
+const SOFT_PENDING_MAILBOX: usize = 1;
 const FROM_MAILBOX_0: u32 = 1 << 4;
 const FROM_PERIPHERALS: u32 = 1 << 8;
 
@@ -34,23 +34,24 @@ const PENDING: [usize; BANKS] = [0x00, 0x04, 0x08];
 const ENABLE: [usize; BANKS] = [0x18, 0x10, 0x14];
 const DISABLE: [usize; BANKS] = [0x24, 0x1c, 0x20];
 /// The upper bits of bank 0 only repeat parts of the other two.
-const WIRED: [u32; BANKS] = [0xff, u32::MAX, u32::MAX];
+const VALID_BITS: [u32; BANKS] = [0xff, u32::MAX, u32::MAX];
 const FAST_INTERRUPT: usize = 0x0c;
 
 pub(super) const LINE_COUNT: u32 = FIRST_SHARED_LINE + 32 * BANKS as u32;
 
-const NOT_UP: u8 = u8::MAX;
+const OFFLINE: u8 = u8::MAX;
 
 pub(super) struct Bcm2836 {
     local: Registers<0x100>,
     peripherals: Registers<0x28>,
     timer: u32,
-    /// The hardware's number for the core that serves the peripherals.
-    server: usize,
-    /// The hardware's number for each core.
-    numbers: [AtomicU8; MAX_CORES],
+    /// The hardware id of the core that takes the peripherals' interrupts.
+    peripherals_core: usize,
+    /// The hardware id of each core, by the runtime's index.
+    hardware_ids: [AtomicU8; MAX_CORES],
     enabled: [AtomicU32; BANKS],
-    raised: [AtomicU32; BANKS],
+    /// The lines that `set_pending` has raised.
+    soft_pending: [AtomicU32; BANKS],
 }
 
 impl Bcm2836 {
@@ -63,48 +64,48 @@ impl Bcm2836 {
         timer: u32,
         map: MapDevice<'_>,
     ) -> Self {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller guarantees the addresses and `map`.
         let (local, peripherals) =
             unsafe { (Registers::map(local, map), Registers::map(peripherals, map)) };
         for register in DISABLE {
             peripherals.write(register, u32::MAX);
         }
         peripherals.write(FAST_INTERRUPT, 0);
-        let server = own_number();
-        local.write(PERIPHERAL_ROUTE, server as u32);
-        let numbers = [const { AtomicU8::new(NOT_UP) }; MAX_CORES];
-        let (enabled, raised) = Default::default();
+        let peripherals_core = hardware_id();
+        local.write(PERIPHERAL_ROUTE, peripherals_core as u32);
+        let hardware_ids = [const { AtomicU8::new(OFFLINE) }; MAX_CORES];
+        let (enabled, soft_pending) = Default::default();
         Self {
             local,
             peripherals,
             timer,
-            server,
-            numbers,
+            peripherals_core,
+            hardware_ids,
             enabled,
-            raised,
+            soft_pending,
         }
     }
 
     pub(super) fn init_core(&self, index: usize) -> Result<(), Error<'static>> {
-        let core = own_number();
+        let core = hardware_id();
         self.clear_mailbox(core, IPI_MAILBOX);
         self.local.write(TIMER_ENABLE + 4 * core, 1 << self.timer);
         self.local.write(
             MAILBOX_ENABLE + 4 * core,
-            1 << IPI_MAILBOX | 1 << RAISED_MAILBOX,
+            1 << IPI_MAILBOX | 1 << SOFT_PENDING_MAILBOX,
         );
-        self.numbers[index].store(core as u8, Relaxed);
+        self.hardware_ids[index].store(core as u8, Relaxed);
         Ok(())
     }
 
     #[inline(always)]
-    fn post(&self, core: usize, mailbox: usize) {
+    fn signal_mailbox(&self, core: usize, mailbox: usize) {
         barrier::complete_all();
         self.local
             .write(MAILBOX_SET + 16 * (core % 4) + 4 * mailbox, 1);
     }
 
-    /// Comes before reading what was announced, or a second announcement could be wiped unseen.
+    /// Call this before reading the state that was signalled, or a second signal could be lost.
     #[inline(always)]
     fn clear_mailbox(&self, core: usize, mailbox: usize) {
         self.local
@@ -114,15 +115,15 @@ impl Bcm2836 {
 
     #[inline(always)]
     pub(super) fn send_ipi(&self, core: usize) {
-        let number = self.numbers[core].load(Relaxed);
-        if number != NOT_UP {
-            self.post(number.into(), IPI_MAILBOX);
+        let number = self.hardware_ids[core].load(Relaxed);
+        if number != OFFLINE {
+            self.signal_mailbox(number.into(), IPI_MAILBOX);
         }
     }
 
     #[inline]
     pub(super) fn acknowledge(&self) -> Option<Pending> {
-        let core = own_number();
+        let core = hardware_id();
         let sources = self.local.read(SOURCES + 4 * core);
         let source = if sources & 1 << self.timer != 0 {
             Source::Timer
@@ -138,11 +139,11 @@ impl Bcm2836 {
     fn device_line(&self, sources: u32) -> Option<u32> {
         if sources.trailing_zeros() < TIMER_LINES {
             Some(sources.trailing_zeros())
-        } else if sources & FROM_MAILBOX_0 << RAISED_MAILBOX != 0 {
-            self.take_raised()
+        } else if sources & FROM_MAILBOX_0 << SOFT_PENDING_MAILBOX != 0 {
+            self.take_soft_pending()
         } else if sources & FROM_PERIPHERALS != 0 {
             let line =
-                self.first_enabled(|bank| self.peripherals.read(PENDING[bank]) & WIRED[bank]);
+                self.first_enabled(|bank| self.peripherals.read(PENDING[bank]) & VALID_BITS[bank]);
             // Reads from two of this chip's peripherals can come back out of order.
             barrier::after_device_read();
             line
@@ -151,14 +152,14 @@ impl Bcm2836 {
         }
     }
 
-    fn take_raised(&self) -> Option<u32> {
-        self.clear_mailbox(self.server, RAISED_MAILBOX);
-        let first_raised = || self.first_enabled(|bank| self.raised[bank].load(SeqCst));
-        let line = first_raised()?;
+    fn take_soft_pending(&self) -> Option<u32> {
+        self.clear_mailbox(self.peripherals_core, SOFT_PENDING_MAILBOX);
+        let first_pending = || self.first_enabled(|bank| self.soft_pending[bank].load(SeqCst));
+        let line = first_pending()?;
         let (bank, bit) = locate(line)?;
-        self.raised[bank].fetch_and(!bit, SeqCst);
-        if first_raised().is_some() {
-            self.post(self.server, RAISED_MAILBOX);
+        self.soft_pending[bank].fetch_and(!bit, SeqCst);
+        if first_pending().is_some() {
+            self.signal_mailbox(self.peripherals_core, SOFT_PENDING_MAILBOX);
         }
         Some(line)
     }
@@ -183,9 +184,9 @@ impl Bcm2836 {
         };
         self.enabled[bank].fetch_or(bit, SeqCst);
         barrier::before_device_write();
-        self.peripherals.write(ENABLE[bank], bit & WIRED[bank]);
-        if self.raised[bank].load(SeqCst) & bit != 0 {
-            self.post(self.server, RAISED_MAILBOX);
+        self.peripherals.write(ENABLE[bank], bit & VALID_BITS[bank]);
+        if self.soft_pending[bank].load(SeqCst) & bit != 0 {
+            self.signal_mailbox(self.peripherals_core, SOFT_PENDING_MAILBOX);
         }
     }
 
@@ -200,20 +201,20 @@ impl Bcm2836 {
     fn set_timer_line(&self, line: u32, on: bool) {
         if line < TIMER_LINES {
             self.local
-                .set_bits(TIMER_ENABLE + 4 * own_number(), 1 << line, on);
+                .set_bits(TIMER_ENABLE + 4 * hardware_id(), 1 << line, on);
         }
     }
 
     pub(super) fn route(&self, _line: u32, core: usize) -> bool {
-        self.numbers
+        self.hardware_ids
             .get(core)
-            .is_some_and(|number| usize::from(number.load(Relaxed)) == self.server)
+            .is_some_and(|number| usize::from(number.load(Relaxed)) == self.peripherals_core)
     }
 
     pub(super) fn set_pending(&self, line: u32) {
         if let Some((bank, bit)) = locate(line) {
-            self.raised[bank].fetch_or(bit, SeqCst);
-            self.post(self.server, RAISED_MAILBOX);
+            self.soft_pending[bank].fetch_or(bit, SeqCst);
+            self.signal_mailbox(self.peripherals_core, SOFT_PENDING_MAILBOX);
         }
     }
 }
@@ -225,6 +226,6 @@ fn locate(line: u32) -> Option<(usize, u32)> {
 }
 
 #[inline(always)]
-fn own_number() -> usize {
+fn hardware_id() -> usize {
     crate::arch::firmware::mpidr() as usize % 4
 }

@@ -34,7 +34,7 @@ pub(super) fn line_count<const N: usize>(distributor: Registers<N>) -> u32 {
     (32 * ((distributor.read(TYPE) & 0x1f) + 1)).min(GIC_FIRST_SPECIAL_ID)
 }
 
-/// Puts `lines`, which start at a multiple of 32, in a known state, whatever the loader left.
+/// Puts `lines`, which start at a multiple of 32, in a known state, whatever the loader did.
 pub(super) fn reset<const N: usize>(block: Registers<N>, lines: Range<u32>) {
     for register in [CLEAR_ENABLE, CLEAR_PENDING, CLEAR_ACTIVE] {
         fill(block, register, lines.clone());
@@ -56,7 +56,7 @@ pub(super) fn fill<const N: usize>(block: Registers<N>, register: usize, lines: 
 
 /// Writes a one for `line` alone to a register that ignores zeros.
 #[inline(always)]
-pub(super) fn strobe<const N: usize>(block: Registers<N>, register: usize, line: u32) {
+pub(super) fn write_line_bit<const N: usize>(block: Registers<N>, register: usize, line: u32) {
     block.write(register + (line as usize / 32 % 32) * 4, 1 << (line % 32));
 }
 
@@ -64,7 +64,7 @@ pub(super) fn strobe<const N: usize>(block: Registers<N>, register: usize, line:
 #[inline(always)]
 pub(super) fn set_pending<const N: usize>(distributor: Registers<N>, line: u32) {
     barrier::before_device_write();
-    strobe(distributor, SET_PENDING, line);
+    write_line_bit(distributor, SET_PENDING, line);
 }
 
 pub(super) fn configure<const N: usize>(block: Registers<N>, line: Line) {

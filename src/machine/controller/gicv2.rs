@@ -1,7 +1,8 @@
 //! The GICv2.
 //!
-//! Boards run us non-secure, where firmware has set the groups and bit 0 of each control register
-//! enables ours. Without a secure world the same bit enables group 0, where every line starts.
+//! On a board the kernel runs non-secure: firmware has put the lines in group 1, which bit 0 of
+//! each control register enables. Without a secure world that bit enables group 0, where every line
+//! is at reset. So the driver never sets a group.
 
 use core::sync::atomic::AtomicU8;
 use core::sync::atomic::Ordering::Relaxed;
@@ -30,7 +31,7 @@ pub(super) struct GicV2 {
     cpu: Registers<0x100>,
     timer: u32,
     pub(super) line_count: u32,
-    /// Each core's bit in a list of targets, or zero until it is up.
+    /// Each core's bit in a list of targets, or zero until it is online.
     targets: [AtomicU8; MAX_CORES],
 }
 
@@ -39,7 +40,7 @@ impl GicV2 {
     ///
     /// As for `Controller::open`.
     pub(super) unsafe fn open(distributor: u64, cpu: u64, timer: u32, map: MapDevice<'_>) -> Self {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller guarantees the addresses and `map`.
         let (distributor, cpu) =
             unsafe { (Registers::map(distributor, map), Registers::map(cpu, map)) };
         let line_count = gic::line_count(distributor);
@@ -61,8 +62,8 @@ impl GicV2 {
         this
     }
 
-    /// The GIC numbers cores in its own way, and shows each its bit as the target of its private
-    /// lines. With only one core those read as zero.
+    /// The calling core's bit in a target list, read from `GICD_ITARGETSR` for its private lines.
+    /// Those read as zero on a GIC with one core.
     fn own_target(&self) -> u8 {
         let targets =
             (0..FIRST_SHARED_LINE as usize).map(|line| self.distributor.read_u8(TARGETS + line));
@@ -77,7 +78,7 @@ impl GicV2 {
         for word in 0..4 {
             self.cpu.write(ACTIVE_PRIORITIES + 4 * word, 0);
         }
-        // Firmware chose the bypass bits. Clearing the rest makes one write end an interrupt.
+        // Keeps firmware's bypass bits. With EOImode clear, one write ends an interrupt.
         self.cpu
             .write(CONTROL, self.cpu.read(CONTROL) & BYPASS_DISABLE | ENABLE);
         self.targets[index].store(self.own_target(), Relaxed);
@@ -112,12 +113,12 @@ impl GicV2 {
     #[inline]
     pub(super) fn enable(&self, line: u32) {
         barrier::before_device_write();
-        gic::strobe(self.distributor, gic::SET_ENABLE, line);
+        gic::write_line_bit(self.distributor, gic::SET_ENABLE, line);
     }
 
     #[inline]
     pub(super) fn disable(&self, line: u32) {
-        gic::strobe(self.distributor, gic::CLEAR_ENABLE, line);
+        gic::write_line_bit(self.distributor, gic::CLEAR_ENABLE, line);
     }
 
     pub(super) fn route(&self, line: u32, core: usize) -> bool {

@@ -26,15 +26,15 @@ const LAST: u32 = 1 << 4;
 const PROCESSOR_SLEEP: u32 = 1 << 1;
 const CHILDREN_ASLEEP: u32 = 1 << 2;
 
-/// How often to read a register before giving up on a change: about a second.
-const PATIENCE: u32 = 10_000_000;
+/// How many times to poll a register before giving up: about a second.
+const MAX_POLLS: u32 = 10_000_000;
 
 pub(super) struct GicV3 {
     timer: u32,
     pub(super) line_count: u32,
     distributor: Registers<0x8000>,
-    /// What to write to interrupt each core: zero, which names no core, until it is up.
-    ipis: [AtomicU64; MAX_CORES],
+    /// The `ICC_SGI1R_EL1` value for each core. Zero, which targets no core, until it is online.
+    sgi_values: [AtomicU64; MAX_CORES],
     redistributors: heapless::Vec<Redistributor, MAX_CORES>,
 }
 
@@ -56,7 +56,7 @@ impl GicV3 {
         timer: u32,
         map: MapDevice<'_>,
     ) -> Result<Self, Error<'static>> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller guarantees the addresses and `map`.
         let (distributor, redistributors) = unsafe {
             (
                 Registers::map(distributor, map),
@@ -64,28 +64,28 @@ impl GicV3 {
             )
         };
         let line_count = gic::line_count(distributor);
-        let ipis = Default::default();
+        let sgi_values = Default::default();
         let this = Self {
             timer,
             line_count,
             distributor,
-            ipis,
+            sgi_values,
             redistributors,
         };
 
-        let settle = || wait_until_clear(distributor, gic::CONTROL, DISTRIBUTOR_BUSY);
+        let wait_for_write = || wait_until_clear(distributor, gic::CONTROL, DISTRIBUTOR_BUSY);
         // Affinity routing may be turned on only while the groups are off, and never off again.
         distributor.set_bits(gic::CONTROL, ENABLE_GROUPS, false);
-        settle()?;
+        wait_for_write()?;
         distributor.write(gic::CONTROL, AFFINITY_ROUTING);
-        settle()?;
+        wait_for_write()?;
         let shared = FIRST_SHARED_LINE..line_count;
         gic::reset(distributor, shared.clone());
         gic::fill(distributor, gic::GROUP, shared.clone());
-        settle()?;
+        wait_for_write()?;
         shared.for_each(|line| this.route_to(line, own_mpidr()));
         distributor.write(gic::CONTROL, AFFINITY_ROUTING | ENABLE_GROUPS);
-        settle()?;
+        wait_for_write()?;
         Ok(this)
     }
 
@@ -116,13 +116,13 @@ impl GicV3 {
                 "firmware keeps the GIC's system registers off",
             ));
         }
-        self.ipis[index].store(ipi_for(mpidr), Relaxed);
+        self.sgi_values[index].store(sgi_value(mpidr), Relaxed);
         Ok(())
     }
 
     #[inline(always)]
     pub(super) fn send_ipi(&self, core: usize) {
-        cpu::generate_interrupt(self.ipis[core].load(Relaxed));
+        cpu::generate_interrupt(self.sgi_values[core].load(Relaxed));
     }
 
     #[inline(always)]
@@ -145,37 +145,37 @@ impl GicV3 {
     }
 
     #[inline(always)]
-    fn strobe(&self, register: usize, line: u32) {
+    fn write_line_bit(&self, register: usize, line: u32) {
         if line >= FIRST_SHARED_LINE {
-            gic::strobe(self.distributor, register, line);
+            gic::write_line_bit(self.distributor, register, line);
         } else if let Some(own) = self.own_redistributor() {
-            gic::strobe(own.lines, register, line);
+            gic::write_line_bit(own.lines, register, line);
         }
     }
 
     #[inline]
     pub(super) fn enable(&self, line: u32) {
         barrier::before_device_write();
-        self.strobe(gic::SET_ENABLE, line);
+        self.write_line_bit(gic::SET_ENABLE, line);
     }
 
     #[inline]
     pub(super) fn disable(&self, line: u32) {
-        self.strobe(gic::CLEAR_ENABLE, line);
+        self.write_line_bit(gic::CLEAR_ENABLE, line);
     }
 
     #[inline(always)]
     pub(super) fn disable_shared(&self, line: u32) {
-        gic::strobe(self.distributor, gic::CLEAR_ENABLE, line);
+        gic::write_line_bit(self.distributor, gic::CLEAR_ENABLE, line);
     }
 
     pub(super) fn route(&self, line: u32, core: usize) -> bool {
-        let ipi = self.ipis.get(core).map(|ipi| ipi.load(Relaxed));
+        let ipi = self.sgi_values.get(core).map(|ipi| ipi.load(Relaxed));
         let mut mpidrs = self
             .redistributors
             .iter()
             .map(|redistributor| redistributor.mpidr);
-        let target = mpidrs.find(|&mpidr| Some(ipi_for(mpidr)) == ipi);
+        let target = mpidrs.find(|&mpidr| Some(sgi_value(mpidr)) == ipi);
         target
             .inspect(|&mpidr| self.route_to(line, mpidr))
             .is_some()
@@ -193,7 +193,7 @@ impl GicV3 {
     }
 }
 
-/// Maps the redistributors of `cores`. They come in any order, and each says whose it is.
+/// Maps the redistributors of `cores`. They come in any order, so each one's affinity is read.
 ///
 /// # Safety
 ///
@@ -208,12 +208,14 @@ unsafe fn find_redistributors(
     for region in regions {
         let mut address = region.start;
         while address < region.end && found.len() < cores.len() {
-            // SAFETY: the caller's promise; the one before did not say that it was the last.
+            // SAFETY: the caller guarantees the address and `map`; the previous redistributor
+            // was not the last.
             let control = unsafe { Registers::map(address, map) };
             let affinity = u64::from(control.read(AFFINITY));
             let mpidr = affinity >> 24 << 32 | affinity & 0xff_ffff;
             if cores.iter().any(|core| core.mpidr == mpidr) {
-                // SAFETY: the caller's promise; every redistributor has a second frame.
+                // SAFETY: the caller guarantees the address and `map`; every redistributor has
+                // a second frame.
                 let lines = unsafe { Registers::map(address + FRAME_SIZE, map) };
                 found.extend([Redistributor {
                     mpidr,
@@ -238,7 +240,7 @@ fn own_mpidr() -> u64 {
 
 /// The value of `ICC_SGI1R_EL1` that sends the IPI to one core: its three upper affinities, and
 /// its lowest as a bit in one of sixteen lists.
-fn ipi_for(mpidr: u64) -> u64 {
+fn sgi_value(mpidr: u64) -> u64 {
     let [level0, level1, level2, _, level3, ..] = mpidr.to_le_bytes().map(u64::from);
     let cluster = level3 << 48 | level2 << 32 | level1 << 16;
     cluster | (level0 / 16) << 44 | u64::from(gic::IPI) << 24 | 1 << (level0 % 16)
@@ -249,7 +251,7 @@ fn wait_until_clear<const N: usize>(
     register: usize,
     bit: u32,
 ) -> Result<(), Error<'static>> {
-    let cleared = (0..PATIENCE).any(|_| block.read(register) & bit == 0);
+    let cleared = (0..MAX_POLLS).any(|_| block.read(register) & bit == 0);
     cleared
         .then_some(())
         .ok_or(Error::Hardware("the GIC does not respond"))

@@ -18,12 +18,12 @@ use super::{Description, Error, FIRST_SHARED_LINE, Line, MapDevice};
 
 /// The machine's interrupt controller.
 ///
-/// Cores go by the index that they gave to [`init_core`](Self::init_core). For a line below
-/// [`FIRST_SHARED_LINE`] a method acts on the calling core's own. A line
-/// that the controller lacks is ignored.
+/// Cores are identified by the index that they gave to [`init_core`](Self::init_core). For a line
+/// below [`FIRST_SHARED_LINE`], a method acts on the calling core's copy. A line that
+/// the controller lacks is ignored.
 pub struct Controller(Driver);
 
-// An explicit tag is quicker to test than one hidden in a field.
+// An explicit tag is quicker to test than a niche in a field.
 #[repr(u8)]
 #[expect(clippy::large_enum_variant, reason = "there is one, and no heap yet")]
 enum Driver {
@@ -58,7 +58,7 @@ pub enum Source {
 #[must_use = "a GIC delivers nothing more to this core until the interrupt is finished"]
 pub struct Pending {
     source: Source,
-    /// What the controller wants back at the end.
+    /// The value to write to the end-of-interrupt register.
     token: u32,
 }
 
@@ -75,14 +75,14 @@ impl Controller {
     ///
     /// # Safety
     ///
-    /// `machine` describes this machine, `map` keeps the promise of [`MapDevice`], and nothing else
-    /// drives the controller.
+    /// `machine` describes this machine, `map` meets the contract of [`MapDevice`], and nothing
+    /// else drives the controller.
     pub unsafe fn open(
         machine: &Description<'_>,
         map: MapDevice<'_>,
     ) -> Result<Self, Error<'static>> {
         let timer = machine.timer_interrupt.number;
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller guarantees the addresses and `map`.
         Ok(Self(unsafe {
             match machine.controller {
                 ControllerDescription::GicV2 {
@@ -111,7 +111,7 @@ impl Controller {
         }))
     }
 
-    /// Readies the calling core, known as `index` from now on, for its timer, IPIs and devices.
+    /// Enables the calling core's timer, IPI and device interrupts, and gives it the index `index`.
     pub fn init_core(&self, index: usize) -> Result<(), Error<'static>> {
         dispatch!(self, driver => driver.init_core(index))
     }
@@ -123,7 +123,7 @@ impl Controller {
         dispatch!(self, driver => driver.send_ipi(core));
     }
 
-    /// Takes an interrupt that waits for the calling core. Keep interrupts masked until
+    /// Acknowledges an interrupt that is pending on the calling core. Keep interrupts masked until
     /// [`finish`](Self::finish).
     #[inline(always)]
     pub fn acknowledge(&self) -> Option<Pending> {
@@ -131,7 +131,7 @@ impl Controller {
     }
 
     /// Ends an interrupt, on the core that took it. A level-triggered source, such as the timer,
-    /// interrupts again unless it has been quietened or disabled.
+    /// interrupts again unless it has been cleared or disabled.
     #[inline(always)]
     pub fn finish(&self, pending: Pending) {
         dispatch!(self, driver => driver.finish(pending.token));
@@ -177,8 +177,8 @@ impl Controller {
             && dispatch!(self, driver => driver.route(line, core))
     }
 
-    /// Raises a shared line that the controller is known to have, once, as its device would. It waits
-    /// while the line is disabled.
+    /// Raises a shared line that the controller is known to have, once, as its device would. It
+    /// stays pending while the line is disabled.
     #[inline]
     pub fn set_pending(&self, line: u32) {
         dispatch!(self, driver => driver.set_pending(line));

@@ -61,7 +61,7 @@ unsafe impl UartDriver for Cadence {
         let wanted = bits_if(receive, RECEIVE_TRIGGER) | bits_if(transmit, TRANSMIT_EMPTY);
         port.registers
             .write(INTERRUPT_DISABLE, ALL_INTERRUPTS & !wanted);
-        // Events stay latched until they are cleared, whatever has become of their cause.
+        // Status bits stay latched until cleared, even after their cause has gone.
         port.registers.write(INTERRUPT_STATUS, wanted);
         port.registers.write(INTERRUPT_ENABLE, wanted);
     }

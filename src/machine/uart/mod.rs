@@ -28,7 +28,7 @@ const PORT_SIZE: usize = 0x400;
 ///
 /// The driver must not use its [`Port`] to make the device touch memory.
 pub unsafe trait UartDriver: Sync {
-    /// The kind of UART, for people.
+    /// The name of this kind of UART, as shown to the user.
     fn name(&self) -> &'static str;
 
     /// The `compatible` strings that it drives.
@@ -41,7 +41,7 @@ pub unsafe trait UartDriver: Sync {
     fn try_write(&self, port: &Port, byte: u8) -> bool;
 
     /// Queues the bytes before the first line feed for as long as there is room, and counts them.
-    /// A driver need not write this: it is here so that a line takes one dynamic call.
+    /// A driver need not override this. It exists so that a line costs only one dynamic call.
     fn try_write_line(&self, port: &Port, bytes: &[u8]) -> usize {
         let stops = |&byte: &u8| byte == b'\n' || !self.try_write(port, byte);
         bytes.iter().position(stops).unwrap_or(bytes.len())
@@ -50,11 +50,11 @@ pub unsafe trait UartDriver: Sync {
     /// Takes a byte that has arrived.
     fn try_read(&self, port: &Port) -> Option<u8>;
 
-    /// Whether the last bit has left the wire.
+    /// Whether the last bit has been transmitted.
     fn is_drained(&self, port: &Port) -> bool;
 
     /// Chooses whether to interrupt when a byte arrives and when a full transmitter has room again.
-    /// With both off, the interrupt line must fall.
+    /// With both off, the UART must deassert its interrupt.
     fn listen(&self, port: &Port, receive: bool, transmit: bool);
 }
 
@@ -103,7 +103,7 @@ impl Uart {
     ///
     /// # Safety
     ///
-    /// `console` is of this machine, and `map` keeps the promise of [`MapDevice`].
+    /// `console` describes this machine, and `map` meets the contract of [`MapDevice`].
     pub unsafe fn open(
         console: &ConsoleDescription<'_, &'static dyn UartDriver>,
         map: MapDevice<'_>,
@@ -116,7 +116,7 @@ impl Uart {
             reg_io_width,
             ..
         } = *console;
-        // SAFETY: the caller's promise; `find` checked the alignment.
+        // SAFETY: the caller guarantees the address and `map`; `find` checked the alignment.
         let registers = unsafe { Registers::map(address, map) };
         let port = Port {
             registers,
@@ -147,7 +147,7 @@ impl Uart {
         self.driver.try_read(&self.port)
     }
 
-    /// Whether the last bit has left the wire. Switching off earlier cuts the output short.
+    /// Whether the last bit has been transmitted. Switching off earlier cuts the output short.
     pub fn is_drained(&self) -> bool {
         self.driver.is_drained(&self.port)
     }

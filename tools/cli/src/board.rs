@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use serde::Deserialize;
 
-use crate::image::Medium;
+use crate::image::BootPartition;
 use crate::size::MemorySize;
 
-/// The board for which nobody has to ask.
+/// The board that is used without `--board`.
 pub const DEFAULT: &str = "qemu-virt";
 const MANIFEST: &str = "board.toml";
 
@@ -34,14 +34,14 @@ const BUILT_IN: &[(&str, &str, &[u8])] = built_in! {
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Board {
-    /// One line for people.
+    /// A one-line description.
     pub description: String,
     /// What its boot partition must hold, if it has one.
-    pub boot: Option<Medium>,
+    pub boot: Option<BootPartition>,
     /// How QEMU emulates the board, if it can.
     pub qemu: Option<Qemu>,
     #[serde(skip)]
-    home: Home,
+    location: Location,
 }
 
 /// The `[qemu]` table.
@@ -74,12 +74,12 @@ pub struct Qemu {
 
 /// Where a board's files are.
 #[derive(Debug)]
-enum Home {
+enum Location {
     BuiltIn(String),
     Folder(PathBuf),
 }
 
-impl Default for Home {
+impl Default for Location {
     fn default() -> Self {
         Self::Folder(PathBuf::new())
     }
@@ -89,21 +89,21 @@ impl Board {
     /// Loads a built-in board by name, or a user's by the path of its `board.toml` or its folder.
     pub fn load(name: &str) -> Result<Self> {
         let path = Path::new(name);
-        let (home, manifest) = if Self::names().any(|built_in| built_in == name) {
-            (Home::BuiltIn(name.into()), Path::new(MANIFEST))
+        let (location, manifest) = if Self::names().any(|built_in| built_in == name) {
+            (Location::BuiltIn(name.into()), Path::new(MANIFEST))
         } else if path.is_dir() {
-            (Home::Folder(path.into()), Path::new(MANIFEST))
+            (Location::Folder(path.into()), Path::new(MANIFEST))
         } else if let (true, Some(folder), Some(file)) =
             (path.exists(), path.parent(), path.file_name())
         {
-            (Home::Folder(folder.into()), Path::new(file))
+            (Location::Folder(folder.into()), Path::new(file))
         } else {
             let names = Self::names().collect::<Vec<_>>().join(", ");
             bail!("no board `{name}`: give one of {names}, or the path of a {MANIFEST}");
         };
         let board =
-            toml::from_slice(&home.read(manifest)?).with_context(|| format!("in {name}"))?;
-        Ok(Self { home, ..board })
+            toml::from_slice(&location.read(manifest)?).with_context(|| format!("in {name}"))?;
+        Ok(Self { location, ..board })
     }
 
     /// The names of the built-in boards.
@@ -114,7 +114,7 @@ impl Board {
 
     /// The contents of a file that lies beside the board's `board.toml`.
     pub fn file(&self, name: &str) -> Result<Vec<u8>> {
-        self.home.read(Path::new(name))
+        self.location.read(Path::new(name))
     }
 
     /// The device tree blob to hand to QEMU, if it makes none of its own for this board.
@@ -124,7 +124,7 @@ impl Board {
     }
 }
 
-impl Home {
+impl Location {
     fn read(&self, name: &Path) -> Result<Vec<u8>> {
         match self {
             Self::BuiltIn(wanted) => BUILT_IN

@@ -1,4 +1,4 @@
-//! From a guest's console bytes to what a person reads, for the runner and the monitor alike.
+//! Prepares a guest's console output for display, for the runner and the monitor.
 //!
 //! Nothing waits for the end of a line, so prompts show at once. When a line ends in a code
 //! address, the calls at that address are added before its newline.
@@ -13,14 +13,14 @@ use crate::elf::Elf;
 use crate::symbols::Frame;
 use crate::trace::Collector;
 
-/// Enough of a line's end to hold an address and the blanks that a terminal's log pads it with.
+/// How much of a line's end is kept: enough for an address and a terminal log's trailing spaces.
 const TAIL_BYTES: usize = 256;
 
 /// Rewrites a console stream into `out`.
 pub struct Console<'a> {
     elf: &'a Elf,
     out: &'a mut (dyn Write + Send),
-    lines: Lines,
+    lines: LineRewriter,
     traces: Option<Collector<'a>>,
 }
 
@@ -32,7 +32,7 @@ impl<'a> Console<'a> {
         out: &'a mut (dyn Write + Send),
     ) -> Result<Self> {
         let traces = trace.map(|path| Collector::new(elf, path)).transpose()?;
-        let lines = Lines::default();
+        let lines = LineRewriter::default();
         Ok(Self {
             elf,
             out,
@@ -84,14 +84,14 @@ impl<'a> Console<'a> {
     }
 }
 
-/// Turns CRLF into LF and annotates addresses, wherever the stream is cut.
+/// Turns CRLF into LF and annotates addresses, however the stream is split into reads.
 #[derive(Default)]
-struct Lines {
+struct LineRewriter {
     tail: Vec<u8>,
-    after_return: bool,
+    after_cr: bool,
 }
 
-impl Lines {
+impl LineRewriter {
     fn rewrite(&mut self, text: &[u8], annotate: impl Fn(u64) -> String) -> Vec<u8> {
         let mut shown = Vec::with_capacity(text.len());
         for &byte in text {
@@ -103,7 +103,7 @@ impl Lines {
                     self.tail.clear();
                 }
                 _ => {
-                    if self.after_return {
+                    if self.after_cr {
                         shown.push(b'\r');
                     }
                     shown.push(byte);
@@ -113,7 +113,7 @@ impl Lines {
                     self.tail.push(byte);
                 }
             }
-            self.after_return = byte == b'\r';
+            self.after_cr = byte == b'\r';
         }
         shown
     }
@@ -157,7 +157,7 @@ mod tests {
     /// Checks the result for every size of chunk.
     fn check(input: &[u8], expected: &[u8]) {
         for size in 1..=input.len() {
-            let mut lines = Lines::default();
+            let mut lines = LineRewriter::default();
             let shown = input.chunks(size);
             let shown = shown.flat_map(|chunk| lines.rewrite(chunk, |pc| format!(" <{pc}>")));
             assert_eq!(Vec::from_iter(shown), expected, "in chunks of {size}");

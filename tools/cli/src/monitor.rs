@@ -89,7 +89,7 @@ fn configure(port: &File, baud: u32) -> io::Result<()> {
 fn copy(mut source: &File, console: &mut Console) -> Result<()> {
     let pause = Timespec::try_from(POLL)?;
     let mut buffer = vec![0; 1 << 16];
-    let mut unwanted = BYTE_ORDER_MARK;
+    let mut prefix_to_skip = BYTE_ORDER_MARK;
     while Interrupted::check().is_ok() {
         match poll(&mut [PollFd::new(&source, PollFlags::IN)], Some(&pause)) {
             Ok(0) | Err(Errno::INTR) => continue,
@@ -100,8 +100,8 @@ fn copy(mut source: &File, console: &mut Console) -> Result<()> {
             break;
         }
         let bytes = &buffer[..count];
-        console.feed(bytes.strip_prefix(unwanted).unwrap_or(bytes))?;
-        unwanted = &[];
+        console.feed(bytes.strip_prefix(prefix_to_skip).unwrap_or(bytes))?;
+        prefix_to_skip = &[];
     }
     Ok(())
 }

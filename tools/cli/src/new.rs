@@ -90,7 +90,7 @@ fn check_name(name: &str) -> Result<()> {
 }
 
 impl Source {
-    /// The same commit, the same checkout, or else the same published version.
+    /// Where this tool came from: a git commit, a checkout, or else the registry.
     fn of_this_tool() -> Self {
         // `cargo install` lists what it installed one folder above the binaries.
         let installed = env::current_exe().ok().and_then(|tool| {

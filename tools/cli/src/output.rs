@@ -1,4 +1,4 @@
-//! Writing a file either whole or not at all.
+//! Replaces files atomically.
 
 use std::fs::Permissions;
 use std::io::{self, BufWriter, Write};
@@ -8,9 +8,9 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use tempfile::NamedTempFile;
 
-/// Replaces the file at `path` only once the new one is whole.
+/// Replaces the file at `path` only once the new one is complete.
 pub fn save(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
-    let mut file = BufWriter::new(scratch_beside(path)?);
+    let mut file = BufWriter::new(temp_file_beside(path)?);
     let saved = write(&mut file).and_then(|()| {
         let file = file.into_inner()?;
         // It may be on a card that is about to be pulled out.
@@ -23,7 +23,7 @@ pub fn save(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -
 
 /// Fails if [`save`] could not begin.
 pub fn check_writable(path: &Path) -> Result<()> {
-    scratch_beside(path).map(drop)
+    temp_file_beside(path).map(drop)
 }
 
 /// The context of an error in writing `path`.
@@ -31,7 +31,7 @@ pub fn cannot_write(path: &Path) -> String {
     format!("cannot write {}", path.display())
 }
 
-fn scratch_beside(path: &Path) -> Result<NamedTempFile> {
+fn temp_file_beside(path: &Path) -> Result<NamedTempFile> {
     ensure!(
         path.is_file() || !path.exists(),
         "{}: it is not an ordinary file",

@@ -1,4 +1,4 @@
-//! Child processes that report their failures by name and never outlive this one.
+//! Child processes whose errors include their command line, and which never outlive this process.
 
 use std::ops::{Deref, DerefMut};
 use std::process::{Child, Command, ExitStatus, Stdio};
@@ -10,7 +10,7 @@ use std::{env, fmt, iter, thread};
 use anyhow::{Context, Result, ensure};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
-/// How often a wait looks at its child, its deadline and the signals.
+/// How often a wait polls its child, its deadline and the signals.
 pub const POLL: Duration = Duration::from_millis(10);
 
 /// The signal that asked this process to end, or zero.
@@ -65,9 +65,9 @@ impl Supervised {
         {
             use rustix::process::{Signal, set_parent_process_death_signal};
             use std::os::unix::process::CommandExt;
-            let tie = || Ok(set_parent_process_death_signal(Some(Signal::KILL))?);
+            let die_with_parent = || Ok(set_parent_process_death_signal(Some(Signal::KILL))?);
             // SAFETY: the closure makes one system call, and neither allocates nor locks.
-            unsafe { command.pre_exec(tie) };
+            unsafe { command.pre_exec(die_with_parent) };
         }
         command.spawn().with_context(|| cannot(command)).map(Self)
     }

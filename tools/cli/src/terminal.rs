@@ -1,4 +1,4 @@
-//! Hands the keyboard to the guest.
+//! Forwards standard input to the guest, with the terminal in raw mode.
 
 use std::io::{self, Write};
 use std::thread;

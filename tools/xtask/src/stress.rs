@@ -37,7 +37,7 @@ const MACHINES: [&str; 7] = [
     "--board zcu102",
 ];
 
-/// Constant preemption covers for a lost wake-up, so a third of the guests go without it.
+/// Constant preemption hides a lost wake-up, so a third of the guests go without it.
 const SWITCHES: [&str; 3] = [
     "gobare.slice_us=50 gobare.pack=always gobare.poison=1",
     "gobare.slice_us=50 gobare.pack=always gobare.poison=1",
@@ -50,7 +50,7 @@ const GRACE: Duration = Duration::from_secs(60);
 pub fn execute(args: Args) -> Result<()> {
     match args.suite {
         Some(passes) => repeat_suite(passes),
-        None => soak_in_chaos(args),
+        None => run_chaos(args),
     }
 }
 
@@ -62,7 +62,7 @@ fn repeat_suite(passes: NonZeroU32) -> Result<()> {
     .run()
 }
 
-fn soak_in_chaos(args: Args) -> Result<()> {
+fn run_chaos(args: Args) -> Result<()> {
     let first = match args.seed {
         Some(seed) => seed,
         None => SystemTime::UNIX_EPOCH.elapsed()?.as_secs(),

@@ -88,7 +88,7 @@ impl Part {
             }
             Self::E2e => {
                 let mut e2e = cargo("test --package gobare-cli --test e2e --target host-tuple --");
-                // The tests that are marked `#[ignore]` are those that need Linux's device trees.
+                // The tests that need Linux's device trees are marked `#[ignore]`.
                 let has_trees = env::var_os("LINUX_DTBS").is_some_and(|folder| !folder.is_empty());
                 let is_chosen = |word: &String| word == "--ignored" || word == "--include-ignored";
                 if has_trees && !harness.iter().any(is_chosen) {

@@ -1,6 +1,6 @@
 //! Builds device tree blobs.
 
-/// A tree under construction. Nodes come into being when a path names them.
+/// A tree under construction. Naming a node in a path creates it.
 #[derive(Clone, Debug, Default)]
 pub struct Tree {
     root: Branch,

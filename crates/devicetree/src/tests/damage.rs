@@ -49,7 +49,7 @@ fn find_console(blob: &[u8]) -> Result<ConsoleDescription<'_, UartModel>, Error<
     ConsoleDescription::find(DeviceTree::new(blob)?, UartModel::from_compatible)
 }
 
-/// Asks everything of the blob, and checks what boot relies on in any answer.
+/// Runs every query on the blob, and checks the invariants that boot relies on.
 fn read_all(blob: &[u8]) {
     for node in DeviceTree::new(blob)
         .into_iter()

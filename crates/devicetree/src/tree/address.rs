@@ -13,7 +13,7 @@ pub(crate) struct CellCounts {
     size: u32,
 }
 
-/// A stretch of physical memory that a device can reach, and where it sees it.
+/// A range of physical memory that a device can reach by DMA, and its bus address.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DmaRange {
     /// The addresses as the cores see them.
@@ -35,37 +35,39 @@ const ADDRESS_LIMIT: u64 = 1 << 48;
 /// The most entries of `dma-ranges` that a device's view of memory may have.
 const MAX_DMA_RANGES: usize = 8;
 
-/// The part of a PCI address's first cell that counts when comparing: set for memory, of either
-/// width, and clear for I/O.
+/// The only bit of a PCI address's first cell that is compared. It is set for 32-bit and 64-bit
+/// memory space, and clear for I/O space.
 const PCI_MEMORY: u128 = 1 << (64 + 25);
 
 impl<'a> Node<'a> {
     /// The physical addresses of entry `index` of `reg`, translated through every bus above.
     pub fn reg(self, index: usize) -> Result<Range<u64>, Error<'a>> {
-        let mut bus = self.parent().ok_or(self.bad("reg"))?;
+        let mut bus = self.parent().ok_or(self.bad_property("reg"))?;
         let mut entries = self.raw_reg("reg", bus.cell_counts()?)?;
-        let (mut address, size) = entries.nth(index).ok_or(self.bad("reg"))?;
+        let (mut address, size) = entries.nth(index).ok_or(self.bad_property("reg"))?;
         while let Some(above) = bus.parent() {
             // An empty `ranges` is the identity; none at all means that the bus is not mapped.
-            let ranges = bus.property("ranges").ok_or(bus.bad("ranges"))?;
+            let ranges = bus.property("ranges").ok_or(bus.bad_property("ranges"))?;
             if !ranges.bytes().is_empty() {
                 let translate = |window: Window| {
                     let offset = address.checked_sub(window.child)?;
                     (offset < window.size).then(|| window.parent + offset)
                 };
                 let mut windows = bus.windows("ranges", above)?;
-                address = windows.find_map(translate).ok_or(bus.bad("ranges"))?;
+                address = windows
+                    .find_map(translate)
+                    .ok_or(bus.bad_property("ranges"))?;
             }
             bus = above;
         }
-        physical(address, size).ok_or(self.bad("reg"))
+        physical(address, size).ok_or(self.bad_property("reg"))
     }
 
-    /// Entry `index` of `reg`, if it can be a block of 32-bit registers.
+    /// Entry `index` of `reg`, checked to be mappable and aligned for 32-bit registers.
     pub(crate) fn registers(self, index: usize) -> Result<Range<u64>, Error<'a>> {
         let range = self.reg(index)?;
         let usable = range.start.is_multiple_of(4) && range.end < ADDRESS_LIMIT;
-        usable.then_some(range).ok_or(self.bad("reg"))
+        usable.then_some(range).ok_or(self.bad_property("reg"))
     }
 
     /// The memory that the device can reach by DMA, by the `dma-ranges` of every bus above it.
@@ -75,7 +77,7 @@ impl<'a> Node<'a> {
             what: "DMA ranges for a device",
             limit: MAX_DMA_RANGES,
         };
-        // From the device's addresses to those of the bus reached so far.
+        // Translates the device's addresses to those of the bus that the loop has reached.
         let mut view = heapless::Vec::<Window, MAX_DMA_RANGES>::new();
         let mut is_identity = true;
         for bus in successors(self.parent(), |bus| bus.parent()) {
@@ -89,7 +91,7 @@ impl<'a> Node<'a> {
             };
             let below = core::mem::take(&mut view);
             for outer in bus.windows("dma-ranges", above)? {
-                let narrowed = below.iter().filter_map(|inner| inner.then(&outer));
+                let narrowed = below.iter().filter_map(|inner| inner.compose(&outer));
                 for window in narrowed.chain(is_identity.then_some(Window { ..outer })) {
                     view.push(window).map_err(|_| too_many)?;
                 }
@@ -111,14 +113,14 @@ impl<'a> Node<'a> {
         Ok(ranges.chain(is_identity.then_some(everything)))
     }
 
-    /// Whether the device's DMA sees the cores' caches, so that buffers need no cleaning.
+    /// Whether the device's DMA is coherent with the cores' caches, so buffers need no cleaning.
     pub fn is_dma_coherent(self) -> bool {
-        let says = |node: Self| {
+        let declared = |node: Self| {
             let coherent = node.property("dma-coherent").map(|_| true);
             coherent.or(node.property("dma-noncoherent").map(|_| false))
         };
         successors(Some(self), |node| node.parent())
-            .find_map(says)
+            .find_map(declared)
             .unwrap_or(false)
     }
 
@@ -129,8 +131,8 @@ impl<'a> Node<'a> {
             self.u32_or("#size-cells", 1)?,
         ) {
             (address @ 1..=3, size @ 0..=2) => Ok(CellCounts { address, size }),
-            (1..=3, _) => Err(self.bad("#size-cells")),
-            _ => Err(self.bad("#address-cells")),
+            (1..=3, _) => Err(self.bad_property("#size-cells")),
+            _ => Err(self.bad_property("#address-cells")),
         }
     }
 
@@ -158,7 +160,7 @@ impl<'a> Node<'a> {
         }))
     }
 
-    /// A property as rows of numbers that take `widths` cells, not all zero.
+    /// Reads a property as rows of numbers, each `widths` cells wide. Some width must not be zero.
     fn table<const N: usize>(
         self,
         name: &'static str,
@@ -167,7 +169,7 @@ impl<'a> Node<'a> {
         let mut rest = self.property(name).unwrap_or_default();
         let (size, row_size) = (rest.bytes().len(), 4 * widths.iter().sum::<u32>() as usize);
         if !size.is_multiple_of(row_size) {
-            return Err(self.bad(name));
+            return Err(self.bad_property(name));
         }
         let mut number = move |width| number(rest.take(width).unwrap_or_default());
         Ok((0..size / row_size).map(move |_| widths.map(&mut number)))
@@ -175,8 +177,8 @@ impl<'a> Node<'a> {
 }
 
 impl Window {
-    /// The part of this window that also passes through `outer`, as one window.
-    fn then(&self, outer: &Self) -> Option<Self> {
+    /// This translation followed by `outer`, for the addresses that both cover.
+    fn compose(&self, outer: &Self) -> Option<Self> {
         let start = self.parent.max(outer.child);
         let end = (self.parent + self.size).min(outer.child + outer.size);
         (start < end).then(|| Self {

@@ -11,14 +11,14 @@ impl<'a> Node<'a> {
     /// The line of entry `index` in the node's `interrupts` or `interrupts-extended`.
     pub fn interrupt(self, index: usize) -> Result<Line, Error<'a>> {
         let (controller, specifier) = self.interrupt_specifier(index)?;
-        Line::decode(controller, specifier)?.ok_or(self.bad("interrupts"))
+        Line::decode(controller, specifier)?.ok_or(self.bad_property("interrupts"))
     }
 
     /// The line that `interrupt-names` calls `name`.
     pub fn interrupt_by_name(self, name: &str) -> Result<Line, Error<'a>> {
         self.interrupt(
             self.interrupt_index(name)
-                .ok_or(self.bad("interrupt-names"))?,
+                .ok_or(self.bad_property("interrupt-names"))?,
         )
     }
 
@@ -36,7 +36,7 @@ impl<'a> Node<'a> {
         let (parent, specifier) = match self.property("interrupts-extended") {
             Some(list) => self
                 .extended_entry(list, index)
-                .ok_or(self.bad("interrupts-extended")),
+                .ok_or(self.bad_property("interrupts-extended")),
             None => self.plain_entry(index),
         }?;
         if parent.property("interrupt-controller").is_some() {
@@ -44,16 +44,18 @@ impl<'a> Node<'a> {
         }
         parent
             .map_interrupt(self, specifier)
-            .ok_or(parent.bad("interrupt-map"))
+            .ok_or(parent.bad_property("interrupt-map"))
     }
 
     fn plain_entry(self, index: usize) -> Result<(Self, Property<'a>), Error<'a>> {
-        let mut list = self.property("interrupts").ok_or(self.bad("interrupts"))?;
+        let mut list = self
+            .property("interrupts")
+            .ok_or(self.bad_property("interrupts"))?;
         let (parent, cells) = self
             .interrupt_parent()
-            .ok_or(self.bad("interrupt-parent"))?;
+            .ok_or(self.bad_property("interrupt-parent"))?;
         let specifier = core::iter::from_fn(|| list.take(cells)).nth(index);
-        Ok((parent, specifier.ok_or(self.bad("interrupts"))?))
+        Ok((parent, specifier.ok_or(self.bad_property("interrupts"))?))
     }
 
     fn extended_entry(self, mut list: Property<'a>, index: usize) -> Option<(Self, Property<'a>)> {
@@ -64,8 +66,8 @@ impl<'a> Node<'a> {
         core::iter::from_fn(next).take(MAX_ENTRIES).nth(index)
     }
 
-    /// The nearest node, by `interrupt-parent` or else by nesting, that takes interrupts, and its
-    /// `#interrupt-cells`. The number of steps is bounded because the links can form a loop.
+    /// The nearest node that has `#interrupt-cells`, and that value. Each step follows
+    /// `interrupt-parent`, or else goes to the parent. The steps are bounded, since links can loop.
     fn interrupt_parent(self) -> Option<(Self, u32)> {
         let step = |node: &Self| match node.u32("interrupt-parent") {
             Some(phandle) => node.tree().find_phandle(phandle),

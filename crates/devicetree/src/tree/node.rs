@@ -47,7 +47,7 @@ impl<'a> Node<'a> {
         None
     }
 
-    /// Every node below this one, with its distance from it.
+    /// Every node below this one, with its depth relative to this one.
     pub(super) fn descendants(self) -> impl Iterator<Item = (usize, Self)> {
         let mut tokens = self.tree.tokens(self.offset).skip(1);
         let mut depth = 0usize;
@@ -78,7 +78,8 @@ impl<'a> Node<'a> {
         })
     }
 
-    /// Each property, after the strings block from its name on.
+    /// Each property's name and value. The name runs to the end of the strings block, so that a
+    /// look-up need not search for its NUL.
     fn raw_properties(self) -> impl Iterator<Item = (&'a [u8], Property<'a>)> {
         let tokens = self.tree.tokens(self.offset).skip(1);
         tokens
@@ -130,14 +131,14 @@ impl<'a> Node<'a> {
         matches!(self.string("status"), None | Some("okay" | "ok"))
     }
 
-    /// A property of one cell that has a default.
+    /// A property of one cell, or `default` if it is absent.
     pub(crate) fn u32_or(self, name: &'static str, default: u32) -> Result<u32, Error<'a>> {
         self.property(name)
             .map_or(Some(default), Property::as_u32)
-            .ok_or(self.bad(name))
+            .ok_or(self.bad_property(name))
     }
 
-    pub(crate) fn bad(self, property: &'static str) -> Error<'a> {
+    pub(crate) fn bad_property(self, property: &'static str) -> Error<'a> {
         Error::BadProperty {
             node: self.name(),
             property,
@@ -146,9 +147,8 @@ impl<'a> Node<'a> {
 
     pub(crate) fn no_driver(self, role: &'static str) -> Error<'a> {
         let compatible = self.compatible().next();
-        compatible.map_or(self.bad("compatible"), |compatible| Error::NoDriver {
-            role,
-            compatible,
+        compatible.map_or(self.bad_property("compatible"), |compatible| {
+            Error::NoDriver { role, compatible }
         })
     }
 }

@@ -1,7 +1,7 @@
 //! A whole SD card: a master boot record and one FAT32 partition.
 //!
-//! Where a PC's boot code would be, the record holds a mark and a checksum of the rest of the card.
-//! They tell a card that may be replaced from one that is another's, or that a user has added to.
+//! Where a PC's boot code would be, the record holds a magic string and a checksum of the rest of
+//! the card. A card is replaced only if both match: gobare made it, and nobody has changed it.
 
 use std::io::{self, Cursor, Write};
 use std::path::Path;
@@ -12,10 +12,10 @@ use fatfs::{
 };
 
 use super::destination;
-use super::medium::BootFile;
+use super::partition::BootFile;
 
 const SECTOR: usize = 512;
-const MARK: &[u8] = b"gobare card image";
+const MAGIC: &[u8] = b"gobare card image";
 const DISK_ID: usize = 440;
 const FIRST_PARTITION: usize = 446;
 
@@ -30,10 +30,11 @@ const MAX_CARD_SIZE: u64 = 1 << 30;
 
 /// Writes the card and returns its size.
 pub(super) fn write(path: &Path, files: &[BootFile], partition_start: u64) -> Result<u64> {
-    if let Some(start) = destination::start_of_existing(path, MARK.len() as u64)? {
+    if let Some(start) = destination::start_of_existing(path, MAGIC.len() as u64)? {
         let whole = || destination::start_of_existing(path, MAX_CARD_SIZE + 1);
-        let is_intact = start == MARK && whole()?.is_some_and(|old| old.starts_with(&stamp(&old)));
-        ensure!(is_intact, destination::not_ours(path));
+        let is_intact =
+            start == MAGIC && whole()?.is_some_and(|old| old.starts_with(&signature(&old)));
+        ensure!(is_intact, destination::refusal_to_replace(path));
     }
     let contents: u64 = files.iter().map(|file| file.contents.len() as u64).sum();
     // QEMU takes only a card whose size is a power of two.
@@ -61,17 +62,17 @@ pub(super) fn write(path: &Path, files: &[BootFile], partition_start: u64) -> Re
     front[DISK_ID..][..4].copy_from_slice(&crc32fast::hash(partition).to_le_bytes());
     front[FIRST_PARTITION..][..entry.len()].copy_from_slice(&entry);
     front[SECTOR - 2..SECTOR].copy_from_slice(&[0x55, 0xaa]);
-    let stamp = stamp(&card);
-    card[..stamp.len()].copy_from_slice(&stamp);
+    let signature = signature(&card);
+    card[..signature.len()].copy_from_slice(&signature);
 
     destination::replace(path, &card)?;
     Ok(size)
 }
 
-/// What a card of ours starts with.
-fn stamp(card: &[u8]) -> Vec<u8> {
+/// The magic string and the checksum that start the card.
+fn signature(card: &[u8]) -> Vec<u8> {
     let rest = card.get(DISK_ID..).unwrap_or_default();
-    [MARK, &crc32fast::hash(rest).to_le_bytes()].concat()
+    [MAGIC, &crc32fast::hash(rest).to_le_bytes()].concat()
 }
 
 fn fill_partition(partition: &mut [u8], files: &[BootFile]) -> io::Result<()> {
@@ -89,23 +90,23 @@ fn fill_partition(partition: &mut [u8], files: &[BootFile]) -> io::Result<()> {
         }
     }
     volume.unmount()?;
-    mend_folders(partition);
+    fix_dot_entries(partition);
 
     let volume = FileSystem::new(Cursor::new(partition), options)?;
     for BootFile { name, contents } in files {
         let mut file = volume.root_dir().create_file(name.as_str())?;
         file.write_all(contents)?;
     }
-    // Counting the free clusters has the count stored.
+    // This makes fatfs store the count of free clusters.
     volume.stats()?;
     volume.unmount()
 }
 
-/// Mends every folder of a volume that holds no files yet.
+/// Corrects the `.` and `..` entries of every folder, on a volume that holds no files yet.
 ///
 /// A folder must start with its `.` and `..` entries, and `..` must call the root cluster 0. fatfs
 /// 0.3 puts a long name before each and gives the root's real cluster, which fsck takes for damage.
-fn mend_folders(partition: &mut [u8]) {
+fn fix_dot_entries(partition: &mut [u8]) {
     const DELETED: u8 = 0xe5;
     const ROOT_CLUSTER: [u8; 2] = 2u16.to_le_bytes();
     for sector in partition.chunks_exact_mut(SECTOR) {

@@ -1,4 +1,4 @@
-//! What is at a path that is to be written: only a regular file may be replaced.
+//! Checks and writes output paths. Only a regular file may be replaced.
 
 use std::fs::{self, File};
 use std::io::{ErrorKind, Read};
@@ -29,8 +29,8 @@ pub(super) fn start_of_existing(path: &Path, limit: u64) -> Result<Option<Vec<u8
     Ok(Some(contents))
 }
 
-/// Why `path` is left alone.
-pub(super) fn not_ours(path: &Path) -> String {
+/// The error for a file that gobare did not write, or that has changed since.
+pub(super) fn refusal_to_replace(path: &Path) -> String {
     format!(
         "{} exists, and gobare did not make it or it has changed since: move it or choose another --out",
         path.display()

@@ -1,4 +1,4 @@
-//! The boot files in a folder, which may be a mounted boot partition full of the user's own.
+//! The boot files in a folder, which may be a mounted boot partition with the user's own files.
 //!
 //! A record in the folder holds the checksum of each file that gobare wrote. Only a file that still
 //! matches it is replaced.
@@ -9,7 +9,7 @@ use std::path::Path;
 use anyhow::{Result, bail, ensure};
 
 use super::destination;
-use super::medium::BootFile;
+use super::partition::BootFile;
 
 const RECORD: &str = ".gobare-image";
 const RECORD_TITLE: &str = "# What `gobare image` wrote here and may replace, by CRC-32.\n";
@@ -17,7 +17,7 @@ const RECORD_TITLE: &str = "# What `gobare image` wrote here and may replace, by
 /// The largest file that FAT can hold.
 const MAX_FILE_SIZE: u64 = u32::MAX as u64;
 
-/// Writes all the files or, if any is in the way, none. Returns a line on each.
+/// Writes all the files, or none if one may not be replaced. Returns a status line for each.
 pub(super) fn write(folder: &Path, files: &[BootFile]) -> Result<Vec<String>> {
     let shown = folder.display();
     ensure!(
@@ -34,7 +34,7 @@ pub(super) fn write(folder: &Path, files: &[BootFile]) -> Result<Vec<String>> {
             Some(old) if old == *contents => "unchanged:",
             Some(old) if recorded != Some(crc32fast::hash(&old)) => {
                 if recorded != Some(checksum) {
-                    bail!(destination::not_ours(&path));
+                    bail!(destination::refusal_to_replace(&path));
                 }
                 "kept your changes to"
             }
@@ -65,7 +65,7 @@ fn read_record(path: &Path) -> Result<BTreeMap<String, u32>> {
     let text = String::from_utf8_lossy(&bytes);
     ensure!(
         text.starts_with(RECORD_TITLE.trim_end()),
-        destination::not_ours(path)
+        destination::refusal_to_replace(path)
     );
     let entry = |line: &str| {
         let (checksum, name) = line.split_once(' ')?;

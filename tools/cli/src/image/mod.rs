@@ -3,7 +3,7 @@
 mod card;
 mod destination;
 mod folder;
-mod medium;
+mod partition;
 mod script;
 
 use std::path::{Path, PathBuf};
@@ -11,7 +11,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
 
-pub use self::medium::Medium;
+pub use self::partition::BootPartition;
 use crate::board::{self, Board};
 use crate::elf::Elf;
 
@@ -28,7 +28,7 @@ pub struct Args {
     options: Options,
 }
 
-/// What to make of an Image.
+/// How to package an Image.
 #[derive(Debug, clap::Args)]
 pub struct Options {
     /// A built-in board, or the path of a board.toml
@@ -91,13 +91,14 @@ pub fn write(image: Vec<u8>, options: &Options) -> Result<String> {
         ));
     }
 
-    let medium = board.boot.as_ref();
-    let medium =
-        medium.with_context(|| format!("board {name} has no [boot] table: use --format raw"))?;
-    let mut files = medium.own_files(&board, image, boot_args.as_deref().unwrap_or_default())?;
-    let still_needed = match (firmware, medium.vendor.needs()) {
+    let partition = board.boot.as_ref();
+    let partition =
+        partition.with_context(|| format!("board {name} has no [boot] table: use --format raw"))?;
+    let mut files =
+        partition.board_files(&board, image, boot_args.as_deref().unwrap_or_default())?;
+    let still_needed = match (firmware, partition.vendor.needs()) {
         (Some(folder), _) => {
-            files.extend(medium.vendor.read(folder)?);
+            files.extend(partition.vendor.read(folder)?);
             None
         }
         (None, Some(needs)) if format == Format::Card => {
@@ -105,9 +106,9 @@ pub fn write(image: Vec<u8>, options: &Options) -> Result<String> {
         }
         (None, needs) => needs,
     };
-    medium::check_distinct(&files)?;
+    partition::check_distinct(&files)?;
     if format == Format::Card {
-        let size = card::write(out, &files, medium.partition_start())?;
+        let size = card::write(out, &files, partition.partition_start())?;
         return Ok(format!("wrote the card image {shown} ({} MiB)", size >> 20));
     }
     let mut lines = folder::write(out, &files)?;
@@ -115,12 +116,12 @@ pub fn write(image: Vec<u8>, options: &Options) -> Result<String> {
     Ok(lines.join("\n"))
 }
 
-fn implied_format(medium: Option<&Medium>, options: &Options) -> Format {
+fn implied_format(partition: Option<&BootPartition>, options: &Options) -> Format {
     let out = &options.out;
-    match medium {
+    match partition {
         None => Format::Raw,
         Some(_) if out.is_dir() => Format::Folder,
-        Some(medium) if out.ends_with(medium.kernel.as_str()) => Format::Raw,
+        Some(partition) if out.ends_with(partition.kernel.as_str()) => Format::Raw,
         Some(_) if options.firmware.is_some() || out.extension() == Some("img".as_ref()) => {
             Format::Card
         }
@@ -133,7 +134,7 @@ fn write_raw(path: &Path, image: &[u8]) -> Result<()> {
     if let Some(old) = destination::start_of_existing(path, signature.end as u64)? {
         ensure!(
             old.get(signature) == Some(SIGNATURE),
-            destination::not_ours(path)
+            destination::refusal_to_replace(path)
         );
     }
     destination::replace(path, image)

@@ -176,12 +176,12 @@ fn show(mut output: impl Read, mut console: Console) -> Result<()> {
     }
 }
 
-/// Passes on what QEMU itself says.
+/// Forwards QEMU's own messages to standard error.
 fn relay_messages(messages: impl Read) -> Result<()> {
     for line in BufReader::new(messages).split(b'\n') {
         let line = line?;
         let line = String::from_utf8_lossy(&line);
-        // QEMU then exits with status 0, which must not pass for the guest's.
+        // QEMU then exits with status 0, which must not be mistaken for the guest's.
         ensure!(!line.contains("terminating on signal"), "{line}");
         // It prints this in healthy runs, whenever the guest is idle for a moment.
         if !line.contains("icount sleep disabled and no active timers") {

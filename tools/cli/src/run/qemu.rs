@@ -23,11 +23,11 @@ pub struct Files<'a> {
     pub ram: Option<&'a Path>,
 }
 
-/// The QEMU at `program` as the board, before any choice of cores, memory, console or kernel.
+/// The command for `program` to emulate `board`, without cores, memory, console or kernel.
 pub fn emulator(program: &Path, board: &Qemu) -> Command {
     let mut qemu = Command::new(program);
     if env::var_os(TUNABLES).is_none() {
-        // Huge pages for QEMU's own heap save an eighth of a boot, in page faults.
+        // Huge pages for QEMU's own heap save page faults worth an eighth of a boot's time.
         qemu.env(TUNABLES, "glibc.malloc.hugetlb=1");
     }
     qemu.args(["-nodefaults", "-no-user-config", "-display", "none"]);
@@ -100,7 +100,7 @@ pub fn command(board: &Qemu, options: &Options, files: &Files) -> Result<Command
     Ok(qemu)
 }
 
-/// What was asked for, unless the board allows only something else.
+/// The board's fixed value, or else the one asked for. It is an error if the two differ.
 fn choose<T: PartialEq + std::fmt::Display>(
     option: &str,
     fixed: Option<T>,

@@ -17,7 +17,7 @@ use crate::output;
 /// Takes traces out of a console's output, and saves each in Go's format as it ends.
 pub struct Collector<'a> {
     filter: Filter,
-    announced: usize,
+    reports_taken: usize,
     traces: Traces<'a>,
 }
 
@@ -32,7 +32,7 @@ struct Traces<'a> {
     failure: Option<anyhow::Error>,
 }
 
-/// What became of one trace.
+/// The summary of one saved trace.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Report {
     /// Where it was saved.
@@ -60,7 +60,7 @@ impl<'a> Collector<'a> {
 
     /// The same, with another source of names for code addresses.
     pub fn with_resolver(resolve: Box<Resolve<'a>>, path: &Path) -> Result<Self> {
-        // Better now than after the run that was to be traced.
+        // Fail now, so that the run is not wasted.
         output::check_writable(path)?;
         let traces = Traces {
             resolve,
@@ -74,7 +74,7 @@ impl<'a> Collector<'a> {
         };
         Ok(Self {
             filter: Filter::default(),
-            announced: 0,
+            reports_taken: 0,
             traces,
         })
     }
@@ -87,7 +87,7 @@ impl<'a> Collector<'a> {
 
     /// The reports of the traces that have been saved since the last call.
     pub fn take_reports(&mut self) -> &[Report] {
-        &self.traces.saved[mem::replace(&mut self.announced, self.traces.saved.len())..]
+        &self.traces.saved[mem::replace(&mut self.reports_taken, self.traces.saved.len())..]
     }
 
     /// Saves the trace that is still open, and gives the reports that have not been taken.
@@ -104,7 +104,7 @@ impl<'a> Collector<'a> {
         } = self.traces;
         match (failure, other_version) {
             (Some(failure), _) => Err(failure),
-            _ if !saved.is_empty() => Ok(Some(saved[self.announced..].into())),
+            _ if !saved.is_empty() => Ok(Some(saved[self.reports_taken..].into())),
             (_, Some(other)) => bail!(
                 "the trace has format version {other}, and this tool reads version {VERSION}: \
                  use the `gobare` tool that matches the firmware's gobare library"
@@ -122,11 +122,11 @@ impl Traces<'_> {
     fn receive(&mut self, line: &[u8]) {
         match Frame::parse(line) {
             Ok(frame) => {
-                if self.current.is_over_by(&frame.header) {
+                if self.current.is_other_trace(&frame.header) {
                     self.save_current();
                 }
                 self.current.add(frame);
-                self.progress.reach(self.current.events);
+                self.progress.update(self.current.events);
                 if self.current.ending().is_some() {
                     self.save_current();
                 }

@@ -2,7 +2,7 @@
 
 use gobare_trace_format::{MARKER, MAX_LINE_BYTES};
 
-/// Splits a stream of bytes, however it is cut into reads.
+/// Splits a stream of bytes, however it is divided into reads.
 #[derive(Default)]
 pub struct Filter {
     state: State,
@@ -13,9 +13,9 @@ pub struct Filter {
 enum State {
     /// In ordinary output, with this much of the marker held back.
     Text(usize),
-    /// Behind the marker.
+    /// After the marker.
     Frame,
-    /// Behind a frame's carriage return.
+    /// After a frame's carriage return.
     LineEnd,
 }
 
@@ -59,7 +59,7 @@ impl Filter {
         }
     }
 
-    /// Gives up what was held back, at the end of the stream.
+    /// Flushes what was held back, at the end of the stream.
     pub fn finish(&mut self, shown: &mut Vec<u8>, mut frame: impl FnMut(&[u8])) {
         match std::mem::take(&mut self.state) {
             State::Text(held) => shown.extend(&MARKER.as_bytes()[..held]),

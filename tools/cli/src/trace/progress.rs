@@ -1,16 +1,17 @@
-//! Says that long work is going on, and keeps quiet about short work.
+//! Progress messages, for work that takes more than a few seconds.
 
 use std::time::{Duration, Instant};
 
 const INTERVAL: Duration = Duration::from_secs(2);
-/// A trickle of events is no cause for waiting, and reading the clock costs more than an event.
+/// The number of events between readings of the clock, which cost more than an event. A slow
+/// trickle of events thus prints nothing.
 const STEP: u64 = 20_000;
 
 /// Counts events, with a line on standard error every few seconds.
 pub struct Progress {
     doing: &'static str,
     total: Option<u64>,
-    next_look: u64,
+    next_check: u64,
     last_shown: Instant,
 }
 
@@ -20,23 +21,23 @@ impl Progress {
         Self {
             doing,
             total,
-            next_look: STEP,
+            next_check: STEP,
             last_shown: Instant::now(),
         }
     }
 
-    /// Notes that `done` events are behind us.
-    pub fn reach(&mut self, done: u64) {
+    /// Records that `done` events have been processed.
+    pub fn update(&mut self, done: u64) {
         if let Some(line) = self.line(done, Instant::now) {
             eprintln!("{line}");
         }
     }
 
     fn line(&mut self, done: u64, now: impl Fn() -> Instant) -> Option<String> {
-        if done < self.next_look {
+        if done < self.next_check {
             return None;
         }
-        self.next_look = done + STEP;
+        self.next_check = done + STEP;
         if now() < self.last_shown + INTERVAL {
             return None;
         }

@@ -1,4 +1,4 @@
-//! One trace as it came off the wire.
+//! One trace as it was received.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -26,15 +26,15 @@ pub struct Recording {
 
 impl Recording {
     /// Whether the frame with this header belongs to another trace.
-    pub fn is_over_by(&self, header: &Header) -> bool {
+    pub fn is_other_trace(&self, header: &Header) -> bool {
         self.newest.is_some_and(|newest| {
-            let restarted = header.sequence <= newest.sequence && !self.is_repeat(header);
+            let restarted = header.sequence <= newest.sequence && !self.is_duplicate(header);
             header.origin != newest.origin || restarted
         })
     }
 
-    /// A guest that dies sends again the frames that it was in the middle of.
-    fn is_repeat(&self, header: &Header) -> bool {
+    /// After a fatal error, the guest resends the frames that it was in the middle of sending.
+    fn is_duplicate(&self, header: &Header) -> bool {
         let frames = self.streams.get(&header.stream).into_iter().flatten();
         let is_recent = self
             .newest
@@ -45,7 +45,7 @@ impl Recording {
     /// Adds the trace's next frame.
     pub fn add(&mut self, frame: Frame) {
         let header = frame.header;
-        if self.is_repeat(&header) {
+        if self.is_duplicate(&header) {
             return;
         }
         let expected = self.newest.map_or(0, |newest| newest.sequence + 1);

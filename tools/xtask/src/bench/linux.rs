@@ -66,7 +66,9 @@ impl Linux {
     }
 
     fn empty(name: &str) -> Result<Self> {
-        let root = peers::products().join("linux").join(name.replace('/', "-"));
+        let root = peers::build_folder()
+            .join("linux")
+            .join(name.replace('/', "-"));
         fs::create_dir_all(&root).with_context(|| format!("cannot create {}", root.display()))?;
         Ok(Self { root })
     }

@@ -12,14 +12,14 @@ pub fn sources() -> PathBuf {
     crate::root().join("benches/peers")
 }
 
-pub fn products() -> PathBuf {
+pub fn build_folder() -> PathBuf {
     crate::root().join("target/peers")
 }
 
 /// Builds a package of the peers' workspace with `cargo`, and gives the path of its program.
 pub fn build_rust(mut cargo: Command, package: &str, target: &str, flag: &str) -> Result<PathBuf> {
     // A folder for each target, since their compilers differ and would evict each other's work.
-    let folder = products().join(target);
+    let folder = build_folder().join(target);
     cargo
         .current_dir(sources())
         // This overrides the repository's flags, whose frame pointers would slow a peer down.
@@ -50,7 +50,7 @@ pub fn lint() -> Result<()> {
         let mut cargo = process::cargo();
         cargo.current_dir(sources()).args(check.split(' '));
         cargo
-            .env("CARGO_TARGET_DIR", products().join("lint"))
+            .env("CARGO_TARGET_DIR", build_folder().join("lint"))
             .run()?;
     }
     let mut gofmt = Command::new(install::go()?.with_file_name("gofmt"));

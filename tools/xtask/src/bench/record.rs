@@ -29,38 +29,38 @@ pub fn write(rows: &[Row], measured: &Figures) -> Result<()> {
 
 pub fn check(rows: &[Row], measured: &Figures) -> Result<()> {
     let recorded = read()?;
-    let faults = rows
+    let failures = rows
         .iter()
-        .flat_map(|row| faults(row, measured[row.name], &recorded));
-    let faults = faults.collect::<Vec<_>>();
-    ensure!(faults.is_empty(), faults.join("\n"));
+        .flat_map(|row| failures(row, measured[row.name], &recorded));
+    let failures = failures.collect::<Vec<_>>();
+    ensure!(failures.is_empty(), failures.join("\n"));
     println!(
         "\nEvery row meets its Must, and none is over {TOLERANCE_PERCENT}% worse than in {FILE}."
     );
     Ok(())
 }
 
-fn faults(row: &Row, figure: f64, recorded: &Figures) -> Vec<String> {
+fn failures(row: &Row, figure: f64, recorded: &Figures) -> Vec<String> {
     let found = format!("{} is {}", row.name, row.shown(figure));
-    let mut faults = Vec::new();
+    let mut failures = Vec::new();
     if !row.meets(figure, row.must) {
-        faults.push(format!(
+        failures.push(format!(
             "{found}, which misses its Must of {}",
             row.shown(row.must)
         ));
     }
     match recorded.get(row.name) {
-        None => faults.push(format!("{found}, but {FILE} lacks it: run with --record")),
+        None => failures.push(format!("{found}, but {FILE} lacks it: run with --record")),
         Some(&before) if figure * 100.0 > before * (100.0 + TOLERANCE_PERCENT) => {
             let percent = (figure / before - 1.0) * 100.0;
             let before = row.shown(before);
-            faults.push(format!(
+            failures.push(format!(
                 "{found}, {percent:.1}% worse than the recorded {before}"
             ));
         }
         Some(_) => {}
     }
-    faults
+    failures
 }
 
 fn read() -> Result<Figures> {
@@ -101,7 +101,7 @@ mod tests {
     fn a_row_fails_past_the_tolerance_or_its_must() {
         let mut row = ROWS[0];
         row.must = 150.0;
-        let against = |figure, before| faults(&row, figure, &[(row.name.into(), before)].into());
+        let against = |figure, before| failures(&row, figure, &[(row.name.into(), before)].into());
         assert!(against(50.0, 100.0).is_empty());
         assert!(against(105.0, 100.0).is_empty());
         assert_eq!(
@@ -112,6 +112,6 @@ mod tests {
             against(151.0, 151.0),
             ["yield is 151, which misses its Must of 150"]
         );
-        assert!(faults(&row, 80.0, &Figures::new())[0].contains("--record"));
+        assert!(failures(&row, 80.0, &Figures::new())[0].contains("--record"));
     }
 }

@@ -1,4 +1,4 @@
-//! The comparison in wall time, which charges for barriers, exceptions and waking a core.
+//! The comparison in wall time, which includes the cost of barriers, exceptions and waking a core.
 //!
 //! The host's speed drifts, so the runtimes take turns, and a ratio is the median of those of each
 //! round rather than the ratio of two medians.

@@ -1,12 +1,12 @@
 //! From the guest's events to Go's.
 //!
-//! Go's reader replays the scheduler and gives up at the first event that does not fit. So this
-//! replays it too ([`model`]), and where events are missing supplies the changes of state that
-//! the next one implies. Whatever comes in, what goes out is a trace that Go opens.
+//! Go's reader replays the scheduler and rejects a trace at its first inconsistent event. So this
+//! replays it too ([`model`]), and where events are missing, inserts the changes of state that the
+//! next event implies. The output is valid for any input.
 
+mod initial;
 mod model;
 mod names;
-mod opening;
 
 use gobare_trace_format::{Event, WireEvent};
 
@@ -17,21 +17,21 @@ use super::go::GoEvent;
 use super::progress::Progress;
 use super::recording::Recording;
 
-/// The counter is coarser than a switch, and cores may read it a little apart. So within this many
-/// nanoseconds the order that makes sense wins over the order of the times.
-const SIMULTANEOUS: u64 = 2_000;
+/// Events this close in time may be reordered to put a cause before its effect. The counter ticks
+/// more slowly than goroutines switch, and the cores' readings may be slightly skewed.
+const REORDER_WINDOW_NS: u64 = 2_000;
 
 /// A trace in Go's format.
 pub struct Converted {
     pub file: Vec<u8>,
-    /// How many changes of state no event told of.
+    /// How many changes of state were inferred because their events were missing.
     pub inferred: u64,
 }
 
 /// Converts a recording, in time that is linear in its length.
 pub fn convert(recording: &Recording, resolve: &Resolve<'_>) -> Converted {
     let (mut model, mut names) = (Model::new(), Names::new(recording, resolve));
-    opening::introduce(recording, &mut model, &mut names);
+    initial::declare_initial_state(recording, &mut model, &mut names);
     let opened_at = model.out.time();
 
     let mut streams: Vec<_> = recording
@@ -47,13 +47,13 @@ pub fn convert(recording: &Recording, resolve: &Resolve<'_>) -> Converted {
         let Some(&earliest) = heads.iter().min_by_key(|(wire, _)| wire.time) else {
             break;
         };
-        let fitting = heads
+        let ready = heads
             .iter()
             .filter(|(wire, _)| model.is_ready_for(wire.event));
-        let fitting = fitting.min_by_key(|(wire, _)| wire.time);
-        let fitting = fitting
-            .filter(|(wire, _)| recording.nanos(wire.time - earliest.0.time) <= SIMULTANEOUS);
-        let (wire, index) = *fitting.unwrap_or(&earliest);
+        let ready = ready.min_by_key(|(wire, _)| wire.time);
+        let ready = ready
+            .filter(|(wire, _)| recording.nanos(wire.time - earliest.0.time) <= REORDER_WINDOW_NS);
+        let (wire, index) = *ready.unwrap_or(&earliest);
         let (core, events) = &mut streams[index];
         events.next();
 
@@ -64,7 +64,7 @@ pub fn convert(recording: &Recording, resolve: &Resolve<'_>) -> Converted {
                 .advance_to(opened_at + recording.nanos(elapsed.unwrap_or(0)));
             apply(&mut model, &mut names, *core, wire);
         }
-        progress.reach(done);
+        progress.update(done);
     }
     Converted {
         inferred: model.inferred,
@@ -99,10 +99,10 @@ fn apply(model: &mut Model, names: &mut Names<'_>, core: u8, wire: WireEvent) {
             model.stop(core, g, GoEvent::GoBlock { reason, stack });
         }
         Event::Unblock { g } => model.unblock(core, g, stack),
-        Event::Preempt { g } => model.set_aside(core, g, "preempted", stack),
-        Event::Yield { g } => model.set_aside(core, g, "yield", stack),
+        Event::Preempt { g } => model.preempt(core, g, "preempted", stack),
+        Event::Yield { g } => model.preempt(core, g, "yield", stack),
         Event::End { g } => model.stop(core, g, GoEvent::GoDestroy {}),
-        Event::ProcStart { p } => model.take_p(core, p as u8),
+        Event::ProcStart { p } => model.acquire_p(core, p as u8),
         Event::ProcStop { .. } => model.release_p(core),
         Event::BlockingEnter { g } => model.enter_blocking(core, g, stack),
         Event::BlockingExit { g } => model.exit_blocking(core, g),
@@ -146,19 +146,19 @@ fn apply(model: &mut Model, names: &mut Names<'_>, core: u8, wire: WireEvent) {
         }
         // Go's format has no such events, so they become logs.
         Event::Steal { victim, count } => {
-            model.note(core, "steal", &format!("{count} from P{victim}"))
+            model.log_runtime(core, "steal", &format!("{count} from P{victim}"))
         }
-        Event::Interrupt { number } => model.note(core, "interrupt", &number.to_string()),
+        Event::Interrupt { number } => model.log_runtime(core, "interrupt", &number.to_string()),
         Event::StackGrow { bytes } => {
-            model.note(core, "stack", &format!("grew to {} KiB", bytes / 1024))
+            model.log_runtime(core, "stack", &format!("grew to {} KiB", bytes / 1024))
         }
         Event::StackPack { bytes } => {
-            model.note(core, "stack", &format!("packed into {bytes} bytes"))
+            model.log_runtime(core, "stack", &format!("packed into {bytes} bytes"))
         }
-        Event::StackUnpack {} => model.note(core, "stack", "unpacked"),
+        Event::StackUnpack {} => model.log_runtime(core, "stack", "unpacked"),
         Event::Lost { count } => {
-            model.note(core, "lost", &format!("{count} events"));
-            model.vacate(core);
+            model.log_runtime(core, "lost", &format!("{count} events"));
+            model.evict(core);
         }
         Event::Exists { .. } | Event::Overwritten {} => {}
     }

@@ -60,20 +60,20 @@ impl<'a> Names<'a> {
         self.stack(out, id, false)
     }
 
-    fn stack(&mut self, out: &mut Writer, id: u64, cut_back: bool) -> u64 {
+    fn stack(&mut self, out: &mut Writer, id: u64, trim_runtime: bool) -> u64 {
         if id == 0 {
             return 0;
         }
-        if let Some(&known) = self.stacks.get(&(id, cut_back)) {
+        if let Some(&known) = self.stacks.get(&(id, trim_runtime)) {
             return known;
         }
         let frames = self.frames(id);
-        // The outermost frame may come to name the goroutine, so the runtime's trampoline goes.
-        let end = frames.iter().rposition(is_programs);
+        // Go may name the goroutine after its outermost frame, so drop the runtime's trampoline.
+        let end = frames.iter().rposition(is_user_code);
         let end = end.map_or(frames.len(), |last| last + 1);
-        let start = if cut_back { callee(&frames) } else { 0 };
+        let start = if trim_runtime { callee(&frames) } else { 0 };
         let stack = out.stack(&frames[start..end]);
-        self.stacks.insert((id, cut_back), stack);
+        self.stacks.insert((id, trim_runtime), stack);
         stack
     }
 
@@ -86,7 +86,7 @@ impl<'a> Names<'a> {
         }
         let [name, file, _] = wire.texts.map(|id| self.recording.text(id));
         let place = format!("{}:{line}", file.rsplit(['/', '\\']).next().unwrap_or(file));
-        let function = match (name, self.frames(wire.stack).into_iter().find(is_programs)) {
+        let function = match (name, self.frames(wire.stack).into_iter().find(is_user_code)) {
             ("", Some(creator)) => format!("{} ({place})", creator.function),
             ("", None) => place,
             (name, _) => name.into(),
@@ -117,18 +117,25 @@ impl<'a> Names<'a> {
     }
 }
 
-/// Where the function is that the program called, or else the one that recorded the event.
+/// The index of the runtime function that the program called. If no frame is the program's, that
+/// of the first frame outside the scheduler's trace hooks.
 fn callee(frames: &[Frame]) -> usize {
-    let is_hook = |frame: &&Frame| frame.function.starts_with("gobare::sched::observe::");
-    match frames.iter().position(is_programs) {
-        // Assembly has no file, and the program never called it.
+    // Firmware that was built with an earlier gobare has the hooks in `observe`.
+    const HOOKS: [&str; 2] = ["gobare::sched::trace::", "gobare::sched::observe::"];
+    let is_hook = |frame: &&Frame| {
+        HOOKS
+            .iter()
+            .any(|module| frame.function.starts_with(module))
+    };
+    match frames.iter().position(is_user_code) {
+        // A frame without a file is assembly, such as an interrupt's entry, and not a callee.
         Some(own) if own > 0 && frames[own - 1].file.is_some() => own - 1,
         Some(own) => own,
         None => frames.iter().take_while(is_hook).count(),
     }
 }
 
-fn is_programs(frame: &Frame) -> bool {
+fn is_user_code(frame: &Frame) -> bool {
     frame.file.is_some() && !is_library(&frame.function)
 }
 
@@ -157,6 +164,21 @@ fn is_library(function: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_trace_hooks_are_skipped_under_either_module_name() {
+        for hook in [
+            "gobare::sched::trace::block",
+            "gobare::sched::observe::block",
+        ] {
+            let frames = [hook, "gobare::sched::park"].map(|function| Frame {
+                function: function.into(),
+                file: Some("lib.rs".into()),
+                line: None,
+            });
+            assert_eq!(callee(&frames), 1, "{hook}");
+        }
+    }
 
     #[test]
     fn the_programs_functions_are_told_from_the_libraries() {

@@ -70,7 +70,7 @@ impl<'a> Trace<'a> {
                     .with_context(|| damaged(start))?;
             }
         }
-        // This merges one sorted run a core.
+        // Each core's events are already sorted, so this only merges them.
         trace.events.sort_by_key(|&(time, ..)| time);
         Ok(trace)
     }

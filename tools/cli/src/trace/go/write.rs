@@ -1,4 +1,4 @@
-//! Builds a file in Go's format. Whether the events make sense is the caller's business.
+//! Builds a file in Go's format. The caller must keep the events consistent.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -12,7 +12,7 @@ const MAX_STACK_DEPTH: usize = 128;
 /// The time of the first event. Go's viewer takes 0 for "never".
 const START: u64 = 1;
 
-/// A file in the making.
+/// A trace file that is being built.
 pub struct Writer {
     file: Vec<u8>,
     /// The time of the latest event.

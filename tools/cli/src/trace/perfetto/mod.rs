@@ -1,4 +1,5 @@
-//! A saved trace for Perfetto: a track a core, arrows from waker to woken, counters, tasks and regions.
+//! A saved trace for Perfetto: a track per core, arrows from waker to woken, counters, tasks and
+//! regions.
 
 pub mod proto;
 mod tracks;
@@ -35,7 +36,7 @@ pub(super) fn write(trace: &Trace<'_>, out: impl Write) -> io::Result<()> {
     for (done, &(time, core, event)) in (0..).zip(&trace.events) {
         timeline.tracks.time = time;
         timeline.add(core, event)?;
-        progress.reach(done);
+        progress.update(done);
     }
     for &(time, core, stack) in &trace.samples {
         timeline.tracks.time = time;
@@ -63,7 +64,7 @@ impl<W: Write> Timeline<'_, W> {
         let current = self.running.get(&core).copied().unwrap_or(FIRST_G0);
         let (live_before, runnable_before) = (self.names.len(), self.runnable.len());
         match event {
-            // A G0 runs only for the sake of Go's format.
+            // G0s are not shown: they appear in the trace only because Go's format needs them.
             GoEvent::GoCreate { g, .. }
             | GoEvent::GoUnblock { g, .. }
             | GoEvent::GoStart { g, .. }

@@ -12,11 +12,11 @@ use mio::{Events, Interest, Poll, Token};
 
 const REQUEST: &[u8] = b"GET /hello HTTP/1.1\r\nHost: 127.0.0.1\r\nAccept: */*\r\n\r\n";
 const STATUS: &[u8] = b"HTTP/1.1 200 OK\r\n";
-const ENDING: &[u8] = b"\r\n\r\nHello, world!\n";
+const RESPONSE_END: &[u8] = b"\r\n\r\nHello, world!\n";
 
 const WARM_UP: Duration = Duration::from_secs(1);
 const MEASURED: Duration = Duration::from_secs(3);
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, Default)]
 pub struct Outcome {
@@ -31,7 +31,7 @@ struct Client {
 }
 
 impl Client {
-    fn ask(&mut self) -> Result<()> {
+    fn send_request(&mut self) -> Result<()> {
         self.answer.clear();
         self.asked = Instant::now();
         Ok(self.stream.write_all(REQUEST)?)
@@ -40,7 +40,7 @@ impl Client {
     /// Reads what has come, and tells whether the answer is whole.
     fn is_answered(&mut self) -> Result<bool> {
         let mut buffer = [0; 512];
-        while !self.answer.ends_with(ENDING) {
+        while !self.answer.ends_with(RESPONSE_END) {
             let count = match self.stream.read(&mut buffer) {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(false),
                 outcome => outcome?,
@@ -71,14 +71,14 @@ pub fn run(server: SocketAddr, connections: usize) -> Result<Outcome> {
             answer: Vec::new(),
         });
     }
-    clients.iter_mut().try_for_each(Client::ask)?;
+    clients.iter_mut().try_for_each(Client::send_request)?;
 
     let start = Instant::now() + WARM_UP;
     let end = start + MEASURED;
     let (mut latencies, mut answered, mut waiting) = (Vec::new(), 0, connections);
     // Late answers count in the latencies, so that a starved connection cannot hide.
     while waiting > 0 {
-        poll.poll(&mut events, Some(PATIENCE))?;
+        poll.poll(&mut events, Some(TIMEOUT))?;
         ensure!(!events.is_empty(), "{waiting} requests were never answered");
         for event in &events {
             let client = &mut clients[event.token().0];
@@ -89,7 +89,7 @@ pub fn run(server: SocketAddr, connections: usize) -> Result<Outcome> {
             latencies.extend((now >= start).then_some(now - client.asked));
             answered += u32::from((start..end).contains(&now));
             if now < end {
-                client.ask()?;
+                client.send_request()?;
             } else {
                 poll.registry().deregister(&mut client.stream)?;
                 waiting -= 1;
@@ -105,12 +105,12 @@ pub fn run(server: SocketAddr, connections: usize) -> Result<Outcome> {
 
 /// A connection that the server has answered on, so that it has left QEMU's backlog.
 fn connect(server: SocketAddr) -> Result<TcpStream> {
-    let mut stream = TcpStream::connect_timeout(&server, PATIENCE)?;
+    let mut stream = TcpStream::connect_timeout(&server, TIMEOUT)?;
     stream.set_nodelay(true)?;
-    stream.set_read_timeout(Some(PATIENCE))?;
+    stream.set_read_timeout(Some(TIMEOUT))?;
     stream.write_all(REQUEST)?;
     let (mut answer, mut filled) = ([0; 512], 0);
-    while !answer[..filled].ends_with(ENDING) {
+    while !answer[..filled].ends_with(RESPONSE_END) {
         let count = stream
             .read(&mut answer[filled..])
             .context("no first answer")?;

@@ -1,6 +1,7 @@
 //! Logs, tasks, regions, samples and counters.
 //!
-//! Go's reader wants a goroutine under most of them. Where none ran, the core's G0 does for a moment.
+//! Go's reader requires a running goroutine for most of them. If there was none, the core's G0 is
+//! shown as running for that one event.
 
 use super::Model;
 use crate::symbols::Frame;
@@ -8,12 +9,12 @@ use crate::trace::go::{FIRST_G0, GoEvent};
 
 impl Model {
     pub fn sample(&mut self, core: u8, g: u64, stack: u64) {
-        self.occupy(core, g);
+        self.ensure_on_core(core, g);
         self.out.sample(core, self.core(core).p, g, stack);
     }
 
     /// Logs something that the runtime did.
-    pub fn note(&mut self, core: u8, topic: &str, message: &str) {
+    pub fn log_runtime(&mut self, core: u8, topic: &str, message: &str) {
         let log = GoEvent::Log {
             task: 0,
             category: self.out.string(&format!("runtime.{topic}")),
@@ -23,9 +24,9 @@ impl Model {
         self.annotate(core, 0, log);
     }
 
-    /// Writes an event that changes no goroutine's state, for `g` or else whoever is on the core.
+    /// Writes an event that changes no goroutine's state, for `g` or else the core's goroutine.
     pub fn annotate(&mut self, core: u8, g: u64, event: GoEvent) {
-        self.occupy(core, g);
+        self.ensure_on_core(core, g);
         self.with_p(core, |model| match model.core(core).g {
             Some(g) => model.write_annotation(core, g, event),
             None if matches!(event, GoEvent::HeapAlloc { .. }) => model.out.event(core, event),
@@ -40,7 +41,7 @@ impl Model {
 
     fn write_annotation(&mut self, core: u8, g: u64, event: GoEvent) {
         match event {
-            // A cycle of tasks would send Go's viewer round for ever.
+            // A cycle of tasks would make Go's viewer loop forever.
             GoEvent::TaskBegin { task, parent, .. } if parent >= task => return,
             GoEvent::TaskBegin { task, .. } if !self.tasks.insert(task) => return,
             GoEvent::TaskEnd { task, .. } => drop(self.tasks.remove(&task)),

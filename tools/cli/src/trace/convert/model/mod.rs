@@ -40,17 +40,17 @@ struct Goroutine {
 struct Core {
     p: Option<u8>,
     g: Option<u64>,
-    /// Its P has been under a blocking call since that began.
-    p_in_call: bool,
+    /// It has kept its P since the blocking call began, so Go sees the P as in a system call.
+    p_in_syscall: bool,
     /// Its P is a spare one, which it has only while its goroutine runs.
     p_is_spare: bool,
-    /// This goroutine stopped when the core gave up its P, and the guest has yet to say why.
+    /// This goroutine stopped when the core gave up its P, before the guest's event for the stop.
     stopped_early: Option<u64>,
 }
 
 pub struct Model {
     pub out: Writer,
-    /// How many changes of state no event told of.
+    /// How many changes of state were inferred because their events were missing.
     pub inferred: u64,
     /// The guest uses no P from this number up.
     pub first_spare_p: u8,
@@ -76,7 +76,7 @@ impl Model {
         }
     }
 
-    /// False if the event seems to wait for one on another core.
+    /// False if the event depends on one that has not been applied, presumably another core's.
     pub fn is_ready_for(&self, event: Event) -> bool {
         match event {
             Event::Start { g } => self.state(g) == Some(State::Runnable),
@@ -86,12 +86,12 @@ impl Model {
         }
     }
 
-    pub fn is_vacant(&self, core: u8) -> bool {
+    pub fn is_idle(&self, core: u8) -> bool {
         self.core(core).g.is_none()
     }
 
     pub fn create(&mut self, core: u8, parent: u64, g: u64, entry: u64, stack: u64) {
-        self.occupy(core, parent);
+        self.ensure_on_core(core, parent);
         self.with_p(core, |model| {
             // The reader lets nobody create a goroutine from within a system call.
             let caller = model.goroutine_in(core, State::Blocking(core));
@@ -109,7 +109,7 @@ impl Model {
     }
 
     /// Creates a goroutine that is older than the trace, and parks it if there is a `block`.
-    pub fn create_older(&mut self, g: u64, entry: u64, block: Option<GoEvent>) {
+    pub fn create_preexisting(&mut self, g: u64, entry: u64, block: Option<GoEvent>) {
         self.with_p(0, |model| {
             model.create(0, 0, g, entry, 0);
             if let Some(block) = block {
@@ -119,8 +119,8 @@ impl Model {
         });
     }
 
-    /// Introduces a goroutine, unless the reader knows it.
-    pub fn assume(&mut self, g: u64, is_waiting: bool) {
+    /// Writes the `GoStatus` of a goroutine that the reader does not know yet.
+    pub fn declare(&mut self, g: u64, is_waiting: bool) {
         if self.state(g).is_none() {
             let (state, status) = match is_waiting {
                 true => (State::Waiting, GO_WAITING),
@@ -133,9 +133,9 @@ impl Model {
 
     /// Brings `g` to run on the core, from any state.
     pub fn run(&mut self, core: u8, g: u64) {
-        self.assume(g, false);
+        self.declare(g, false);
         if self.state(g) == Some(State::Blocking(core)) {
-            self.leave_call(core, g);
+            self.end_syscall(core, g);
         }
         match self.goroutine(g).state {
             State::Running(on) if on == core => return,
@@ -145,24 +145,24 @@ impl Model {
                 self.unblock(core, g, 0);
             }
         }
-        if !self.is_vacant(core) {
+        if !self.is_idle(core) {
             self.inferred += 1;
-            self.vacate(core);
+            self.evict(core);
         }
-        self.take_spare_p(core);
+        self.acquire_spare_p(core);
         let seq = self.advance(g, State::Running(core));
         self.out.event(core, GoEvent::GoStart { g, seq });
         self.core_mut(core).g = Some(g);
         self.core_mut(core).stopped_early = None;
     }
 
-    /// Takes `g`, which could go on running, off its core.
-    pub fn set_aside(&mut self, core: u8, g: u64, reason: &str, stack: u64) {
+    /// Takes `g` off its core and leaves it runnable.
+    pub fn preempt(&mut self, core: u8, g: u64, reason: &str, stack: u64) {
         if self.core_mut(core).stopped_early.take() == Some(g) {
             return;
         }
         if self.state(g) == Some(State::Blocking(core)) && self.core(core).p.is_none() {
-            return self.leave_call(core, g);
+            return self.end_syscall(core, g);
         }
         let reason = self.out.string(reason);
         self.stop(core, g, GoEvent::GoStop { reason, stack });
@@ -170,7 +170,7 @@ impl Model {
 
     /// Takes `g` off its core with a `GoBlock`, `GoStop` or `GoDestroy`.
     pub fn stop(&mut self, core: u8, g: u64, how: GoEvent) {
-        self.occupy(core, g);
+        self.ensure_on_core(core, g);
         self.with_p(core, |model| {
             model.run(core, g);
             model.out.event(core, how);
@@ -181,14 +181,14 @@ impl Model {
                 _ => drop(model.goroutines.remove(&g)),
             }
         });
-        self.return_spare_p(core);
+        self.release_spare_p(core);
     }
 
     pub fn unblock(&mut self, core: u8, g: u64, stack: u64) {
-        self.assume(g, true);
+        self.declare(g, true);
         if let Some(State::Running(other) | State::Blocking(other)) = self.state(g) {
             self.inferred += 1;
-            self.vacate(other);
+            self.evict(other);
         }
         if self.state(g) == Some(State::Waiting) {
             let seq = self.advance(g, State::Runnable);
@@ -200,9 +200,9 @@ impl Model {
         }
     }
 
-    /// Without a `stack`, the goroutine goes on with its latest call.
+    /// Begins a system call. A `stack` of 0 reuses that of the goroutine's latest call.
     pub fn enter_blocking(&mut self, core: u8, g: u64, stack: u64) {
-        self.occupy(core, g);
+        self.ensure_on_core(core, g);
         self.run(core, g);
         let seq = self.next_p_seq(self.core(core).p.expect("a running goroutine has a P"));
         let goroutine = self.goroutine(g);
@@ -212,39 +212,39 @@ impl Model {
         }
         let stack = goroutine.call;
         self.out.event(core, GoEvent::GoSyscallBegin { seq, stack });
-        self.core_mut(core).p_in_call = true;
-        self.return_spare_p(core);
+        self.core_mut(core).p_in_syscall = true;
+        self.release_spare_p(core);
     }
 
-    /// Without a P, the goroutine is left runnable.
+    /// Ends a system call. If the core has no P, the goroutine is left runnable.
     pub fn exit_blocking(&mut self, core: u8, g: u64) {
-        self.occupy(core, g);
+        self.ensure_on_core(core, g);
         if self.state(g) == Some(State::Blocking(core)) {
             match self.core(core).p {
                 Some(_) => self.run(core, g),
-                None => self.leave_call(core, g),
+                None => self.end_syscall(core, g),
             }
         }
     }
 
-    /// Parks whoever is on the core, since we cannot tell what became of it.
-    pub fn vacate(&mut self, core: u8) {
+    /// Parks the core's goroutine, if any, because the events that say how it left were lost.
+    pub fn evict(&mut self, core: u8) {
         if let Some(g) = self.core(core).g {
             let reason = self.out.string("events lost");
             self.stop(core, g, GoEvent::GoBlock { reason, stack: 0 });
         }
     }
 
-    /// Makes sure that `g`, which has done something on this core, is on it.
-    fn occupy(&mut self, core: u8, g: u64) {
+    /// Puts `g` on the core if it is not there, since an event shows that it ran there.
+    fn ensure_on_core(&mut self, core: u8, g: u64) {
         if g != 0 && self.core(core).g != Some(g) {
             self.inferred += 1;
             self.run(core, g);
         }
     }
 
-    fn leave_call(&mut self, core: u8, g: u64) {
-        if std::mem::take(&mut self.core_mut(core).p_in_call) {
+    fn end_syscall(&mut self, core: u8, g: u64) {
+        if std::mem::take(&mut self.core_mut(core).p_in_syscall) {
             self.out.event(core, GoEvent::GoSyscallEnd {});
             self.goroutine(g).state = State::Running(core);
         } else {

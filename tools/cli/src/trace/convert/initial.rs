@@ -1,4 +1,4 @@
-//! The state of things when a trace begins.
+//! Infers the state of goroutines and Ps at the start of a trace.
 //!
 //! The guest does not stop the world to describe it. But the first event that mentions a goroutine
 //! or a core's P shows the state that it was in, and the list of goroutines covers the rest.
@@ -12,23 +12,24 @@ use super::names::Names;
 use crate::trace::go::GoEvent;
 use crate::trace::recording::Recording;
 
-/// What an event shows about a goroutine's state before it. On a tie the first listed came first.
+/// A goroutine's state before an event. Of two events at the same time, the one whose state is
+/// listed first here is taken as the earlier.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Before {
-    Unborn,
+enum PriorState {
+    NotCreated,
     Blocking(u8),
     Running(u8),
     Waiting,
     Runnable,
 }
 
-fn shown_by(event: Event, core: u8) -> impl Iterator<Item = (u64, Before)> {
-    let running = |g| (g, Before::Running(core));
+fn prior_states(event: Event, core: u8) -> impl Iterator<Item = (u64, PriorState)> {
+    let running = |g| (g, PriorState::Running(core));
     let (first, second) = match event {
-        Event::Create { g, parent, .. } => ((g, Before::Unborn), Some(running(parent))),
-        Event::Start { g } => ((g, Before::Runnable), None),
-        Event::Unblock { g } => ((g, Before::Waiting), None),
-        Event::BlockingExit { g } => ((g, Before::Blocking(core)), None),
+        Event::Create { g, parent, .. } => ((g, PriorState::NotCreated), Some(running(parent))),
+        Event::Start { g } => ((g, PriorState::Runnable), None),
+        Event::Unblock { g } => ((g, PriorState::Waiting), None),
+        Event::BlockingExit { g } => ((g, PriorState::Blocking(core)), None),
         Event::Block { g }
         | Event::Preempt { g }
         | Event::Yield { g }
@@ -46,9 +47,9 @@ fn shown_by(event: Event, core: u8) -> impl Iterator<Item = (u64, Before)> {
 }
 
 #[derive(Default)]
-struct Survey {
+struct InitialState {
     /// Each goroutine's first mention, with its time.
-    first: HashMap<u64, (u64, Before)>,
+    first: HashMap<u64, (u64, PriorState)>,
     /// The `Exists` event of each older goroutine, or else its `Create`, with the line.
     listed: BTreeMap<u64, (WireEvent, u64)>,
     /// The P that each core had, for the cores that took or gave up any.
@@ -59,7 +60,7 @@ struct Survey {
     first_loss: Option<u64>,
 }
 
-impl Survey {
+impl InitialState {
     fn add(&mut self, core: u8, wire: WireEvent, complete_from: u64) {
         match wire.event {
             Event::Exists { g, line } => drop(self.listed.insert(g, (wire, line))),
@@ -81,12 +82,12 @@ impl Survey {
             }
             _ => {}
         }
-        for (g, before) in shown_by(wire.event, core) {
+        for (g, before) in prior_states(wire.event, core) {
             let first = self.first.entry(g).or_insert((wire.time, before));
             *first = (wire.time, before).min(*first);
             let switched = match before {
-                Before::Runnable => wire.time,
-                Before::Running(_) => u64::MAX,
+                PriorState::Runnable => wire.time,
+                PriorState::Running(_) => u64::MAX,
                 _ => continue,
             };
             let first_switch = self.busy.entry(core).or_insert(switched);
@@ -95,33 +96,33 @@ impl Survey {
     }
 }
 
-/// Tells `model` of the goroutines that are older than the trace, and of who holds which P.
-pub fn introduce(recording: &Recording, model: &mut Model, names: &mut Names<'_>) {
-    let mut survey = Survey::default();
+/// Adds to `model` the goroutines that predate the trace, and which core holds which P.
+pub fn declare_initial_state(recording: &Recording, model: &mut Model, names: &mut Names<'_>) {
+    let mut initial = InitialState::default();
     for (core, events) in recording.streams() {
-        events.for_each(|wire| survey.add(core, wire, recording.complete_from));
+        events.for_each(|wire| initial.add(core, wire, recording.complete_from));
     }
-    let Survey {
+    let InitialState {
         first,
         listed,
         mut held,
         moved_ps,
         busy,
         first_loss,
-    } = survey;
+    } = initial;
 
     // Go names a goroutine when it is created, so an older one is created at the very start.
     for (&g, &(wire, line)) in listed.range(1..) {
         let is_listed = matches!(wire.event, Event::Exists { .. });
         let reason = names.reason(&mut model.out, wire.texts[2]);
         let is_waiting = match first.get(&g) {
-            Some((_, Before::Unborn)) => continue,
-            Some(&(_, before)) => before == Before::Waiting,
+            Some((_, PriorState::NotCreated)) => continue,
+            Some(&(_, before)) => before == PriorState::Waiting,
             None if is_listed => reason != 0,
             None => continue,
         };
         let entry = names.entry(&mut model.out, wire, line);
-        model.create_older(
+        model.create_preexisting(
             g,
             entry,
             is_waiting.then_some(GoEvent::GoBlock { reason, stack: 0 }),
@@ -136,28 +137,29 @@ pub fn introduce(recording: &Recording, model: &mut Model, names: &mut Names<'_>
     let last_p = held.values().flatten().chain(&moved_ps).max();
     model.first_spare_p = last_p.map_or(0, |last| last.saturating_add(1));
     for (&core, &p) in &held {
-        p.into_iter().for_each(|p| model.take_p(core, p));
+        p.into_iter().for_each(|p| model.acquire_p(core, p));
     }
 
     // After a loss, a goroutine that is not on the list may be one whose creation was lost.
-    let is_older = |g, time| listed.contains_key(&g) || first_loss.is_none_or(|loss| time < loss);
+    let is_preexisting =
+        |g, time| listed.contains_key(&g) || first_loss.is_none_or(|loss| time < loss);
     let mut older: Vec<_> = first
         .iter()
-        .filter(|&(&g, &(time, _))| is_older(g, time))
+        .filter(|&(&g, &(time, _))| is_preexisting(g, time))
         .collect();
-    older.retain(|(_, (_, before))| *before != Before::Unborn);
+    older.retain(|(_, (_, before))| *before != PriorState::NotCreated);
     older.sort_by_key(|&(&g, &(time, _))| (time, g));
     for (&g, &(time, before)) in older {
-        model.assume(g, before == Before::Waiting);
-        if let Before::Running(core) | Before::Blocking(core) = before
+        model.declare(g, before == PriorState::Waiting);
+        if let PriorState::Running(core) | PriorState::Blocking(core) = before
             && busy
                 .get(&core)
                 .is_none_or(|&first_switch| time <= first_switch)
-            && model.is_vacant(core)
+            && model.is_idle(core)
         {
             model.run(core, g);
             // A core that goes on to take a P can have run without one only in a blocking call.
-            if before == Before::Blocking(core) || held.get(&core) == Some(&None) {
+            if before == PriorState::Blocking(core) || held.get(&core) == Some(&None) {
                 model.enter_blocking(core, g, 0);
             }
         }

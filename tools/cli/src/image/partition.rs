@@ -17,14 +17,14 @@ const DEFAULT_PARTITION_START: u64 = 4 << 20;
 /// The `[boot]` table.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
-pub struct Medium {
+pub struct BootPartition {
     /// What the loader expects the Image to be called.
-    pub(super) kernel: Name,
+    pub(super) kernel: FatPath,
     /// Files beside the `board.toml`, to be copied.
     #[serde(default)]
-    files: Vec<Name>,
+    files: Vec<FatPath>,
     /// The file from which the loader takes the boot arguments.
-    boot_args_file: Option<Name>,
+    boot_args_file: Option<FatPath>,
     /// A file of U-Boot commands beside the `board.toml`, to become `boot.scr`.
     u_boot_script: Option<String>,
     /// Where on a card the partition starts.
@@ -33,32 +33,32 @@ pub struct Medium {
     pub(super) vendor: Vendor,
 }
 
-/// The `[boot.vendor]` table: files that are not ours to ship.
+/// The `[boot.vendor]` table: the vendor's files, which gobare cannot distribute.
 #[derive(Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Vendor {
     /// Where to get them.
     source: String,
     #[serde(default)]
-    required: Vec<Name>,
+    required: Vec<FatPath>,
     #[serde(default)]
-    optional: Vec<Name>,
+    optional: Vec<FatPath>,
 }
 
 /// A path within the boot partition, which FAT can hold and which cannot lead out of it.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "String")]
-pub(super) struct Name(String);
+pub(super) struct FatPath(String);
 
 /// A file for the boot partition.
 pub(super) struct BootFile {
-    pub(super) name: Name,
+    pub(super) name: FatPath,
     pub(super) contents: Vec<u8>,
 }
 
-impl Medium {
+impl BootPartition {
     /// The files that come from the program and the board's folder.
-    pub(super) fn own_files(
+    pub(super) fn board_files(
         &self,
         board: &Board,
         image: Vec<u8>,
@@ -72,7 +72,7 @@ impl Medium {
             boot_args.is_empty() || self.boot_args_file.is_some() || self.u_boot_script.is_some(),
             "for --boot-args the board needs a `boot-args-file` or a `u-boot-script`"
         );
-        let mut files = vec![self.kernel.holding(image)];
+        let mut files = vec![self.kernel.with_contents(image)];
         for name in &self.files {
             let is_text = name.0.ends_with(".txt");
             let contents = if is_text {
@@ -80,14 +80,14 @@ impl Medium {
             } else {
                 board.file(&name.0)?
             };
-            files.push(name.holding(contents));
+            files.push(name.with_contents(contents));
         }
         if let Some(name) = &self.boot_args_file {
-            files.push(name.holding(format!("{boot_args}\n").into()));
+            files.push(name.with_contents(format!("{boot_args}\n").into()));
         }
         if let Some(source) = &self.u_boot_script {
             let script = script::compile(&text(board, source)?, boot_args)?;
-            files.push(Name("boot.scr".into()).holding(script));
+            files.push(FatPath("boot.scr".into()).with_contents(script));
         }
         Ok(files)
     }
@@ -113,14 +113,14 @@ impl Vendor {
         self.describe(self.required.iter())
     }
 
-    fn describe<'a>(&self, names: impl Iterator<Item = &'a Name>) -> Option<String> {
-        let names = names.map(Name::as_str).collect::<Vec<_>>().join(", ");
+    fn describe<'a>(&self, names: impl Iterator<Item = &'a FatPath>) -> Option<String> {
+        let names = names.map(FatPath::as_str).collect::<Vec<_>>().join(", ");
         (!names.is_empty()).then(|| format!("{names}, from {}", self.source))
     }
 
     /// Reads the required files from `folder`, and those of the optional ones that it has.
     pub(super) fn read(&self, folder: &Path) -> Result<Vec<BootFile>> {
-        let is_present = |name: &&Name| folder.join(&name.0).is_file();
+        let is_present = |name: &&FatPath| folder.join(&name.0).is_file();
         let missing = self.describe(self.required.iter().filter(|name| !is_present(name)));
         ensure!(
             missing.is_none(),
@@ -129,11 +129,11 @@ impl Vendor {
             missing.unwrap_or_default()
         );
         ensure!(folder.is_dir(), "{} is not a folder", folder.display());
-        let read = |name: &Name| {
+        let read = |name: &FatPath| {
             let path = folder.join(&name.0);
             let contents =
                 fs::read(&path).with_context(|| format!("cannot read {}", path.display()));
-            Ok(name.holding(contents?))
+            Ok(name.with_contents(contents?))
         };
         self.required
             .iter()
@@ -148,7 +148,8 @@ impl Vendor {
 pub(super) fn check_distinct(files: &[BootFile]) -> Result<()> {
     let mut seen = HashSet::new();
     for BootFile {
-        name: Name(name), ..
+        name: FatPath(name),
+        ..
     } in files
     {
         ensure!(
@@ -159,12 +160,12 @@ pub(super) fn check_distinct(files: &[BootFile]) -> Result<()> {
     Ok(())
 }
 
-impl Name {
+impl FatPath {
     pub(super) fn as_str(&self) -> &str {
         &self.0
     }
 
-    fn holding(&self, contents: Vec<u8>) -> BootFile {
+    fn with_contents(&self, contents: Vec<u8>) -> BootFile {
         BootFile {
             name: self.clone(),
             contents,
@@ -172,7 +173,7 @@ impl Name {
     }
 }
 
-impl TryFrom<String> for Name {
+impl TryFrom<String> for FatPath {
     type Error = String;
 
     fn try_from(path: String) -> Result<Self, String> {
