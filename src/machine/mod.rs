@@ -13,7 +13,7 @@ pub use console::find_console;
 pub use controller::{Controller, Source};
 pub use gobare_devicetree::{
     Core, Description, DeviceTree, DmaRange, Error, FIRST_SHARED_LINE, Line, Node,
-    PowerDescription, Property, Trigger, tree_size,
+    PowerDescription, Property, Trigger, boot_words, tree_size,
 };
 pub use power::Power;
 pub use registers::{MapDevice, Registers};

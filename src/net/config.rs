@@ -4,10 +4,10 @@ use core::fmt;
 use core::net::Ipv4Addr;
 use core::str::FromStr;
 
-use gobare_devicetree::boot_words;
 use smoltcp::wire::Ipv4Cidr;
 
 use super::{Error, Result};
+use crate::machine::boot_words;
 use crate::vm;
 
 /// The machine's place on its network. As text it is `10.0.2.15/24`, or `10.0.2.15/24,10.0.2.2`

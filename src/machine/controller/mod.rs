@@ -19,8 +19,8 @@ use super::{Description, Error, FIRST_SHARED_LINE, Line, MapDevice};
 /// The machine's interrupt controller.
 ///
 /// Cores are identified by the index that they gave to [`init_core`](Self::init_core). For a line
-/// below [`FIRST_SHARED_LINE`], a method acts on the calling core's copy. A line that
-/// the controller lacks is ignored.
+/// below [`FIRST_SHARED_LINE`], a method acts on the calling core's copy. A line that the
+/// controller lacks is ignored.
 pub struct Controller(Driver);
 
 // An explicit tag is quicker to test than a niche in a field.
