@@ -1,6 +1,7 @@
 //! What the two generations of GIC share: registers with a bit, two bits or a byte for each line.
 //!
 //! A GICv3 redistributor lays its core's 32 lines out just as the distributor does the rest.
+#![forbid(unsafe_code)]
 
 use core::ops::Range;
 

@@ -1,4 +1,5 @@
 //! Boards as data: the built-in ones of `boards/`, or a user's own `board.toml`.
+#![forbid(unsafe_code)]
 
 use std::fs;
 use std::path::{Path, PathBuf};

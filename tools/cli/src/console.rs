@@ -2,6 +2,7 @@
 //!
 //! Nothing waits for the end of a line, so prompts show at once. When a line ends in a code
 //! address, the calls at that address are added before its newline.
+#![forbid(unsafe_code)]
 
 use std::io::Write;
 use std::path::Path;

@@ -1,4 +1,5 @@
 //! A linked gobare program, and the raw Image that boot loaders take.
+#![forbid(unsafe_code)]
 
 use std::fs;
 use std::path::{Path, PathBuf};

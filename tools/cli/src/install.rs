@@ -2,6 +2,7 @@
 //!
 //! Every function returns at once if nothing is missing. `GOBARE_NO_INSTALL=1` turns each
 //! installation into an error that holds its command.
+#![forbid(unsafe_code)]
 
 use std::env;
 use std::fs::{self, File};

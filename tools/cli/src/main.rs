@@ -1,4 +1,5 @@
 //! `gobare`, the host tool.
+#![forbid(unsafe_code)]
 
 use std::process::ExitCode;
 

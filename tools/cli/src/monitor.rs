@@ -1,4 +1,5 @@
 //! `gobare monitor`: a real board's console, live from a serial port or from a saved log.
+#![forbid(unsafe_code)]
 
 use std::fs::File;
 use std::io::{self, IsTerminal, Read};

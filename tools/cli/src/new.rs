@@ -1,4 +1,5 @@
 //! `gobare new`: a firmware project in which `cargo run` and `cargo test` work.
+#![forbid(unsafe_code)]
 
 use std::collections::BTreeMap;
 use std::path::{self, Path, PathBuf};

@@ -1,4 +1,5 @@
 //! Replaces files atomically.
+#![forbid(unsafe_code)]
 
 use std::fs::Permissions;
 use std::io::{self, BufWriter, Write};

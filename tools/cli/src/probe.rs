@@ -1,4 +1,5 @@
 //! `gobare probe`: what the kernel would make of a device tree, by the kernel's own code.
+#![forbid(unsafe_code)]
 
 use std::fs::File;
 use std::io::{self, Read, Write};

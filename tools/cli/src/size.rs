@@ -1,4 +1,5 @@
 //! An amount of guest memory, written as QEMU users write it.
+#![forbid(unsafe_code)]
 
 use std::fmt;
 use std::str::FromStr;

@@ -1,4 +1,5 @@
 //! From code addresses to functions, files and lines.
+#![forbid(unsafe_code)]
 
 use std::fmt;
 use std::ops::Range;

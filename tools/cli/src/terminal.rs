@@ -1,4 +1,5 @@
 //! Forwards standard input to the guest, with the terminal in raw mode.
+#![forbid(unsafe_code)]
 
 use std::io::{self, Write};
 use std::thread;

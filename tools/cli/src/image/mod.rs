@@ -1,4 +1,5 @@
 //! `gobare image`: a program as a raw Image, as a board's boot files, or as a whole SD card.
+#![forbid(unsafe_code)]
 
 mod card;
 mod destination;

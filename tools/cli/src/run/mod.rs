@@ -1,4 +1,5 @@
 //! `gobare run`: the Cargo runner.
+#![forbid(unsafe_code)]
 
 mod guest;
 mod harness;

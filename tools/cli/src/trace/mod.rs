@@ -3,6 +3,7 @@
 //! ```text
 //! console -> filter -> recording -> convert -> Go's format -> perfetto, pprof
 //! ```
+#![forbid(unsafe_code)]
 
 mod collect;
 mod convert;
