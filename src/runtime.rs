@@ -1,6 +1,10 @@
 //! Settings and figures of the runtime itself, like Go's package of that name.
 
+mod services;
+
 use core::sync::atomic::Ordering::Relaxed;
+
+pub use services::{WakeSource, boot_words, run_queue_len};
 
 pub use crate::cpu::critical::without_interrupts;
 use crate::cpu::{Guard, core_index};

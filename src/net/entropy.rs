@@ -4,8 +4,7 @@ use core::hash::{Hash, Hasher};
 
 use siphasher::sip::SipHasher13;
 
-use crate::arch::{counter, random};
-use crate::platform;
+use crate::platform::{self, entropy};
 
 /// A keyed hash of a counter.
 pub struct Random {
@@ -18,14 +17,14 @@ impl Random {
     /// the firmware's seeds, and the timing of this function.
     pub fn new() -> Self {
         let mut pool = SipHasher13::new();
-        [random::word(), random::word()].hash(&mut pool);
+        [entropy::cpu_random(), entropy::cpu_random()].hash(&mut pool);
         for seed in ["rng-seed", "kaslr-seed"] {
             let chosen = platform::device_tree().find("/chosen");
             let seed = chosen.and_then(|chosen| chosen.property(seed));
             seed.map(|seed| seed.bytes()).hash(&mut pool);
         }
         for _ in 0..256 {
-            pool.write_u64(counter::now());
+            pool.write_u64(entropy::counter());
         }
         Self { pool, drawn: 0 }
     }

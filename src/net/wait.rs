@@ -1,21 +1,22 @@
-//! Parking for the network.
+//! Blocking socket calls, and their time-outs.
 
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use core::time::Duration;
 
 use super::{Error, Result};
-use crate::sched::rest::WakeSource;
-use crate::sched::{WaitReason, clock};
+use crate::runtime::{WaitReason, WakeSource};
 use crate::sync::{Condvar, MutexGuard};
+use crate::time::Instant;
 
-/// A tick of the counter, or none to wait for as long as it takes.
-pub type Deadline = Option<u64>;
+/// `None` waits without a limit.
+pub type Deadline = Option<Instant>;
 
+/// A time-out too long for the clock is no limit.
 pub fn deadline(timeout: Option<Duration>) -> Deadline {
-    timeout.map(clock::after)
+    timeout.and_then(|timeout| Instant::now().checked_add(timeout))
 }
 
-/// Repeats `attempt` after each notification, until it has an outcome or the deadline has passed.
+/// Repeats `attempt` after each notification, until it returns `Some` or the deadline has passed.
 #[inline]
 pub fn until<S, T>(
     changed: &Condvar,
@@ -30,14 +31,15 @@ pub fn until<S, T>(
             None if timed_out => return Err(Error::TimedOut),
             None => {}
         }
-        let _a_frame_may_come = WakeSource::new();
+        // Deadlock detection ignores the device and the poller's timer, but either may end this wait.
+        let _wake_source = WakeSource::new();
         timed_out = changed
-            .wait_as(WaitReason::Io, locked, deadline)
+            .wait_with_reason(locked, WaitReason::Io, deadline)
             .timed_out();
     }
 }
 
-/// A socket's time limit for each read, or each write, in nanoseconds.
+/// A socket's time limit for each read, or each write, in nanoseconds. 0 means none.
 #[derive(Default)]
 pub struct Timeout(AtomicU64);
 
@@ -62,7 +64,7 @@ impl Timeout {
     }
 }
 
-/// The methods of `std::net` for a socket with the fields `read_timeout` and `write_timeout`.
+/// The time-out methods of `std::net`, for a socket with the fields `read_timeout` and `write_timeout`.
 macro_rules! timeout_methods {
     () => {
         /// Limits how long each later read waits. It then fails with [`Error::TimedOut`].

@@ -1,4 +1,4 @@
-//! The machine: its device tree, its devices' registers, DMA, the console and power.
+//! The machine: its device tree, its devices' registers, DMA, entropy, the console and power.
 //!
 //! ```
 //! # #![no_std]
@@ -16,6 +16,7 @@
 //! ```
 
 pub mod dma;
+pub mod entropy;
 mod error;
 
 use alloc::vec::Vec;

@@ -330,7 +330,6 @@ pub fn gomaxprocs() -> usize {
 }
 
 /// How many goroutines wait in the queue of this core's P.
-#[cfg(feature = "net")]
 #[inline]
 pub fn queued_here() -> usize {
     Held::current(&Guard::enter()).map_or(0, |held| held.p.queue.ring_len())

@@ -37,12 +37,12 @@ use crate::sched::wait_queue::{WAKE_BATCH, WaitQueue};
 /// # }
 /// ```
 pub struct Condvar {
-    state: SpinLock<State>,
+    pub(super) state: SpinLock<State>,
 }
 
-struct State {
-    last_ticket: usize,
-    waiters: WaitQueue,
+pub(super) struct State {
+    pub last_ticket: usize,
+    pub waiters: WaitQueue,
 }
 
 /// How a wait with a time limit ended.
@@ -175,7 +175,7 @@ impl Condvar {
 
     /// Waits under another name in dumps and traces.
     #[inline]
-    pub(crate) fn wait_as<T: ?Sized>(
+    pub(super) fn wait_as<T: ?Sized>(
         &self,
         reason: WaitReason,
         locked: &mut MutexGuard<T>,

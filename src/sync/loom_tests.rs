@@ -160,3 +160,46 @@ fn a_permit_that_races_a_time_out_is_passed_on() {
         assert_eq!(permits.available_permits(), 2);
     });
 }
+
+#[test]
+fn a_notify_wakes_its_waiter_or_keeps_a_permit_and_publishes_what_came_before() {
+    model(3, || {
+        let shared = Arc::new((Notify::new(), Cell::new(0)));
+        assert!(!shared.0.try_wait());
+        let waiter = go(&shared, |(notify, count)| {
+            notify.wait();
+            bump(count);
+        });
+        bump(&shared.1);
+        shared.0.notify_one();
+        waiter.join().unwrap();
+        assert_eq!((shared.0.try_wait(), shared.1.get()), (false, 2));
+    });
+}
+
+#[test]
+fn a_notify_that_races_a_time_out_is_received_or_kept() {
+    model(3, || {
+        let notify = Arc::new(Notify::new());
+        assert!(!notify.try_wait());
+        let waiter = go(&notify, |notify| notify.wait_deadline(soon()));
+        let clock = spawn(pass_time);
+        notify.notify_one();
+        clock.join().unwrap();
+        assert_ne!(waiter.join().unwrap(), notify.try_wait());
+    });
+}
+
+#[test]
+fn a_notify_to_all_counts_exactly_those_that_it_wakes() {
+    model(2, || {
+        let notify = Arc::new(Notify::new());
+        assert!(!notify.try_wait());
+        let waiters = [(); 2].map(|()| go(&notify, |notify| notify.wait_deadline(soon())));
+        let woken = notify.notify_all();
+        pass_time();
+        let notified = waiters.map(|waiter| usize::from(waiter.join().unwrap()));
+        assert_eq!(notified.iter().sum::<usize>(), woken);
+        assert!(!notify.try_wait());
+    });
+}

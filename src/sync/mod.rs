@@ -4,14 +4,17 @@
 mod barrier;
 mod condvar;
 mod mutex;
+mod notify;
 mod once;
 mod rw_lock;
 mod semaphore;
 pub(crate) mod wait_group;
+mod with_reason;
 
 pub use barrier::{Barrier, BarrierWaitResult};
 pub use condvar::{Condvar, WaitTimeoutResult};
 pub use mutex::{MappedMutexGuard, Mutex, MutexGuard, RawMutex};
+pub use notify::Notify;
 pub use once::{LazyLock, Once, OnceLock};
 pub use rw_lock::{
     MappedRwLockReadGuard, MappedRwLockWriteGuard, RawRwLock, RwLock, RwLockReadGuard,

@@ -1,12 +1,14 @@
 //! The clock, sleeping, and timers.
 
 mod after_func;
+mod background;
 mod delay;
 mod timer;
 
 pub use core::time::Duration;
 
 pub use after_func::{AfterFunc, after_func};
+pub use background::{BackgroundTimer, sleep_in_background};
 pub use delay::Delay;
 pub use timer::{Ticker, Timer};
 

@@ -6,6 +6,7 @@ extern crate alloc;
 
 mod support;
 
+mod background;
 mod barrier;
 mod blocking;
 mod bus;
@@ -24,6 +25,7 @@ mod interrupts;
 mod mutex;
 #[cfg(feature = "net")]
 mod net;
+mod notify;
 mod once;
 mod packing;
 mod pinning;
@@ -37,6 +39,7 @@ mod scope;
 mod select;
 mod select_list;
 mod semaphore;
+mod services;
 mod sleep;
 mod smoke;
 mod spawn;
