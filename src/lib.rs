@@ -48,6 +48,8 @@ pub mod context;
 mod cpu;
 #[cfg(target_os = "none")]
 mod diag;
+#[cfg(all(target_os = "none", feature = "net"))]
+pub mod drivers;
 #[cfg(target_os = "none")]
 pub mod future;
 #[cfg(target_os = "none")]

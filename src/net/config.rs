@@ -7,8 +7,7 @@ use core::str::FromStr;
 use smoltcp::wire::Ipv4Cidr;
 
 use super::{Error, Result};
-use crate::machine::boot_words;
-use crate::vm;
+use crate::runtime;
 
 /// The machine's place on its network. As text it is `10.0.2.15/24`, or `10.0.2.15/24,10.0.2.2`
 /// with a gateway.
@@ -99,7 +98,7 @@ impl Config {
         Self {
             address: None,
             max_connections: 4096,
-            max_buffer_memory: vm::usage().total / 4,
+            max_buffer_memory: runtime::mem_stats().total / 4,
             tcp_buffer_size: 16 << 10,
         }
     }
@@ -137,8 +136,8 @@ impl Config {
     }
 
     /// Applies the boot arguments, and checks the result.
-    pub(super) fn completed(mut self, boot_args: &str) -> Result<Self> {
-        let mut values = boot_words(boot_args).filter_map(|word| word.strip_prefix("gobare.ip="));
+    pub(super) fn resolve(mut self) -> Result<Self> {
+        let mut values = runtime::boot_words().filter_map(|word| word.strip_prefix("gobare.ip="));
         let expected = "gobare.ip takes `dhcp`, or an address like 10.0.2.15/24,10.0.2.2";
         match values.next_back().map(|value| value.trim_matches('"')) {
             None => {}

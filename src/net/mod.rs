@@ -23,6 +23,7 @@
 //!
 //! The first socket starts the network on the machine's virtio card. Call [`start`] before that for
 //! other settings, or [`start_on`] for another card.
+#![forbid(unsafe_code)]
 
 mod address;
 mod config;
@@ -33,7 +34,6 @@ mod poller;
 mod stack;
 mod stream;
 mod udp;
-mod virtio;
 mod wait;
 
 pub use core::net::{IpAddr, Ipv4Addr, SocketAddr, SocketAddrV4};
@@ -52,7 +52,7 @@ pub use stack::{Stats, stats};
 pub use stream::{Shutdown, TcpStream};
 pub use udp::UdpSocket;
 
-use crate::platform;
+use crate::drivers::virtio;
 use crate::sync::{Mutex, MutexGuard, OnceLock};
 
 static STACK: OnceLock<Mutex<Stack>> = OnceLock::new();
@@ -60,7 +60,11 @@ static STACK: OnceLock<Mutex<Stack>> = OnceLock::new();
 /// Starts the network on the machine's first virtio card. It does not wait for an address.
 pub fn start(config: Config) -> Result<()> {
     launch(config, |seed| {
-        let (card, address) = virtio::Card::open()?;
+        let card = virtio::NetCard::open(&poller::WAKE).map_err(|error| match error {
+            virtio::Error::NoDevice => Error::NoDevice,
+            virtio::Error::Unusable(cause) => Error::Device(cause),
+        })?;
+        let address = card.mac_address();
         Link::new(card, address.into(), seed)
     })
 }
@@ -105,7 +109,7 @@ fn launch(config: Config, open: impl FnOnce(u64) -> Result<Link>) -> Result<()> 
     if STACK.get().is_some() {
         return Err(Error::AlreadyStarted);
     }
-    let config = config.completed(platform::device_tree().boot_args())?;
+    let config = config.resolve()?;
     let mut random = entropy::Random::new();
     let stack = Stack::new(open(random.next())?, &config, random)?;
     poller::start(|| STACK.wait())?;

@@ -1,119 +1,80 @@
-//! The goroutine that serves the stack when a frame arrives or one of its deadlines comes.
+//! The goroutine that polls the stack when a frame arrives or one of the stack's deadlines comes.
 
-use core::mem;
-use core::ptr::{self, NonNull};
+use core::time::Duration;
 
 use smoltcp::time::Instant;
 
 use super::stack::Stack;
 use super::{Error, Result};
-use crate::cpu::{Guard, SpinLock};
-use crate::goroutine::Builder;
-use crate::sched::park::yield_now;
-use crate::sched::wait_queue::WaitQueue;
-use crate::sched::{Timer, WaitReason, alarm, clock, p};
-use crate::sync::Mutex;
+use crate::runtime::{self, WaitReason};
+use crate::sync::{Mutex, Notify};
+use crate::time::{self, BackgroundTimer};
+use crate::{Builder, yield_now};
 
-const CROWD: usize = 64;
+/// The length of the local run queue from which the stack holds off receiving.
+const LONG_RUN_QUEUE: usize = 64;
 
-struct Bell {
-    rung: bool,
-    poller: WaitQueue,
-}
-
-static BELL: SpinLock<Bell> = SpinLock::new(Bell {
-    rung: true,
-    poller: WaitQueue::new(),
-});
+/// Wakes the poller. The device's driver and the [`PollTimer`] signal it.
+pub(super) static WAKE: Notify = Notify::new();
 
 /// Tells the network that its device has received a frame, or has room to send after having none.
 /// Interrupt handlers may call it.
 pub fn notify() {
-    ring(&Guard::enter());
+    WAKE.notify_one();
 }
 
-fn ring(guard: &Guard) {
-    let mut bell = BELL.lock(guard);
-    let poller = bell.poller.claim();
-    bell.rung = poller.is_none();
-    drop(bell);
-    if let Some(poller) = poller {
-        poller.wake(guard);
-    }
+/// Whether frames should stay in the device for now, where they keep their order. Waking more
+/// readers would overflow the local run queue into the global one, which a busy core seldom polls.
+pub(super) fn is_run_queue_long() -> bool {
+    runtime::run_queue_len() >= LONG_RUN_QUEUE
 }
 
-fn wait_for_bell() {
-    let mut guard = Guard::enter();
-    let mut bell = BELL.lock(&guard);
-    if !mem::take(&mut bell.rung) {
-        let enqueued = bell
-            .poller
-            .enqueue(&guard, WaitReason::Interrupt, ptr::null_mut(), None);
-        drop(bell);
-        enqueued.park(&mut guard, |_, _| {});
-    }
-}
-
-/// Whether this core has enough to run. Frames should then stay in the device, in order: waking
-/// more readers would spill some onto the global queue, which a busy core seldom visits.
-pub(super) fn is_core_crowded() -> bool {
-    p::queued_here() >= CROWD
-}
-
+/// Spawns the poller. It polls once unprompted, which sends the first DHCP request.
 pub(super) fn start(stack: fn() -> &'static Mutex<Stack>) -> Result<()> {
-    let serve = move || loop {
-        wait_for_bell();
-        if is_core_crowded() {
+    notify();
+    let run = move || loop {
+        WAKE.wait_with_reason(WaitReason::Interrupt, None);
+        if is_run_queue_long() {
             yield_now();
         }
         while stack().lock().poll() {
             yield_now();
         }
     };
-    let poller = Builder::new().name("runtime.netpoll").go::<_, ()>(serve);
+    let poller = Builder::new().name("runtime.netpoll").go::<_, ()>(run);
     poller.map(drop).or(Err(Error::OutOfMemory))
 }
 
-/// Rings the bell at a time. Like every timer of the runtime's own, it hides no deadlock.
-pub(super) struct Alarm {
-    timer: &'static Timer,
-    set_for: Option<Instant>,
+/// Wakes the poller at the stack's next deadline. Ignored by deadlock detection.
+pub(super) struct PollTimer {
+    timer: BackgroundTimer,
+    deadline: Option<Instant>,
 }
 
-impl Alarm {
+impl PollTimer {
     pub fn new() -> Self {
-        fn fire(_: NonNull<Timer>, guard: &Guard, _: u64) -> Option<u64> {
-            ring(guard);
-            None
-        }
-        let timer = alloc::boxed::Box::leak(Timer::new(fire).background(true).into());
         Self {
-            timer,
-            set_for: None,
+            timer: BackgroundTimer::new(&WAKE),
+            deadline: None,
         }
     }
 
-    /// Has the poller run at `time` or sooner. A ring that comes too soon costs less than moving
-    /// the timer for every frame would.
+    /// Has the poller run at `deadline` or sooner. The timer is only ever moved earlier, since an
+    /// early wake-up costs less than resetting it for every frame.
     #[inline]
-    pub fn ring_by(&mut self, time: Instant) {
-        if self.set_for.is_some_and(|set_for| set_for <= time) {
+    pub fn wake_by(&mut self, deadline: Instant) {
+        if self.deadline.is_some_and(|current| current <= deadline) {
             return;
         }
-        self.set_for = Some(time);
-        let since_boot = core::time::Duration::from_micros(time.total_micros() as u64);
-        let now = clock::Instant::now();
-        let deadline = now + since_boot.saturating_sub(now.since_boot());
-        let (guard, timer) = (Guard::enter(), NonNull::from_ref(self.timer));
-        // SAFETY: the timer lasts for good, only this borrow reaches it, and cancelling idles it.
-        unsafe {
-            alarm::cancel(&guard, timer);
-            alarm::start(&guard, timer, deadline.deadline());
-        }
+        self.deadline = Some(deadline);
+        let since_boot = Duration::from_micros(deadline.total_micros() as u64);
+        let now = time::Instant::now();
+        self.timer
+            .reset(now + since_boot.saturating_sub(now.since_boot()));
     }
 
-    /// Notes that the poller is running.
-    pub fn heard(&mut self, now: Instant) {
-        self.set_for.take_if(|set_for| *set_for <= now);
+    /// Forgets a deadline that has passed, so that `wake_by` sets the timer again.
+    pub fn clear_if_due(&mut self, now: Instant) {
+        self.deadline.take_if(|deadline| *deadline <= now);
     }
 }

@@ -36,7 +36,7 @@ pub use quota::{Stats, stats};
 use tcp::Tcp;
 
 use super::entropy::Random;
-use super::poller::{self, Alarm};
+use super::poller::{self, PollTimer};
 use super::wait::{self, Deadline};
 use super::{Address, Config, Error, Result};
 use crate::sync::{Condvar, MutexGuard};
@@ -53,7 +53,7 @@ pub(super) struct Stack {
     tcp: Tcp,
     udp: Datagrams,
     random: Random,
-    alarm: Alarm,
+    timer: PollTimer,
     /// Whether a sender of a datagram waits for room.
     room_wanted: bool,
 }
@@ -75,7 +75,7 @@ impl Stack {
             tcp: Tcp::new(quota, config.tcp_buffer_size),
             udp: Datagrams::new(quota),
             random,
-            alarm: Alarm::new(),
+            timer: PollTimer::new(),
             room_wanted: false,
         })
     }
@@ -83,7 +83,7 @@ impl Stack {
     /// Does a batch of whatever is waiting, and tells whether there may be more.
     pub fn poll(&mut self) -> bool {
         self.link.read_clock();
-        self.alarm.heard(self.link.now);
+        self.timer.clear_if_due(self.link.now);
         if self.lease.is_due(self.link.now) {
             self.serve_lease();
         }
@@ -93,7 +93,7 @@ impl Stack {
             self.room_wanted = false;
             CAN_SEND.notify_all();
         }
-        self.set_alarm();
+        self.set_timer();
         more
     }
 
@@ -102,14 +102,14 @@ impl Stack {
     fn call<T>(&mut self, action: impl FnOnce(&mut Self) -> T) -> T {
         self.link.read_clock();
         let outcome = action(self);
-        if poller::is_core_crowded() || self.receive() {
+        if poller::is_run_queue_long() || self.receive() {
             poller::notify();
         }
-        self.set_alarm();
+        self.set_timer();
         outcome
     }
 
-    fn set_alarm(&mut self) {
+    fn set_timer(&mut self) {
         let retry = self.room_wanted || self.tcp.is_stalled();
         let retry = retry.then(|| self.link.soon());
         let times = [
@@ -119,7 +119,7 @@ impl Stack {
             retry,
         ];
         if let Some(time) = times.into_iter().flatten().min() {
-            self.alarm.ring_by(time);
+            self.timer.wake_by(time);
         }
     }
 

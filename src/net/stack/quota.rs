@@ -1,8 +1,9 @@
 //! The limits on connections and buffer memory.
 
-use alloc::alloc::{Layout, alloc_zeroed};
 use alloc::vec::Vec;
 use core::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+
+use zerocopy::FromZeros;
 
 use crate::net::{Config, Error, Result};
 
@@ -73,15 +74,8 @@ impl Drop for Share {
     }
 }
 
-/// Zeroed bytes, without the fatal error of `vec!`: a peer must not be able to stop the machine.
+/// Allocates zeroed bytes. Unlike `vec!` it fails without a fatal error, so that a peer cannot stop
+/// the machine by opening connections.
 pub fn buffer(len: usize) -> Result<Vec<u8>> {
-    let layout = Layout::array::<u8>(len.max(1)).or(Err(Error::OutOfMemory))?;
-    // SAFETY: the layout is not empty, and a vector of that capacity may own the zeroed block.
-    unsafe {
-        let start = alloc_zeroed(layout);
-        if start.is_null() {
-            return Err(Error::OutOfMemory);
-        }
-        Ok(Vec::from_raw_parts(start, len, layout.size()))
-    }
+    u8::new_vec_zeroed(len).or(Err(Error::OutOfMemory))
 }

@@ -2,7 +2,6 @@
 
 use alloc::boxed::Box;
 use alloc::vec::Vec;
-use core::ptr::NonNull;
 use core::sync::atomic::{Ordering::SeqCst, fence};
 
 use virtio_drivers::PAGE_SIZE;
@@ -17,19 +16,10 @@ const BUFFER_PAGES: usize = ENTRIES * BUFFER_SIZE / PAGE_SIZE;
 /// The buffers, two pages for the driver's side of the queue, and one for the card's.
 pub const PAGES: usize = BUFFER_PAGES + 3;
 
-/// Bytes of the card's memory. Whoever holds this may use them; the ring holds it while the card may.
-pub struct Buffer(NonNull<[u8]>);
+/// One frame's worth of [`Memory`]. While the card may access it, the ring holds it.
+pub type Buffer = &'static mut [u8];
 
-// SAFETY: it owns its bytes.
-unsafe impl Send for Buffer {}
-
-impl Buffer {
-    pub fn bytes(&mut self) -> &mut [u8] {
-        // SAFETY: the type's invariant.
-        unsafe { self.0.as_mut() }
-    }
-}
-
+/// The value is the number of the virtqueue.
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(u16)]
 pub enum Direction {
@@ -40,13 +30,13 @@ pub enum Direction {
 pub struct Ring {
     direction: Direction,
     queue: Box<VirtQueue<Memory, ENTRIES>>,
-    /// By token, with the number of bytes that were lent.
-    lent: Vec<Option<(Buffer, usize)>>,
-    interrupts: bool,
+    /// The buffers that the card has, and the length that each was added with, indexed by token.
+    in_flight: Vec<Option<(Buffer, usize)>>,
+    interrupts_enabled: bool,
 }
 
 impl Ring {
-    /// Gives the ring and its buffers, each of which starts `skip` bytes past an aligned address.
+    /// Returns the ring and its buffers, each of which starts `skip` bytes past an aligned address.
     pub fn new(
         transport: &mut impl Transport,
         direction: Direction,
@@ -54,52 +44,48 @@ impl Ring {
     ) -> Option<(Self, Vec<Buffer>)> {
         let mut queue = Box::new(VirtQueue::new(transport, direction as u16, false, false).ok()?);
         queue.set_dev_notify(false);
-        let first = Memory::take(BUFFER_PAGES)?;
-        let buffers = (0..ENTRIES).map(|index| {
-            // SAFETY: the pages hold this many buffers.
-            let start = unsafe { first.add(index * BUFFER_SIZE + skip) };
-            Buffer(NonNull::slice_from_raw_parts(start, BUFFER_SIZE - skip))
-        });
-        let lent = (0..ENTRIES).map(|_| None).collect();
+        let buffers = Memory::take(BUFFER_PAGES)?.chunks_exact_mut(BUFFER_SIZE);
+        let buffers = buffers.map(|buffer| &mut buffer[skip..]);
+        let in_flight = (0..ENTRIES).map(|_| None).collect();
         Some((
             Self {
                 direction,
                 queue,
-                lent,
-                interrupts: false,
+                in_flight,
+                interrupts_enabled: false,
             },
             buffers.collect(),
         ))
     }
 
-    /// Lends the card the first `len` bytes of `buffer`.
+    /// Puts the first `len` bytes of `buffer` on the available ring.
     #[inline]
-    pub fn lend(&mut self, mut buffer: Buffer, len: usize) {
-        let bytes = &mut buffer.bytes()[..len];
-        // SAFETY: the buffer stays in `lent`, untouched, until `pop_used`.
+    pub fn add(&mut self, buffer: Buffer, len: usize) {
+        let bytes = &mut buffer[..len];
+        // SAFETY: the buffer stays in `in_flight`, untouched, until `pop_used`.
         let token = unsafe {
             match self.direction {
                 Direction::Receive => self.queue.add(&[], &mut [bytes]),
                 Direction::Transmit => self.queue.add(&[bytes], &mut []),
             }
         };
-        self.lent[usize::from(token.expect("each buffer has an entry"))] = Some((buffer, len));
+        self.in_flight[usize::from(token.expect("each buffer has an entry"))] = Some((buffer, len));
     }
 
-    /// Whether the card must be told of what has been lent.
+    /// Whether the card must be notified of the buffers that have been added.
     #[inline]
-    pub fn wants_notice(&self) -> bool {
-        // Either the card sees the new entries, or we see that it has stopped looking.
+    pub fn should_notify(&self) -> bool {
+        // Either the card sees the new entries, or we see that it wants a notification.
         fence(SeqCst);
         self.queue.should_notify()
     }
 
     /// A buffer that the card has finished with, and how many bytes it wrote there.
     #[inline]
-    pub fn take_back(&mut self) -> Option<(Buffer, usize)> {
+    pub fn pop_used(&mut self) -> Option<(Buffer, usize)> {
         let token = self.queue.peek_used()?;
-        let (mut buffer, len) = self.lent.get_mut(usize::from(token))?.take()?;
-        let bytes = &mut buffer.bytes()[..len];
+        let (buffer, len) = self.in_flight.get_mut(usize::from(token))?.take()?;
+        let bytes = &mut buffer[..len];
         // SAFETY: these are the bytes that were added under this token.
         let written = unsafe {
             match self.direction {
@@ -110,24 +96,25 @@ impl Ring {
         Some((buffer, len.min(written.ok()? as usize)))
     }
 
-    /// As [`take_back`](Self::take_back). The card interrupts only after this has found nothing.
+    /// As [`pop_used`](Self::pop_used). Interrupts are enabled when the used ring is found empty, and
+    /// disabled again when it is not, as in Linux's NAPI.
     #[inline]
-    pub fn take_back_or_listen(&mut self) -> Option<(Buffer, usize)> {
-        let mut taken = self.take_back();
-        if taken.is_none() && !self.interrupts {
+    pub fn pop_used_or_enable_interrupts(&mut self) -> Option<(Buffer, usize)> {
+        let mut used = self.pop_used();
+        if used.is_none() && !self.interrupts_enabled {
             self.set_interrupts(true);
-            // Either the card sees the request, or we see its entry.
+            // Either the card sees that interrupts are enabled, or we see its new entry.
             fence(SeqCst);
-            taken = self.take_back();
+            used = self.pop_used();
         }
-        if taken.is_some() && self.interrupts {
+        if used.is_some() && self.interrupts_enabled {
             self.set_interrupts(false);
         }
-        taken
+        used
     }
 
     fn set_interrupts(&mut self, on: bool) {
-        self.interrupts = on;
+        self.interrupts_enabled = on;
         self.queue.set_dev_notify(on);
     }
 }
