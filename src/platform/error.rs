@@ -10,7 +10,7 @@ use super::{MapError, TreeError};
 pub enum Error {
     /// No enabled node is compatible with this.
     NoDevice(&'static str),
-    /// The node does not say what was asked of it.
+    /// A property of the node is missing or malformed.
     Tree(TreeError<'static>),
     /// The block of registers is smaller than the driver expects.
     TooFewRegisters {

@@ -36,7 +36,8 @@ use crate::vm::{self, PAGE};
 
 static TREE: spin::Once<DeviceTree<'static>> = spin::Once::new();
 
-/// Mappings last for good, so a driver that is opened again gets the same one.
+/// The physical range and virtual address of each mapping. None is ever unmapped, so a driver that
+/// is opened again must reuse its own, or address space would leak.
 static MAPPINGS: SpinLock<Vec<(Range<u64>, usize)>> = SpinLock::new(Vec::new());
 
 pub(crate) fn set_device_tree(tree: DeviceTree<'static>) {
@@ -58,7 +59,7 @@ pub fn find_device(compatible: &'static str) -> Result<Node<'static>, Error> {
 ///
 /// # Safety
 ///
-/// Many devices can be told to write anywhere. The caller answers for every access that is made
+/// Many devices can be told to write anywhere. The caller is responsible for every access that is made
 /// through the result: the device must touch no memory but a live [`dma::Coherent`] or
 /// [`dma::Lent`], and must not disturb RAM, the cores or the interrupt controller.
 pub unsafe fn map_device<const SIZE: usize>(
@@ -70,7 +71,7 @@ pub unsafe fn map_device<const SIZE: usize>(
     if found < wanted as u64 {
         return Err(Error::TooFewRegisters { wanted, found });
     }
-    // SAFETY: the caller's promise.
+    // SAFETY: the tree says that a device is there, and the caller is responsible for its accesses.
     unsafe { map_physical(range.start) }
 }
 
@@ -81,7 +82,7 @@ pub unsafe fn map_device<const SIZE: usize>(
 /// As for [`map_device`], and there is a device at `address`.
 pub unsafe fn map_physical<const SIZE: usize>(address: u64) -> Result<Registers<SIZE>, Error> {
     let start = mapping(address, SIZE).map_err(Error::Map)?;
-    // SAFETY: the bytes are a device's, aligned, and mapped for good.
+    // SAFETY: the caller says that this is a device. `mapping` checks the alignment, and never unmaps.
     Ok(unsafe { Registers::at_address(start) })
 }
 

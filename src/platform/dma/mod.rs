@@ -38,14 +38,14 @@ use crate::arch::{barrier, cache};
 use crate::machine::{self, DmaRange, Node};
 use crate::vm::Caching;
 
-/// Gives out memory that one device can reach, at the addresses by which it knows it.
+/// Allocates memory that one device can reach, and translates its addresses to bus addresses.
 ///
 /// The memory is zeroed, and aligned to its size rounded up to a power of two, at most 4096. The
 /// pool grows only from RAM that has never been used, and is searched linearly: allocate when the
 /// driver starts, and reuse.
 #[derive(Clone, Debug)]
 pub struct Allocator {
-    reach: Vec<DmaRange>,
+    ranges: Vec<DmaRange>,
     coherent: bool,
 }
 
@@ -71,15 +71,15 @@ impl Allocator {
         Ok(Self::new(node.dma_ranges()?, node.is_dma_coherent()))
     }
 
-    /// For a device that the tree does not describe, or that reaches less than its bus does.
-    /// `coherent` says whether it sees the cores' caches.
-    pub fn new(reach: impl IntoIterator<Item = DmaRange>, coherent: bool) -> Self {
-        let reach = reach.into_iter().collect();
-        Self { reach, coherent }
+    /// For a device that the tree does not describe, or that can address less than its bus can.
+    /// `coherent` says whether it snoops the cores' caches.
+    pub fn new(ranges: impl IntoIterator<Item = DmaRange>, coherent: bool) -> Self {
+        let ranges = ranges.into_iter().collect();
+        Self { ranges, coherent }
     }
 
-    /// `len` bytes on which the device and the cores always agree. They are uncached unless the
-    /// device sees the caches.
+    /// `len` bytes that need no cache maintenance, like Linux's `dma_alloc_coherent`. They are
+    /// uncached unless the device snoops the caches.
     pub fn coherent(&self, len: usize) -> Result<Coherent, AllocError> {
         let caching = if self.coherent {
             Caching::WriteBack
@@ -89,14 +89,14 @@ impl Allocator {
         self.block(len, caching).map(Coherent)
     }
 
-    /// `len` bytes that the cores and the device use in turn.
+    /// `len` bytes that the cores and the device own in turn, like Linux's streaming DMA.
     pub fn buffer(&self, len: usize) -> Result<Buffer, AllocError> {
         let (block, coherent) = (self.block(len, Caching::WriteBack)?, self.coherent);
         Ok(Buffer { block, coherent })
     }
 
     fn block(&self, len: usize, caching: Caching) -> Result<Block, AllocError> {
-        Block::new(len, &self.reach, caching).ok_or(AllocError(len))
+        Block::new(len, &self.ranges, caching).ok_or(AllocError(len))
     }
 }
 
@@ -107,7 +107,7 @@ impl Allocator {
 pub struct Coherent(Block);
 
 impl Coherent {
-    /// Where the device finds the first byte.
+    /// The address of the first byte, as the device sees it.
     pub fn bus_address(&self) -> u64 {
         self.0.bus_address
     }
@@ -129,9 +129,9 @@ impl Coherent {
     #[inline]
     #[track_caller]
     pub fn read<T: Word>(&self, offset: usize) -> T {
-        let place = self.at(offset);
-        // SAFETY: `at` has checked the place, and any bits are a `Word`.
-        in_order(|| unsafe { place.read_volatile() })
+        let word = self.at::<T>(offset);
+        // SAFETY: `at` has checked the bounds and alignment, and any bit pattern is a `Word`.
+        with_barriers(|| unsafe { word.read_volatile() })
     }
 
     /// Writes a number at a byte offset.
@@ -141,27 +141,27 @@ impl Coherent {
     #[inline]
     #[track_caller]
     pub fn write<T: Word>(&mut self, offset: usize, value: T) {
-        let place = self.at(offset);
-        // SAFETY: `at` has checked the place.
-        in_order(|| unsafe { place.write_volatile(value) });
+        let word = self.at::<T>(offset);
+        // SAFETY: `at` has checked the bounds and alignment, and the borrow is exclusive.
+        with_barriers(|| unsafe { word.write_volatile(value) });
     }
 
     #[inline]
     #[track_caller]
-    fn at<T: Word>(&self, offset: usize) -> NonNull<T> {
+    fn at<T: Word>(&self, offset: usize) -> *mut T {
         let (size, len) = (size_of::<T>(), self.0.len);
         assert!(
             offset.is_multiple_of(size) && len.saturating_sub(offset) >= size,
             "no aligned {size} bytes at offset {offset} of {len}"
         );
-        // SAFETY: the offset lies within the block.
-        unsafe { self.0.start.add(offset).cast() }
+        self.0.start.as_ptr().wrapping_add(offset).cast()
     }
 }
 
-/// Register accesses have no barriers of their own, and either kind may come on either side.
+/// Puts a full barrier on each side of `access`. Register accesses have no barriers of their own, and
+/// one may come before or after it.
 #[inline(always)]
-fn in_order<T>(access: impl FnOnce() -> T) -> T {
+fn with_barriers<T>(access: impl FnOnce() -> T) -> T {
     barrier::order_all();
     let outcome = access();
     barrier::order_all();
@@ -193,13 +193,13 @@ impl Buffer {
     /// Hands the bytes to the device, which sees all that has been written.
     #[inline]
     pub fn lend(self) -> Lent {
-        self.leave_caches();
+        self.flush_caches();
         barrier::before_device_write();
         Lent(ManuallyDrop::new(self))
     }
 
     #[inline]
-    fn leave_caches(&self) {
+    fn flush_caches(&self) {
         if !self.coherent {
             cache::clean_invalidate(self.block.start.addr().get(), self.block.len);
         }
@@ -211,7 +211,7 @@ impl Deref for Buffer {
 
     #[inline]
     fn deref(&self) -> &[u8] {
-        // SAFETY: the bytes are initialised, and the device has no right to them.
+        // SAFETY: the bytes are initialised, and the device may access them only through a `Lent`.
         unsafe { NonNull::slice_from_raw_parts(self.block.start, self.block.len).as_ref() }
     }
 }
@@ -219,7 +219,7 @@ impl Deref for Buffer {
 impl DerefMut for Buffer {
     #[inline]
     fn deref_mut(&mut self) -> &mut [u8] {
-        // SAFETY: as in `deref`.
+        // SAFETY: as in `deref`, and the borrow is exclusive.
         unsafe { NonNull::slice_from_raw_parts(self.block.start, self.block.len).as_mut() }
     }
 }
@@ -231,7 +231,7 @@ impl DerefMut for Buffer {
 pub struct Lent(ManuallyDrop<Buffer>);
 
 impl Lent {
-    /// Where the device finds the first byte.
+    /// The address of the first byte, as the device sees it.
     #[inline]
     pub fn bus_address(&self) -> u64 {
         self.0.block.bus_address
@@ -243,15 +243,15 @@ impl Lent {
         self.0.block.len
     }
 
-    /// Takes the bytes back, with all that the device wrote, once it has said that it is done.
+    /// Takes the bytes back, with all that the device wrote, once it has signalled completion.
     #[inline]
     pub fn reclaim(self) -> Buffer {
         if self.0.coherent {
             barrier::after_device_read();
         } else {
-            // A core may have fetched lines ahead of need while the device was writing.
+            // A core may have prefetched stale lines while the device was writing.
             barrier::complete_all();
-            self.0.leave_caches();
+            self.0.flush_caches();
         }
         ManuallyDrop::into_inner(self.0)
     }

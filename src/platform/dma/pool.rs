@@ -1,4 +1,4 @@
-//! The memory behind DMA buffers: contiguous chunks, taken from `vm` as needed and kept for good.
+//! The memory behind DMA buffers: contiguous chunks, taken from `vm` as needed and never returned.
 
 use alloc::vec::Vec;
 use core::alloc::Layout;
@@ -12,9 +12,9 @@ use crate::cpu::{Guard, SpinLock};
 use crate::machine::DmaRange;
 use crate::vm::{self, Caching, PAGE};
 
-/// No two blocks share a cache line, on any core that Linux supports.
-const GRAIN: usize = 128;
-const LEAST_CHUNK: usize = 256 << 10;
+/// Linux's `ARCH_DMA_MINALIGN`: no two blocks share a cache line, on any core that it supports.
+const MIN_ALIGN: usize = 128;
+const MIN_CHUNK: usize = 256 << 10;
 
 static CHUNKS: SpinLock<Vec<Chunk>> = SpinLock::new(Vec::new());
 
@@ -36,31 +36,29 @@ pub struct Block {
 
 // SAFETY: the block owns its bytes.
 unsafe impl Send for Block {}
-// SAFETY: its users write only through an exclusive borrow.
+// SAFETY: `Coherent` and `Buffer` write to it only through an exclusive borrow.
 unsafe impl Sync for Block {}
 
 impl Block {
-    pub fn new(len: usize, reach: &[DmaRange], caching: Caching) -> Option<Self> {
-        let size = len.max(1).checked_next_multiple_of(GRAIN)?;
+    pub fn new(len: usize, ranges: &[DmaRange], caching: Caching) -> Option<Self> {
+        let size = len.max(1).checked_next_multiple_of(MIN_ALIGN)?;
         let layout = Layout::from_size_align(size, size.min(PAGE).next_power_of_two()).ok()?;
         let block = loop {
-            if let Some(block) = Self::from_chunks(len, layout, reach, caching) {
+            if let Some(block) = Self::from_chunks(len, layout, ranges, caching) {
                 break block;
             }
-            let (start, physical) = [size.max(LEAST_CHUNK), size].into_iter().find_map(|size| {
+            let (memory, physical) = [size.max(MIN_CHUNK), size].into_iter().find_map(|size| {
                 let take = |range: &DmaRange| vm::take_contiguous(size, &range.physical, caching);
-                reach.iter().find_map(take)
+                ranges.iter().find_map(take)
             })?;
-            // SAFETY: the memory is mapped, and this pool's for good.
-            let heap = unsafe { Heap::new(start.as_ptr(), (physical.end - physical.start) as _) };
             let chunk = Chunk {
-                heap,
+                heap: Heap::from_slice(memory),
                 physical,
                 caching,
             };
             CHUNKS.lock(&Guard::enter()).push(chunk);
         };
-        // SAFETY: the bytes are this block's.
+        // SAFETY: the block was just allocated with this size, so nothing else refers to it.
         unsafe { block.start.write_bytes(0, size) };
         barrier::before_device_write();
         Some(block)
@@ -69,15 +67,15 @@ impl Block {
     fn from_chunks(
         len: usize,
         layout: Layout,
-        reach: &[DmaRange],
+        ranges: &[DmaRange],
         caching: Caching,
     ) -> Option<Self> {
         let guard = Guard::enter();
         let mut chunks = CHUNKS.lock(&guard);
-        let fitting = chunks.iter_mut().enumerate();
-        let mut fitting = fitting.filter(|(_, chunk)| chunk.caching == caching);
-        fitting.find_map(|(index, Chunk { heap, physical, .. })| {
-            let window = reach.iter().find(|range| {
+        let candidates = chunks.iter_mut().enumerate();
+        let mut candidates = candidates.filter(|(_, chunk)| chunk.caching == caching);
+        candidates.find_map(|(index, Chunk { heap, physical, .. })| {
+            let window = ranges.iter().find(|range| {
                 range.physical.start <= physical.start && physical.end <= range.physical.end
             })?;
             let start = heap.allocate_first_fit(layout).ok()?;
@@ -96,7 +94,7 @@ impl Block {
 impl Drop for Block {
     fn drop(&mut self) {
         let guard = Guard::enter();
-        // SAFETY: that heap gave this block out, with this layout.
+        // SAFETY: the block was allocated from this chunk's heap, with this layout.
         unsafe {
             CHUNKS.lock(&guard)[self.chunk]
                 .heap

@@ -1,9 +1,8 @@
 //! Physically contiguous memory, for devices.
 
-#![forbid(unsafe_code)]
-
+use core::mem::MaybeUninit;
 use core::ops::Range;
-use core::ptr::NonNull;
+use core::slice;
 
 use super::kernel_map::{BLOCK, entry_for};
 use super::lock::with_space;
@@ -26,7 +25,7 @@ pub fn take_contiguous(
     len: usize,
     within: &Range<u64>,
     caching: Caching,
-) -> Option<(NonNull<u8>, Range<u64>)> {
+) -> Option<(&'static mut [MaybeUninit<u8>], Range<u64>)> {
     let unit = match caching {
         Caching::WriteBack => PAGE,
         Caching::Off => BLOCK,
@@ -45,7 +44,9 @@ pub fn take_contiguous(
         // After the remapping, since until then a core could fetch these lines again.
         cache::clean_invalidate(address, len);
     }
-    Some((linear(start), start..start + len as u64))
+    // SAFETY: the run is in the linear map, and has left the pool for good, so nothing else uses it.
+    let memory = unsafe { slice::from_raw_parts_mut(linear(start).cast().as_ptr(), len) };
+    Some((memory, start..start + len as u64))
 }
 
 /// Changes the type of a block in the linear map itself, since a cached alias would be incoherent.
