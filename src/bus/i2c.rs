@@ -6,7 +6,7 @@ use embedded_hal::i2c::{AddressMode, ErrorType, I2c, Operation};
 
 use crate::sync::Mutex;
 
-/// One driver's way onto a shared I2C bus. Each transaction has the bus to itself.
+/// One driver's handle to a shared I2C bus. Each transaction has the bus to itself.
 #[derive(Clone, Debug)]
 pub struct I2cDevice<M> {
     bus: M,
@@ -23,7 +23,7 @@ impl<B: ErrorType, M: Deref<Target = Mutex<B>>> ErrorType for I2cDevice<M> {
     type Error = B::Error;
 }
 
-// Every method is passed on, since a bus may do the simple ones in a way of its own.
+// Every method is forwarded, since a bus may override the provided ones.
 impl<A: AddressMode, B: I2c<A>, M: Deref<Target = Mutex<B>>> I2c<A> for I2cDevice<M> {
     fn read(&mut self, address: A, read: &mut [u8]) -> Result<(), B::Error> {
         self.bus.lock().read(address, read)

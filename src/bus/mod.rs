@@ -1,6 +1,6 @@
 //! Sharing an I2C or SPI bus among the drivers of its devices.
 //!
-//! The bus lies in a [`Mutex`](crate::sync::Mutex), so it may park its goroutine in mid-transfer,
+//! The bus is behind a [`Mutex`](crate::sync::Mutex), so it may park its goroutine in mid-transfer,
 //! which it could not inside a critical section. A device holds the mutex by reference or by `Arc`.
 //! Async drivers work too, under [`block_on`](crate::future::block_on): a transfer then parks the
 //! whole goroutine.
@@ -23,6 +23,7 @@
 //! # #[gobare::main]
 //! # fn main() {}
 //! ```
+#![forbid(unsafe_code)]
 
 mod i2c;
 mod spi;

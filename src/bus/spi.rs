@@ -23,7 +23,7 @@ pub struct SpiDevice<M, P> {
 pub enum SpiError<B, P> {
     /// The bus failed.
     Bus(B),
-    /// The chip select pin did.
+    /// The chip select pin failed.
     Select(P),
 }
 

@@ -65,7 +65,7 @@ pub(super) fn ipv4(address: impl ToSocketAddr) -> Result<SocketAddrV4> {
     }
 }
 
-/// An address that can be sent to.
+/// As [`ipv4`], but refuses the unspecified address and port 0.
 pub(super) fn destination(address: impl ToSocketAddr) -> Result<SocketAddrV4> {
     let address = ipv4(address)?;
     if address.ip().is_unspecified() || address.port() == 0 {

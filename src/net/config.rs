@@ -9,7 +9,7 @@ use smoltcp::wire::Ipv4Cidr;
 use super::{Error, Result};
 use crate::runtime;
 
-/// The machine's place on its network. As text it is `10.0.2.15/24`, or `10.0.2.15/24,10.0.2.2`
+/// The machine's IP address, subnet and gateway. As text it is `10.0.2.15/24`, or `10.0.2.15/24,10.0.2.2`
 /// with a gateway.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Address {
@@ -26,8 +26,8 @@ impl Address {
         Ipv4Cidr::new(self.ip, self.prefix_len)
     }
 
-    /// Whether `ip` can name one machine.
-    pub(super) fn is_host(ip: Ipv4Addr) -> bool {
+    /// Whether `ip` is a unicast address.
+    pub(super) fn is_unicast(ip: Ipv4Addr) -> bool {
         !(ip.is_unspecified() || ip.is_multicast() || ip.is_broadcast())
     }
 
@@ -36,16 +36,16 @@ impl Address {
     }
 
     pub(super) fn check_route(&self, to: Ipv4Addr) -> Result<()> {
-        let is_near = self.network().contains_addr(&to) || !Self::is_host(to);
+        let is_on_link = self.network().contains_addr(&to) || !Self::is_unicast(to);
         let is_routed = self.gateway.is_some() && !to.is_loopback();
-        (is_near || is_routed)
+        (is_on_link || is_routed)
             .then_some(())
             .ok_or(Error::NetworkUnreachable)
     }
 
     fn is_valid(&self) -> bool {
-        let is_host = |ip| Self::is_host(ip) && !self.is_broadcast(ip);
-        self.prefix_len <= 32 && is_host(self.ip) && self.gateway.is_none_or(is_host)
+        let is_unicast = |ip| Self::is_unicast(ip) && !self.is_broadcast(ip);
+        self.prefix_len <= 32 && is_unicast(self.ip) && self.gateway.is_none_or(is_unicast)
     }
 }
 
@@ -147,8 +147,8 @@ impl Config {
         if self.address.is_some_and(|address| !address.is_valid()) {
             return Err(BAD_ADDRESS);
         }
-        // With a larger one smoltcp scales its window, and then accepts more than the buffer holds
-        // in the first flight.
+        // With a larger buffer smoltcp uses window scaling, and then accepts more data in the first
+        // flight than the buffer holds.
         if !(512..=65_535).contains(&self.tcp_buffer_size) {
             return Err(Error::InvalidInput(
                 "tcp_buffer_size lies between 512 and 65,535",

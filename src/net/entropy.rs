@@ -9,12 +9,12 @@ use crate::platform::{self, entropy};
 /// A keyed hash of a counter.
 pub struct Random {
     pool: SipHasher13,
-    drawn: u64,
+    counter: u64,
 }
 
 impl Random {
-    /// Mixes all that the machine offers, since any source may be missing: the core's generator,
-    /// the firmware's seeds, and the timing of this function.
+    /// Mixes every source, since any of them may be missing: the core's generator,
+    /// the firmware's seeds, and the system counter.
     pub fn new() -> Self {
         let mut pool = SipHasher13::new();
         [entropy::cpu_random(), entropy::cpu_random()].hash(&mut pool);
@@ -26,13 +26,13 @@ impl Random {
         for _ in 0..256 {
             pool.write_u64(entropy::counter());
         }
-        Self { pool, drawn: 0 }
+        Self { pool, counter: 0 }
     }
 
     pub fn next(&mut self) -> u64 {
-        self.drawn += 1;
+        self.counter += 1;
         let mut hasher = self.pool;
-        hasher.write_u64(self.drawn);
+        hasher.write_u64(self.counter);
         hasher.finish()
     }
 

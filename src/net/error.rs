@@ -67,8 +67,8 @@ impl fmt::Display for Error {
             Self::BrokenPipe => "the stream is shut down for writing",
             Self::TimedOut => "timed out",
             Self::UnexpectedEof => "the stream ended early",
-            Self::MessageTooLong(most) => {
-                return write!(f, "a datagram holds at most {most} bytes");
+            Self::MessageTooLong(max) => {
+                return write!(f, "a datagram holds at most {max} bytes");
             }
             Self::TooManyConnections => "too many connections",
             Self::OutOfMemory => "no memory for the socket's buffers",

@@ -6,7 +6,7 @@ use core::time::Duration;
 use core::{fmt, iter};
 
 use super::wait::{self, Deadline};
-use super::{Error, Result, TcpStream, ToSocketAddr, address, lock, running};
+use super::{Error, Result, TcpStream, ToSocketAddr, address, lock, lock_started};
 use crate::sync::Condvar;
 
 const DEFAULT_BACKLOG: usize = 1024;
@@ -14,7 +14,7 @@ const DEFAULT_BACKLOG: usize = 1024;
 /// A TCP port that takes connections. Dropping it resets those that have not been accepted.
 pub struct TcpListener {
     local: SocketAddrV4,
-    arrived: Arc<Condvar>,
+    acceptable: Arc<Condvar>,
 }
 
 impl TcpListener {
@@ -29,9 +29,9 @@ impl TcpListener {
         if backlog == 0 {
             return Err(Error::InvalidInput("a backlog cannot be zero"));
         }
-        let (local, arrived) = (address::ipv4(address)?, Arc::new(Condvar::new()));
-        let local = lock()?.listen(local, backlog, arrived.clone())?;
-        Ok(Self { local, arrived })
+        let (local, acceptable) = (address::ipv4(address)?, Arc::new(Condvar::new()));
+        let local = lock()?.listen(local, backlog, acceptable.clone())?;
+        Ok(Self { local, acceptable })
     }
 
     /// Waits for a connection. Several goroutines may do so at once.
@@ -45,14 +45,14 @@ impl TcpListener {
     }
 
     fn accept_by(&self, deadline: Deadline) -> Result<(TcpStream, SocketAddr)> {
-        let connection = wait::until(&self.arrived, &mut running(), deadline, |stack| {
+        let connection = wait::until(&self.acceptable, &mut lock_started(), deadline, |stack| {
             stack.accept(self.local.port()).map(Ok)
         })?;
         let peer = connection.flow.peer().into();
         Ok((TcpStream::new(connection), peer))
     }
 
-    /// The connections as they come, without end.
+    /// An endless iterator that accepts connections.
     pub fn incoming(&self) -> impl Iterator<Item = Result<TcpStream>> {
         iter::repeat_with(|| self.accept().map(|(stream, _)| stream))
     }
@@ -65,7 +65,7 @@ impl TcpListener {
 
 impl Drop for TcpListener {
     fn drop(&mut self) {
-        running().stop_listening(self.local.port());
+        lock_started().stop_listening(self.local.port());
     }
 }
 

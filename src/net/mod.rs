@@ -105,7 +105,7 @@ pub fn address(timeout: Option<Duration>) -> Result<Address> {
 
 fn launch(config: Config, open: impl FnOnce(u64) -> Result<Link>) -> Result<()> {
     static STARTING: Mutex<()> = Mutex::new(());
-    let _turn = STARTING.lock();
+    let _starting = STARTING.lock();
     if STACK.get().is_some() {
         return Err(Error::AlreadyStarted);
     }
@@ -120,12 +120,12 @@ fn launch(config: Config, open: impl FnOnce(u64) -> Result<Link>) -> Result<()> 
 /// Locks the stack, after starting it if nothing has.
 fn lock() -> Result<MutexGuard<'static, Stack>> {
     match STACK.get().map_or_else(|| start(Config::new()), |_| Ok(())) {
-        Ok(()) | Err(Error::AlreadyStarted) => Ok(running()),
+        Ok(()) | Err(Error::AlreadyStarted) => Ok(lock_started()),
         Err(error) => Err(error),
     }
 }
 
-/// Locks the stack for a socket, which shows that it has started.
-fn running() -> MutexGuard<'static, Stack> {
+/// Locks the stack. The caller has a socket, so it has been started.
+fn lock_started() -> MutexGuard<'static, Stack> {
     STACK.wait().lock()
 }

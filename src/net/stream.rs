@@ -7,7 +7,7 @@ use core::time::Duration;
 
 use super::stack::{self, Connection};
 use super::wait::{self, Deadline, Timeout, timeout_methods};
-use super::{Error, Result, ToSocketAddr, address, lock, running};
+use super::{Error, Result, ToSocketAddr, address, lock, lock_started};
 
 /// The halves of a stream to shut down.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,9 +25,9 @@ pub enum Shutdown {
 /// Dropping the last clone closes it, and what has been written is still delivered. If data is
 /// left unread, or more arrives, the connection is reset instead.
 #[derive(Clone)]
-pub struct TcpStream(Arc<Owner>);
+pub struct TcpStream(Arc<Inner>);
 
-struct Owner {
+struct Inner {
     connection: Arc<Connection>,
     read_timeout: Timeout,
     write_timeout: Timeout,
@@ -36,7 +36,7 @@ struct Owner {
 impl TcpStream {
     pub(super) fn new(connection: Arc<Connection>) -> Self {
         let (read_timeout, write_timeout) = Default::default();
-        Self(Arc::new(Owner {
+        Self(Arc::new(Inner {
             connection,
             read_timeout,
             write_timeout,
@@ -63,9 +63,9 @@ impl TcpStream {
         Ok(stream)
     }
 
-    /// Waits for some bytes, and tells how many it read. 0 means that the peer has sent its last.
+    /// Waits for some bytes, and tells how many it read. 0 means the end of the stream.
     pub fn read(&self, buffer: &mut [u8]) -> Result<usize> {
-        let Owner {
+        let Inner {
             connection,
             read_timeout,
             ..
@@ -136,7 +136,7 @@ impl TcpStream {
     }
 
     fn send(&self) {
-        running().send(&self.0.connection);
+        lock_started().send(&self.0.connection);
     }
 
     /// The other end.
@@ -154,7 +154,7 @@ impl TcpStream {
         Ok(self.clone())
     }
 
-    /// With `false`, small writes wait to be joined while data is in flight (Nagle's algorithm).
+    /// With `false`, small writes are coalesced while data is in flight (Nagle's algorithm).
     /// The default is `true`, as in Go.
     pub fn set_nodelay(&self, nodelay: bool) -> Result<()> {
         self.0
@@ -174,9 +174,9 @@ impl TcpStream {
     timeout_methods!();
 }
 
-impl Drop for Owner {
+impl Drop for Inner {
     fn drop(&mut self) {
-        running().abandon(&self.connection);
+        lock_started().orphan(&self.connection);
     }
 }
 

@@ -5,18 +5,18 @@ use core::fmt;
 use core::net::{SocketAddr, SocketAddrV4};
 use core::time::Duration;
 
-use super::stack::{self, Inbox};
+use super::stack::{self, RecvQueue};
 use super::wait::{self, Timeout, timeout_methods};
-use super::{Error, Result, ToSocketAddr, address, lock, running};
+use super::{Error, Result, ToSocketAddr, address, lock, lock_started};
 use crate::sync::Condvar;
 
 /// A UDP port. Any number of goroutines can use it, by reference or through clones.
 #[derive(Clone)]
-pub struct UdpSocket(Arc<Owner>);
+pub struct UdpSocket(Arc<Inner>);
 
-struct Owner {
+struct Inner {
     local: SocketAddrV4,
-    arrived: Arc<Condvar>,
+    readable: Arc<Condvar>,
     read_timeout: Timeout,
     write_timeout: Timeout,
 }
@@ -25,12 +25,12 @@ impl UdpSocket {
     /// Takes a port, or a free one for port 0. The address `0.0.0.0` stands for whichever the
     /// machine has, and does not wait for DHCP.
     pub fn bind(address: impl ToSocketAddr) -> Result<Self> {
-        let (local, arrived) = (address::ipv4(address)?, Arc::new(Condvar::new()));
-        let local = lock()?.bind_udp(local, arrived.clone())?;
+        let (local, readable) = (address::ipv4(address)?, Arc::new(Condvar::new()));
+        let local = lock()?.bind_udp(local, readable.clone())?;
         let (read_timeout, write_timeout) = Default::default();
-        Ok(Self(Arc::new(Owner {
+        Ok(Self(Arc::new(Inner {
             local,
-            arrived,
+            readable,
             read_timeout,
             write_timeout,
         })))
@@ -40,36 +40,39 @@ impl UdpSocket {
     pub fn send_to(&self, bytes: &[u8], address: impl ToSocketAddr) -> Result<usize> {
         let peer = address::destination(address)?;
         let deadline = self.0.write_timeout.deadline();
-        stack::send_datagram(&mut running(), self.0.local, peer, bytes, deadline)?;
+        stack::send_datagram(&mut lock_started(), self.0.local, peer, bytes, deadline)?;
         Ok(bytes.len())
     }
 
     /// Waits for a datagram, and gives its size and sender. What does not fit in `buffer` is lost.
     pub fn recv_from(&self, buffer: &mut [u8]) -> Result<(usize, SocketAddr)> {
-        self.receive(|inbox| inbox.take(buffer))
+        self.receive(|recv_queue| recv_queue.take(buffer))
     }
 
     /// As [`recv_from`](Self::recv_from), but the datagram stays to be received again.
     pub fn peek_from(&self, buffer: &mut [u8]) -> Result<(usize, SocketAddr)> {
-        self.receive(|inbox| inbox.peek(buffer))
+        self.receive(|recv_queue| recv_queue.peek(buffer))
     }
 
-    fn receive<T>(&self, mut attempt: impl FnMut(&mut Inbox) -> Option<T>) -> Result<T> {
-        let Owner {
+    fn receive<T>(&self, mut attempt: impl FnMut(&mut RecvQueue) -> Option<T>) -> Result<T> {
+        let Inner {
             local,
-            arrived,
+            readable,
             read_timeout,
             ..
         } = &*self.0;
-        wait::until(arrived, &mut running(), read_timeout.deadline(), |stack| {
-            attempt(stack.inbox(local.port())).map(Ok)
-        })
+        wait::until(
+            readable,
+            &mut lock_started(),
+            read_timeout.deadline(),
+            |stack| attempt(stack.recv_queue(local.port())).map(Ok),
+        )
     }
 
     /// Sets the peer of [`send`](Self::send), and from now on takes datagrams from no other.
     pub fn connect(&self, address: impl ToSocketAddr) -> Result<()> {
         let peer = address::destination(address)?;
-        running().inbox(self.0.local.port()).peer = Some(peer);
+        lock_started().recv_queue(self.0.local.port()).peer = Some(peer);
         Ok(())
     }
 
@@ -85,7 +88,7 @@ impl UdpSocket {
 
     /// The address given to [`connect`](Self::connect).
     pub fn peer_addr(&self) -> Result<SocketAddr> {
-        let peer = running().inbox(self.0.local.port()).peer;
+        let peer = lock_started().recv_queue(self.0.local.port()).peer;
         peer.map(Into::into).ok_or(Error::NotConnected)
     }
 
@@ -102,9 +105,9 @@ impl UdpSocket {
     timeout_methods!();
 }
 
-impl Drop for Owner {
+impl Drop for Inner {
     fn drop(&mut self) {
-        running().unbind_udp(self.local.port());
+        lock_started().unbind_udp(self.local.port());
     }
 }
 

@@ -1,4 +1,5 @@
-//! The two acknowledgements that are written here rather than by smoltcp.
+//! Bare ACK segments that are built here rather than by smoltcp: the reply to a FIN in TIME-WAIT,
+//! and the one that `ack_tracker` injects.
 
 use heapless::Vec;
 use smoltcp::iface::SocketSet;
@@ -8,15 +9,15 @@ use smoltcp::wire::{
     TcpPacket, TcpRepr, TcpSeqNumber,
 };
 
-use super::link::Arrival;
+use super::link::RxFrame;
 
 const PACKET_LEN: usize = IPV4_HEADER_LEN + TCP_HEADER_LEN;
 type Frame = Vec<u8, { ETHERNET_HEADER_LEN + PACKET_LEN }>;
 
-/// Acknowledges the arrival if it is a sound FIN. The numbers to use are in the segment itself.
-pub fn answer_fin(arrival: &mut dyn Arrival) -> Option<()> {
-    let (mut link, mut ip, fin) =
-        parse(arrival).filter(|(.., tcp)| tcp.control == TcpControl::Fin)?;
+/// Acknowledges the frame if it is a valid FIN. It needs no connection state, since the FIN carries
+/// both sequence numbers.
+pub fn ack_fin(rx: &mut dyn RxFrame) -> Option<()> {
+    let (mut link, mut ip, fin) = parse(rx).filter(|(.., tcp)| tcp.control == TcpControl::Fin)?;
     if let [to, from, ..] = link.as_chunks_mut::<6>().0 {
         core::mem::swap(to, from);
     }
@@ -30,14 +31,14 @@ pub fn answer_fin(arrival: &mut dyn Arrival) -> Option<()> {
         ..fin
     };
     let frame = emit(link, ip, ack)?;
-    arrival.answer(&frame);
+    rx.reply(&frame);
     Some(())
 }
 
-/// Delivers only the arrival's acknowledgement, as if it had come with the number `seq`.
+/// Delivers only the frame's acknowledgement, as a bare ACK with the sequence number `seq`.
 #[cold]
-pub fn deliver_at(arrival: &mut dyn Arrival, seq: TcpSeqNumber, set: &mut SocketSet) -> Option<()> {
-    let (link, ip, tcp) = parse(arrival)?;
+pub fn deliver_at(rx: &mut dyn RxFrame, seq: TcpSeqNumber, set: &mut SocketSet) -> Option<()> {
+    let (link, ip, tcp) = parse(rx)?;
     let frame = emit(
         link,
         ip,
@@ -46,19 +47,19 @@ pub fn deliver_at(arrival: &mut dyn Arrival, seq: TcpSeqNumber, set: &mut Socket
             ..tcp
         },
     )?;
-    arrival.deliver_instead(&frame, set);
+    rx.deliver_bytes(&frame, set);
     Some(())
 }
 
-/// The arrival's three headers, if its checksums are right.
-fn parse(arrival: &dyn Arrival) -> Option<(Frame, Ipv4Repr, TcpRepr<'_>)> {
-    let device = arrival.capabilities();
+/// The frame's link, IP and TCP headers, if its checksums are right.
+fn parse(rx: &dyn RxFrame) -> Option<(Frame, Ipv4Repr, TcpRepr<'_>)> {
+    let device = rx.capabilities();
     let link_len = if device.medium == Medium::Ethernet {
         ETHERNET_HEADER_LEN
     } else {
         0
     };
-    let (link, packet) = arrival.bytes().split_at_checked(link_len)?;
+    let (link, packet) = rx.bytes().split_at_checked(link_len)?;
     let packet = Ipv4Packet::new_checked(packet).ok()?;
     let ip = Ipv4Repr::parse(&packet, &device.checksum).ok()?;
     let segment = TcpPacket::new_checked(packet.payload()).ok()?;
@@ -71,7 +72,7 @@ fn parse(arrival: &dyn Arrival) -> Option<(Frame, Ipv4Repr, TcpRepr<'_>)> {
     Some((Frame::from_slice(link).ok()?, ip, tcp.ok()?))
 }
 
-/// Adds a segment with no flags but ACK, no options and no data to a link's header.
+/// Appends an IP header and a bare ACK (no other flags, options or data) to a link header.
 fn emit(mut frame: Frame, ip: Ipv4Repr, tcp: TcpRepr) -> Option<Frame> {
     let tcp = TcpRepr {
         control: TcpControl::None,

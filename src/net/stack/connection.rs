@@ -7,19 +7,19 @@ use core::net::SocketAddrV4;
 use smoltcp::socket::tcp::{self, CongestionControl, RecvError, Socket, SocketBuffer};
 use smoltcp::time::{Duration, Instant};
 
+use super::ack_tracker::AckTracker;
 use super::frame::{Flow, Segment};
-use super::link::{Alone, Arrival};
-use super::progress::Progress;
-use super::quota::{self, Quota, Share};
+use super::link::{RxFrame, SingleSocket};
+use super::quota::{self, Charge, Quota};
 use crate::net::wait::{self, Deadline};
 use crate::net::{Error, Result};
 use crate::sync::{Condvar, Mutex, MutexGuard};
 
 const KEEP_ALIVE: Duration = Duration::from_secs(30);
-/// How long a peer may be silent. Probes of a closed window can be a minute apart.
-const SILENCE: Duration = Duration::from_secs(120);
-/// How long an abandoned connection may go without delivering anything.
-const LINGER: Duration = Duration::from_secs(60);
+/// How long a peer may send nothing. It is this long because zero-window probes can be 60 s apart.
+const PEER_TIMEOUT: Duration = Duration::from_secs(120);
+/// How long an orphan may go without having any data acknowledged.
+const ORPHAN_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Connection {
     pub flow: Flow,
@@ -27,24 +27,25 @@ pub struct Connection {
     state: Mutex<State>,
     readable: Condvar,
     writable: Condvar,
-    /// Last, so that it is given back after the buffers.
-    _share: Share,
+    /// Last, so that the quota is released only after the buffers have been freed.
+    _charge: Charge,
 }
 
-/// Who answers for a connection.
+/// Who is responsible for closing a connection.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Holder {
+pub(super) enum Owner {
     /// Its handshake is under way.
     Listener { expires: Instant },
-    /// Or a listener's backlog.
+    /// The program holds it, or will once it takes it from a listener's accept queue.
     Program,
-    /// It is closing, and had `unsent` bytes to deliver when it last made progress.
-    Nobody { expires: Instant, unsent: usize },
+    /// The program has dropped it, and it is closing. `unsent` is the length of its send queue when
+    /// that last changed.
+    Orphan { expires: Instant, unsent: usize },
 }
 
-/// The tables of the stack that list a connection.
+/// Which of the stack's tables contain a connection.
 #[derive(Default)]
-pub(super) struct Listed {
+pub(super) struct Membership {
     pub flows: bool,
     pub deadline: Option<Instant>,
     pub stalled: bool,
@@ -52,13 +53,13 @@ pub(super) struct Listed {
 }
 
 pub struct State {
-    pub(super) socket: Alone<Socket<'static>>,
-    pub(super) holder: Holder,
-    pub(super) listed: Listed,
+    pub(super) socket: SingleSocket<Socket<'static>>,
+    pub(super) owner: Owner,
+    pub(super) membership: Membership,
     pub(super) failure: Option<Error>,
-    /// The bytes that have been read since a segment last told the peer of the window.
-    pub(super) unannounced: usize,
-    progress: Progress,
+    /// The bytes that have been read since the window was last advertised.
+    pub(super) unadvertised: usize,
+    acks: AckTracker,
     reading_stopped: bool,
     writing_stopped: bool,
     reader_waits: bool,
@@ -69,27 +70,27 @@ impl Connection {
     pub(super) fn new(
         local: SocketAddrV4,
         flow: Flow,
-        holder: Holder,
+        owner: Owner,
         quota: Quota,
         buffer_size: usize,
     ) -> Result<Arc<Self>> {
-        let _share = quota.take(1, 2 * buffer_size)?;
+        let _charge = quota.charge(1, 2 * buffer_size)?;
         let buffer = || quota::buffer(buffer_size).map(SocketBuffer::new);
         let mut socket = Socket::new(buffer()?, buffer()?);
         socket.set_nagle_enabled(false);
         socket.set_congestion_control(CongestionControl::Reno);
         socket.set_keep_alive(Some(KEEP_ALIVE));
-        socket.set_timeout(Some(SILENCE));
+        socket.set_timeout(Some(PEER_TIMEOUT));
         let state = Mutex::new(State {
-            socket: Alone::new(socket),
-            holder,
-            listed: Listed {
+            socket: SingleSocket::new(socket),
+            owner,
+            membership: Membership {
                 flows: true,
-                ..Listed::default()
+                ..Membership::default()
             },
             failure: None,
-            unannounced: 0,
-            progress: Progress::default(),
+            unadvertised: 0,
+            acks: AckTracker::default(),
             reading_stopped: false,
             writing_stopped: false,
             reader_waits: false,
@@ -102,7 +103,7 @@ impl Connection {
             state,
             readable,
             writable,
-            _share,
+            _charge,
         }))
     }
 
@@ -111,10 +112,10 @@ impl Connection {
         self.state.lock()
     }
 
-    /// Unlocks, and wakes those who can go on.
+    /// Unlocks, and wakes the readers and writers that can proceed.
     pub fn wake(&self, mut state: MutexGuard<State>) {
         let reader = state.reader_waits && state.is_readable();
-        let writer = state.writer_waits && state.is_worth_writing();
+        let writer = state.writer_waits && state.should_wake_writer();
         state.reader_waits &= !reader;
         state.writer_waits &= !writer;
         drop(state);
@@ -126,29 +127,30 @@ impl Connection {
         }
     }
 
-    /// Gives the count, and whether the peer may have to be told of the room that it made.
+    /// Returns the number of bytes read, and whether a window update may be due.
     pub fn read(&self, buffer: &mut [u8], deadline: Deadline) -> Result<(usize, bool)> {
         let mut window_opened = false;
-        let count = self.with_data(buffer, deadline, |state, buffer| {
+        let count = self.wait_as_reader(buffer, deadline, |state, buffer| {
             let count = state.socket().recv_slice(buffer)?;
-            state.unannounced += count;
-            // smoltcp announces a window that has doubled. This errs towards asking it.
+            state.unadvertised += count;
+            // smoltcp sends an update once the window has doubled. A third, rather than a half,
+            // errs towards polling it.
             let window = state.socket().recv_capacity() - state.socket().recv_queue();
-            window_opened = 3 * state.unannounced >= window;
+            window_opened = 3 * state.unadvertised >= window;
             Ok(count)
         })?;
         Ok((count, window_opened))
     }
 
     pub fn peek(&self, buffer: &mut [u8], deadline: Deadline) -> Result<usize> {
-        self.with_data(buffer, deadline, |state, buffer| {
+        self.wait_as_reader(buffer, deadline, |state, buffer| {
             state.socket().peek(0)?;
             state.socket().peek_slice(buffer)
         })
     }
 
     #[inline]
-    fn with_data(
+    fn wait_as_reader(
         &self,
         buffer: &mut [u8],
         deadline: Deadline,
@@ -173,7 +175,7 @@ impl Connection {
     }
 
     pub fn write(&self, bytes: &[u8], deadline: Deadline) -> Result<usize> {
-        self.as_writer(deadline, |state| {
+        self.wait_as_writer(deadline, |state| {
             let sent = (!state.writing_stopped).then(|| state.socket().send_slice(bytes));
             match sent {
                 Some(Ok(0)) if !bytes.is_empty() => None,
@@ -184,20 +186,20 @@ impl Connection {
     }
 
     pub fn wait_until_open(&self, deadline: Deadline) -> Result<()> {
-        self.as_writer(deadline, |state| {
+        self.wait_as_writer(deadline, |state| {
             (!state.is_opening()).then(|| state.failure.map_or(Ok(()), Err))
         })
     }
 
     pub fn wait_until_delivered(&self, deadline: Deadline) -> Result<()> {
-        self.as_writer(deadline, |state| match state.socket().send_queue() {
+        self.wait_as_writer(deadline, |state| match state.socket().send_queue() {
             0 => Some(Ok(())),
             _ => state.failure.map(Err),
         })
     }
 
     #[inline]
-    fn as_writer<T>(
+    fn wait_as_writer<T>(
         &self,
         deadline: Deadline,
         attempt: impl Fn(&mut State) -> Option<Result<T>>,
@@ -216,8 +218,8 @@ impl State {
         self.socket.get()
     }
 
-    pub(super) fn deliver(&mut self, arrival: &mut dyn Arrival, segment: &Segment) {
-        self.progress.deliver(arrival, segment, &mut self.socket);
+    pub(super) fn deliver(&mut self, rx: &mut dyn RxFrame, segment: &Segment) {
+        self.acks.deliver(rx, segment, &mut self.socket);
     }
 
     pub(super) fn is_opening(&mut self) -> bool {
@@ -237,8 +239,9 @@ impl State {
         self.writing_stopped || self.socket().can_send() || !self.socket().may_send()
     }
 
-    /// A writer that woke for every acknowledgement would send scraps.
-    fn is_worth_writing(&mut self) -> bool {
+    /// A writer wakes only once a quarter of the buffer is free. Waking it for every acknowledgement
+    /// would produce tiny segments.
+    fn should_wake_writer(&mut self) -> bool {
         let socket = self.socket();
         let has_room = 4 * socket.send_queue() <= 3 * socket.send_capacity();
         (has_room || !socket.may_send() || self.writing_stopped) && !self.is_opening()
@@ -254,7 +257,8 @@ impl State {
     }
 
     /// Once both ends have closed, smoltcp ignores a segment that only opens the peer's window, so
-    /// data that waits for it would never leave. The second to close therefore delivers first.
+    /// data that waits for the window would never be sent. So if the peer has already closed, this
+    /// end closes only once its send queue is empty.
     fn close_if_safe(&mut self) {
         let socket = self.socket();
         if socket.state() != tcp::State::CloseWait || socket.send_queue() == 0 {
@@ -267,15 +271,20 @@ impl State {
         self.socket().abort();
     }
 
-    pub(super) fn abandon(&mut self, now: Instant) {
-        let expires = if self.is_opening() { now } else { now + LINGER };
+    pub(super) fn orphan(&mut self, now: Instant) {
+        let expires = if self.is_opening() {
+            now
+        } else {
+            now + ORPHAN_TIMEOUT
+        };
         let unsent = self.socket().send_queue();
-        self.holder = Holder::Nobody { expires, unsent };
+        self.owner = Owner::Orphan { expires, unsent };
         self.stop_writing();
     }
 
-    /// Deals with data that nobody will read, and gives the time at which to give the connection up.
-    pub(super) fn tidy(&mut self, now: Instant) -> Option<Instant> {
+    /// Completes a deferred close, and discards data that nobody will read. Returns the time at
+    /// which the connection expires, if it can.
+    pub(super) fn maintain(&mut self, now: Instant) -> Option<Instant> {
         if self.writing_stopped && self.socket().state() == tcp::State::CloseWait {
             self.close_if_safe();
         }
@@ -283,16 +292,16 @@ impl State {
         while self.reading_stopped && socket.can_recv() {
             let _ = socket.recv(|bytes| (bytes.len(), ()));
         }
-        match &mut self.holder {
-            Holder::Program => None,
-            Holder::Listener { expires } => Some(*expires),
-            Holder::Nobody { expires, unsent } => {
-                // The peer must not take it that its data was read (RFC 1122, 4.2.2.13).
+        match &mut self.owner {
+            Owner::Program => None,
+            Owner::Listener { expires } => Some(*expires),
+            Owner::Orphan { expires, unsent } => {
+                // A reset tells the peer that its data was not read (RFC 1122, 4.2.2.13).
                 if socket.can_recv() {
                     socket.abort();
                 }
                 if mem::replace(unsent, socket.send_queue()) != socket.send_queue() {
-                    *expires = now + LINGER;
+                    *expires = now + ORPHAN_TIMEOUT;
                 }
                 Some(*expires)
             }

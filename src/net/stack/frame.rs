@@ -1,4 +1,4 @@
-//! Enough of a frame to find its socket. smoltcp checks the rest.
+//! Parses just enough of a frame to find its socket. smoltcp validates the rest.
 
 use core::net::{Ipv4Addr, SocketAddrV4};
 
@@ -34,9 +34,9 @@ pub struct Segment {
     pub to: Ipv4Addr,
     pub seq: TcpSeqNumber,
     pub ack: Option<TcpSeqNumber>,
-    /// Whether it asks for a new connection.
-    pub opens: bool,
-    pub resets: bool,
+    /// Whether it is an initial SYN: one without ACK or RST.
+    pub is_syn: bool,
+    pub is_rst: bool,
 }
 
 pub enum Kind {
@@ -74,8 +74,8 @@ impl Kind {
                     to: ip.dst_addr(),
                     seq: tcp.seq_number(),
                     ack: tcp.ack().then(|| tcp.ack_number()),
-                    opens: tcp.syn() && !tcp.ack() && !tcp.rst(),
-                    resets: tcp.rst(),
+                    is_syn: tcp.syn() && !tcp.ack() && !tcp.rst(),
+                    is_rst: tcp.rst(),
                 }))
             }
             IpProtocol::Udp => {

@@ -6,14 +6,14 @@ use smoltcp::time::{Duration, Instant};
 use smoltcp::wire::{DHCP_CLIENT_PORT, DHCP_SERVER_PORT};
 
 use super::frame::Flow;
-use super::link::{Alone, Arrival, End, Link};
+use super::link::{Link, RxFrame, SendStatus, SingleSocket};
 use crate::net::{Address, Error, Result};
 
 pub struct Lease {
     pub address: Option<Address>,
-    /// When the DHCP client wants its next turn.
+    /// When the DHCP client must be polled again.
     pub next: Option<Instant>,
-    client: Option<Alone<Socket<'static>>>,
+    client: Option<SingleSocket<Socket<'static>>>,
 }
 
 impl Lease {
@@ -37,7 +37,7 @@ impl Lease {
         retries.discover_timeout = Duration::from_secs(2);
         let mut client = Socket::new();
         client.set_retry_config(retries);
-        (lease.client, lease.next) = (Some(Alone::new(client)), Some(link.now));
+        (lease.client, lease.next) = (Some(SingleSocket::new(client)), Some(link.now));
         Ok(lease)
     }
 
@@ -45,27 +45,25 @@ impl Lease {
         self.next.is_some_and(|next| next <= now)
     }
 
-    /// Takes the datagram if it is a DHCP server's.
-    pub fn receive(&mut self, arrival: &mut dyn Arrival, flow: Flow) -> bool {
+    /// Gives the datagram to the DHCP client if it comes from a server, and tells whether it did.
+    pub fn receive(&mut self, rx: &mut dyn RxFrame, flow: Flow) -> bool {
         let ports = (flow.peer().port(), flow.local_port());
         let client = self
             .client
             .as_mut()
             .filter(|_| ports == (DHCP_SERVER_PORT, DHCP_CLIENT_PORT));
-        client
-            .map(|client| arrival.deliver(&mut client.set))
-            .is_some()
+        client.map(|client| rx.deliver(&mut client.set)).is_some()
     }
 
-    pub fn serve(&mut self, link: &mut Link) {
+    pub fn poll(&mut self, link: &mut Link) {
         let Some(client) = &mut self.client else {
             return;
         };
-        let turn = link.send(&mut client.set);
-        self.next = if turn.end == End::Stalled {
-            Some(link.soon())
+        let sent = link.send(&mut client.set);
+        self.next = if sent.status == SendStatus::Stalled {
+            Some(link.next_tick())
         } else {
-            turn.next
+            sent.next
         };
         let address = match client.get().poll() {
             None => return,
@@ -73,7 +71,7 @@ impl Lease {
             Some(Event::Configured(offer)) => Some(Address {
                 ip: offer.address.address(),
                 prefix_len: offer.address.prefix_len(),
-                gateway: offer.router.filter(|&router| Address::is_host(router)),
+                gateway: offer.router.filter(|&router| Address::is_unicast(router)),
             }),
         };
         self.assign(link, address);

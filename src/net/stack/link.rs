@@ -13,17 +13,17 @@ use smoltcp::wire::{HardwareAddress, IPV4_MIN_MTU};
 use super::frame::Kind;
 use crate::net::{Error, Result};
 
-/// Deadlines are rounded up to this, so that many connections share one timer interrupt.
-const GRAIN: Duration = Duration::from_millis(8);
+/// Deadlines are rounded up to a multiple of this, so that many connections share one timer interrupt.
+const TIMER_GRANULARITY: Duration = Duration::from_millis(8);
 
 /// A socket in a set of its own.
-pub struct Alone<S> {
+pub struct SingleSocket<S> {
     pub set: SocketSet<'static>,
     handle: SocketHandle,
     kind: PhantomData<S>,
 }
 
-impl<S: AnySocket<'static>> Alone<S> {
+impl<S: AnySocket<'static>> SingleSocket<S> {
     pub fn new(socket: S) -> Self {
         let mut set = SocketSet::new(Vec::from([SocketStorage::EMPTY]));
         let handle = set.add(socket);
@@ -40,28 +40,28 @@ impl<S: AnySocket<'static>> Alone<S> {
     }
 }
 
-/// How a turn to send has ended.
-pub struct Turn {
-    pub end: End,
-    /// When the socket wants its next turn.
+/// The result of [`Link::send`].
+pub struct SendResult {
+    pub status: SendStatus,
+    /// When the socket must be polled again.
     pub next: Option<Instant>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum End {
-    /// It had nothing to send.
-    Quiet,
+pub enum SendStatus {
+    /// The socket had nothing to send.
+    Idle,
     Sent,
-    /// The device is full.
+    /// The device has no room to transmit.
     Stalled,
-    /// It asked to send and did not: as a rule, it waits for an ARP reply.
+    /// The socket was due to send but sent nothing, usually because it waits for an ARP reply.
     Unresolved,
 }
 
 pub struct Link {
     pub interface: Interface,
     pub capabilities: DeviceCapabilities,
-    /// As of the start of the present call or batch.
+    /// The time at the start of the current call or batch.
     pub now: Instant,
     device: Box<dyn AnyDevice>,
 }
@@ -73,12 +73,12 @@ impl Link {
         seed: u64,
     ) -> Result<Self> {
         let capabilities = device.capabilities();
-        let suits = match (capabilities.medium, address) {
+        let address_matches = match (capabilities.medium, address) {
             (Medium::Ethernet, HardwareAddress::Ethernet(address)) => address.is_unicast(),
             (Medium::Ip, HardwareAddress::Ip) => true,
             _ => false,
         };
-        if !suits {
+        if !address_matches {
             return Err(Error::Device(
                 "its medium must be Ethernet or IP, with a unicast address to match",
             ));
@@ -102,48 +102,48 @@ impl Link {
         self.now = now();
     }
 
-    /// The next time at which a deadline can fall.
-    pub fn soon(&self) -> Instant {
-        coarse(self.now + Duration::from_micros(1))
+    /// The first multiple of [`TIMER_GRANULARITY`] after now.
+    pub fn next_tick(&self) -> Instant {
+        round_up(self.now + Duration::from_micros(1))
     }
 
-    pub fn has_room(&mut self) -> bool {
-        self.device.has_room(self.now)
+    pub fn can_transmit(&mut self) -> bool {
+        self.device.can_transmit(self.now)
     }
 
     /// Lets a socket send all that it can.
-    pub fn send(&mut self, set: &mut SocketSet<'static>) -> Turn {
-        let mut end = End::Quiet;
+    pub fn send(&mut self, set: &mut SocketSet<'static>) -> SendResult {
+        let mut status = SendStatus::Idle;
         loop {
             let next = self.interface.poll_at(self.now, set);
             if next.is_none_or(|next| next > self.now) {
-                return Turn {
-                    end,
-                    next: next.map(coarse),
+                return SendResult {
+                    status,
+                    next: next.map(round_up),
                 };
             }
-            if end == End::Unresolved {
-                return Turn {
-                    end,
-                    next: Some(self.soon()),
+            if status == SendStatus::Unresolved {
+                return SendResult {
+                    status,
+                    next: Some(self.next_tick()),
                 };
             }
-            // Ask first: smoltcp forgets a fast retransmission that the device refuses.
-            if !self.has_room() {
-                return Turn {
-                    end: End::Stalled,
+            // Check first: smoltcp forgets a fast retransmission that the device refuses.
+            if !self.can_transmit() {
+                return SendResult {
+                    status: SendStatus::Stalled,
                     next: None,
                 };
             }
-            end = match self.device.send_one(&mut self.interface, self.now, set) {
-                PollResult::SocketStateChanged => End::Sent,
-                PollResult::None => End::Unresolved,
+            status = match self.device.send_one(&mut self.interface, self.now, set) {
+                PollResult::SocketStateChanged => SendStatus::Sent,
+                PollResult::None => SendStatus::Unresolved,
             };
         }
     }
 
     /// Gives the next frame to `route`, and tells whether there was one.
-    pub fn receive(&mut self, route: &mut dyn FnMut(&mut dyn Arrival)) -> bool {
+    pub fn receive(&mut self, route: &mut dyn FnMut(&mut dyn RxFrame)) -> bool {
         self.device
             .receive_one(&mut self.interface, &self.capabilities, self.now, route)
     }
@@ -154,35 +154,36 @@ fn now() -> Instant {
     Instant::from_micros(since_boot.as_micros() as i64)
 }
 
-pub fn coarse(time: Instant) -> Instant {
+pub fn round_up(time: Instant) -> Instant {
     let micros = time.total_micros() as u64;
-    Instant::from_micros(micros.next_multiple_of(GRAIN.total_micros()) as i64)
+    Instant::from_micros(micros.next_multiple_of(TIMER_GRANULARITY.total_micros()) as i64)
 }
 
-/// A frame that has come in, with room for one in answer.
-pub trait Arrival {
+/// A received frame, with a transmit token for one reply.
+pub trait RxFrame {
     fn bytes(&self) -> &[u8];
     fn now(&self) -> Instant;
     fn capabilities(&self) -> &DeviceCapabilities;
-    /// Has smoltcp process it.
+    /// Has smoltcp process the frame.
     fn deliver(&mut self, set: &mut SocketSet);
-    /// Has smoltcp process another frame.
-    fn deliver_instead(&mut self, bytes: &[u8], set: &mut SocketSet);
-    /// Sends a frame, unless smoltcp has answered.
-    fn answer(&mut self, bytes: &[u8]);
+    /// Has smoltcp process `bytes` as if they were the frame.
+    fn deliver_bytes(&mut self, bytes: &[u8], set: &mut SocketSet);
+    /// Sends `bytes`, unless smoltcp has used the transmit token.
+    fn reply(&mut self, bytes: &[u8]);
 
     fn kind(&self) -> Kind {
         Kind::of(self.bytes(), self.capabilities().medium)
     }
 
-    /// smoltcp then answers ARP and pings, and refuses the rest.
-    fn deliver_to_nobody(&mut self) {
+    /// Has smoltcp process the frame with no socket: it answers ARP and pings, and refuses the rest.
+    fn deliver_unmatched(&mut self) {
         self.deliver(&mut SocketSet::new(&mut [][..]));
     }
 }
 
+/// smoltcp's `Device` in a form that can be a trait object.
 trait AnyDevice: Send {
-    fn has_room(&mut self, now: Instant) -> bool;
+    fn can_transmit(&mut self, now: Instant) -> bool;
     fn send_one(
         &mut self,
         interface: &mut Interface,
@@ -194,12 +195,12 @@ trait AnyDevice: Send {
         interface: &mut Interface,
         capabilities: &DeviceCapabilities,
         now: Instant,
-        route: &mut dyn FnMut(&mut dyn Arrival),
+        route: &mut dyn FnMut(&mut dyn RxFrame),
     ) -> bool;
 }
 
 impl<D: Device + Send> AnyDevice for D {
-    fn has_room(&mut self, now: Instant) -> bool {
+    fn can_transmit(&mut self, now: Instant) -> bool {
         self.transmit(now).is_some()
     }
 
@@ -217,16 +218,16 @@ impl<D: Device + Send> AnyDevice for D {
         interface: &mut Interface,
         capabilities: &DeviceCapabilities,
         now: Instant,
-        route: &mut dyn FnMut(&mut dyn Arrival),
+        route: &mut dyn FnMut(&mut dyn RxFrame),
     ) -> bool {
-        let Some((received, room)) = self.receive(now) else {
+        let Some((received, tx_token)) = self.receive(now) else {
             return false;
         };
-        let room = Some(room);
+        let tx_token = Some(tx_token);
         received.consume(|bytes| {
             route(&mut Received {
                 bytes,
-                room,
+                tx_token,
                 capabilities,
                 interface,
                 now,
@@ -238,13 +239,13 @@ impl<D: Device + Send> AnyDevice for D {
 
 struct Received<'a, T> {
     bytes: &'a [u8],
-    room: Option<T>,
+    tx_token: Option<T>,
     capabilities: &'a DeviceCapabilities,
     interface: &'a mut Interface,
     now: Instant,
 }
 
-impl<T: TxToken> Arrival for Received<'_, T> {
+impl<T: TxToken> RxFrame for Received<'_, T> {
     fn bytes(&self) -> &[u8] {
         self.bytes
     }
@@ -258,56 +259,56 @@ impl<T: TxToken> Arrival for Received<'_, T> {
     }
 
     fn deliver(&mut self, set: &mut SocketSet) {
-        self.deliver_instead(self.bytes, set);
+        self.deliver_bytes(self.bytes, set);
     }
 
-    fn deliver_instead(&mut self, bytes: &[u8], set: &mut SocketSet) {
-        let (room, capabilities) = (&mut self.room, self.capabilities);
+    fn deliver_bytes(&mut self, bytes: &[u8], set: &mut SocketSet) {
+        let (tx_token, capabilities) = (&mut self.tx_token, self.capabilities);
         let mut device = OneFrame {
             bytes,
-            room,
+            tx_token,
             capabilities,
         };
         self.interface
             .poll_ingress_single(self.now, &mut device, set);
     }
 
-    fn answer(&mut self, bytes: &[u8]) {
-        if let Some(room) = self.room.take() {
-            room.consume(bytes.len(), |frame| frame.copy_from_slice(bytes));
+    fn reply(&mut self, bytes: &[u8]) {
+        if let Some(tx_token) = self.tx_token.take() {
+            tx_token.consume(bytes.len(), |frame| frame.copy_from_slice(bytes));
         }
     }
 }
 
-/// A device that holds one frame of the real one, without a copy.
+/// Presents one frame of the real device to smoltcp as a device, without copying it.
 struct OneFrame<'a, T> {
     bytes: &'a [u8],
-    room: &'a mut Option<T>,
+    tx_token: &'a mut Option<T>,
     capabilities: &'a DeviceCapabilities,
 }
 
-struct Bytes<'a>(&'a [u8]);
+struct BorrowedRxToken<'a>(&'a [u8]);
 
-/// It leaves the real token in place unless it is used.
-struct Room<'a, T>(&'a mut Option<T>);
+/// Takes the real device's token only if smoltcp transmits, so that a reply can still use it.
+struct LazyTxToken<'a, T>(&'a mut Option<T>);
 
 impl<T: TxToken> Device for OneFrame<'_, T> {
     type RxToken<'a>
-        = Bytes<'a>
+        = BorrowedRxToken<'a>
     where
         Self: 'a;
     type TxToken<'a>
-        = Room<'a, T>
+        = LazyTxToken<'a, T>
     where
         Self: 'a;
 
-    fn receive(&mut self, _: Instant) -> Option<(Bytes<'_>, Room<'_, T>)> {
-        self.room
+    fn receive(&mut self, _: Instant) -> Option<(BorrowedRxToken<'_>, LazyTxToken<'_, T>)> {
+        self.tx_token
             .is_some()
-            .then_some((Bytes(self.bytes), Room(self.room)))
+            .then_some((BorrowedRxToken(self.bytes), LazyTxToken(self.tx_token)))
     }
 
-    fn transmit(&mut self, _: Instant) -> Option<Room<'_, T>> {
+    fn transmit(&mut self, _: Instant) -> Option<LazyTxToken<'_, T>> {
         None
     }
 
@@ -316,14 +317,17 @@ impl<T: TxToken> Device for OneFrame<'_, T> {
     }
 }
 
-impl RxToken for Bytes<'_> {
+impl RxToken for BorrowedRxToken<'_> {
     fn consume<R, F: FnOnce(&[u8]) -> R>(self, read: F) -> R {
         read(self.0)
     }
 }
 
-impl<T: TxToken> TxToken for Room<'_, T> {
+impl<T: TxToken> TxToken for LazyTxToken<'_, T> {
     fn consume<R, F: FnOnce(&mut [u8]) -> R>(self, len: usize, fill: F) -> R {
-        self.0.take().expect("`receive` saw it").consume(len, fill)
+        self.0
+            .take()
+            .expect("`receive` checked for a token")
+            .consume(len, fill)
     }
 }

@@ -13,20 +13,21 @@ use crate::sync::Condvar;
 pub struct Listener {
     local: SocketAddrV4,
     backlog: usize,
-    /// The handshakes under way, by the time that they expire.
-    pub opening: BTreeSet<(Instant, Flow)>,
-    pub ready: VecDeque<Arc<Connection>>,
-    arrived: Arc<Condvar>,
+    /// The handshakes under way, in order of expiry.
+    pub syn_queue: BTreeSet<(Instant, Flow)>,
+    /// The established connections that the program has not accepted yet.
+    pub accept_queue: VecDeque<Arc<Connection>>,
+    acceptable: Arc<Condvar>,
 }
 
 impl Listener {
     pub fn is_full(&self) -> bool {
-        self.opening.len() + self.ready.len() >= self.backlog
+        self.syn_queue.len() + self.accept_queue.len() >= self.backlog
     }
 
-    pub fn offer(&mut self, connection: Arc<Connection>) {
-        self.ready.push_back(connection);
-        self.arrived.notify_one();
+    pub fn enqueue(&mut self, connection: Arc<Connection>) {
+        self.accept_queue.push_back(connection);
+        self.acceptable.notify_one();
     }
 }
 
@@ -34,20 +35,20 @@ impl Listener {
 pub struct Listeners(BTreeMap<u16, Listener>);
 
 impl Listeners {
-    pub fn has(&self, port: u16) -> bool {
+    pub fn contains(&self, port: u16) -> bool {
         self.0.contains_key(&port)
     }
 
-    pub fn add(&mut self, local: SocketAddrV4, backlog: usize, arrived: Arc<Condvar>) {
-        let (opening, ready) = Default::default();
+    pub fn add(&mut self, local: SocketAddrV4, backlog: usize, acceptable: Arc<Condvar>) {
+        let (syn_queue, accept_queue) = Default::default();
         self.0.insert(
             local.port(),
             Listener {
                 local,
                 backlog,
-                opening,
-                ready,
-                arrived,
+                syn_queue,
+                accept_queue,
+                acceptable,
             },
         );
     }
@@ -56,18 +57,18 @@ impl Listeners {
         self.0.remove(&port)
     }
 
-    pub fn on(&mut self, port: u16) -> Option<&mut Listener> {
+    pub fn get_mut(&mut self, port: u16) -> Option<&mut Listener> {
         self.0.get_mut(&port)
     }
 
-    /// The listener that a request for a connection is meant for.
-    pub fn asked_by(&mut self, segment: &Segment) -> Option<&mut Listener> {
-        let listener = self.on(segment.flow.local_port())?;
+    /// The listener that is bound to the destination of a SYN.
+    pub fn matching(&mut self, segment: &Segment) -> Option<&mut Listener> {
+        let listener = self.get_mut(segment.flow.local_port())?;
         let ip = *listener.local.ip();
         (ip.is_unspecified() || ip == segment.to).then_some(listener)
     }
 
     pub fn accept(&mut self, port: u16) -> Option<Arc<Connection>> {
-        self.on(port)?.ready.pop_front()
+        self.get_mut(port)?.accept_queue.pop_front()
     }
 }

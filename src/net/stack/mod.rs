@@ -1,39 +1,39 @@
 //! The protocols: smoltcp, driven one socket at a time.
 //!
 //! smoltcp searches its whole socket set for each frame, and asks every socket whether it has
-//! something to send. So each socket here is alone in a set of its own. `frame` reads an arrival's
-//! ports, a table finds its socket, and only that one is shown to smoltcp. A socket is asked to send
-//! only when something has happened to it: a frame, a call, its own deadline, room in the device, or
-//! an ARP reply. The tables are B-trees, which no peer can make slow and which shrink as they empty.
+//! something to send. So each socket here has a set of its own. `frame` parses a received frame's
+//! ports, a table finds its socket, and only that one is given to smoltcp. A socket is polled only
+//! after an event that concerns it: a frame, a call, its own deadline, room in the device, or an ARP
+//! reply. The tables are B-trees: no peer can make them slow, and they shrink as they empty.
 //!
 //! One mutex guards the stack, and each connection has another, which is taken second. Reading and
 //! filling a connection's buffers needs only its own. A goroutine that writes then sends its own
-//! segments, and takes in a few frames while it holds the lock; the poller does the rest.
+//! segments, and receives a batch of frames while it holds the lock; the poller does the rest.
 
+mod ack_tracker;
 mod bare_ack;
 mod connection;
-mod datagrams;
 mod frame;
 mod lease;
 mod link;
 mod listeners;
-mod progress;
 mod quota;
 mod tcp;
 mod time_wait;
+mod udp;
 
 use alloc::sync::Arc;
 use core::net::{Ipv4Addr, SocketAddrV4};
 
 pub(super) use connection::Connection;
-use datagrams::Datagrams;
-pub(super) use datagrams::Inbox;
 use frame::Kind;
 use lease::Lease;
 pub(super) use link::Link;
 use quota::Quota;
 pub use quota::{Stats, stats};
 use tcp::Tcp;
+pub(super) use udp::RecvQueue;
+use udp::Udp;
 
 use super::entropy::Random;
 use super::poller::{self, PollTimer};
@@ -41,25 +41,25 @@ use super::wait::{self, Deadline};
 use super::{Address, Config, Error, Result};
 use crate::sync::{Condvar, MutexGuard};
 
-/// The most frames, or sockets, to serve before the lock and the core are offered to others.
+/// The most frames, or sockets, to process before unlocking the stack and yielding.
 const BATCH: usize = 64;
 
-/// Notified when the machine gets an address, or the device room.
+/// Notified when the machine gets an address, or the device has room to transmit again.
 static CAN_SEND: Condvar = Condvar::new();
 
 pub(super) struct Stack {
     link: Link,
     lease: Lease,
     tcp: Tcp,
-    udp: Datagrams,
+    udp: Udp,
     random: Random,
     timer: PollTimer,
-    /// Whether a sender of a datagram waits for room.
-    room_wanted: bool,
+    /// Whether a goroutine waits for room in the device to send a datagram.
+    sender_waits: bool,
 }
 
-/// What an arrival leaves to be done once the device is no longer borrowed.
-enum Sequel {
+/// What to poll after a received frame, once the device is no longer borrowed.
+enum FollowUp {
     Nothing,
     Connection(Arc<Connection>),
     Lease,
@@ -73,31 +73,32 @@ impl Stack {
             lease: Lease::new(&mut link, config.address)?,
             link,
             tcp: Tcp::new(quota, config.tcp_buffer_size),
-            udp: Datagrams::new(quota),
+            udp: Udp::new(quota),
             random,
             timer: PollTimer::new(),
-            room_wanted: false,
+            sender_waits: false,
         })
     }
 
-    /// Does a batch of whatever is waiting, and tells whether there may be more.
+    /// Processes a batch of deadlines and frames, and tells whether there may be more.
     pub fn poll(&mut self) -> bool {
         self.link.read_clock();
         self.timer.clear_if_due(self.link.now);
         if self.lease.is_due(self.link.now) {
-            self.serve_lease();
+            self.poll_lease();
         }
         self.udp.retry(&mut self.link);
-        let more = self.tcp.serve_waiting(&mut self.link) | self.receive();
-        if self.room_wanted && self.link.has_room() {
-            self.room_wanted = false;
+        let more = self.tcp.poll_due(&mut self.link) | self.receive();
+        if self.sender_waits && self.link.can_transmit() {
+            self.sender_waits = false;
             CAN_SEND.notify_all();
         }
         self.set_timer();
         more
     }
 
-    /// Runs a socket's call. What it sent may be answered at once, by a loopback device always.
+    /// Runs a socket's operation, and then receives, since a reply may already be there. On a
+    /// loopback device it always is.
     #[inline]
     fn call<T>(&mut self, action: impl FnOnce(&mut Self) -> T) -> T {
         self.link.read_clock();
@@ -110,8 +111,8 @@ impl Stack {
     }
 
     fn set_timer(&mut self) {
-        let retry = self.room_wanted || self.tcp.is_stalled();
-        let retry = retry.then(|| self.link.soon());
+        let retry = self.sender_waits || self.tcp.is_stalled();
+        let retry = retry.then(|| self.link.next_tick());
         let times = [
             self.tcp.next_deadline(),
             self.udp.next_deadline(),
@@ -123,7 +124,7 @@ impl Stack {
         }
     }
 
-    /// Takes in a batch of frames, and tells whether there may be more.
+    /// Receives a batch of frames, and tells whether there may be more.
     fn receive(&mut self) -> bool {
         for _ in 0..BATCH {
             let Self {
@@ -133,47 +134,47 @@ impl Stack {
                 udp,
                 ..
             } = self;
-            let (mut sequel, own) = (Sequel::Nothing, lease.address.map(|address| address.ip));
-            let arrived = link.receive(&mut |arrival| match arrival.kind() {
+            let (mut follow_up, own) = (FollowUp::Nothing, lease.address.map(|address| address.ip));
+            let received = link.receive(&mut |rx| match rx.kind() {
                 Kind::Tcp(segment) if Some(segment.to) == own => {
-                    let connection = tcp.receive(arrival, &segment);
-                    sequel = connection.map_or(Sequel::Nothing, Sequel::Connection);
+                    let connection = tcp.receive(rx, &segment);
+                    follow_up = connection.map_or(FollowUp::Nothing, FollowUp::Connection);
                 }
                 Kind::Tcp(_) => {}
-                Kind::Udp(flow) if lease.receive(arrival, flow) => sequel = Sequel::Lease,
-                Kind::Udp(flow) => udp.receive(arrival, flow),
+                Kind::Udp(flow) if lease.receive(rx, flow) => follow_up = FollowUp::Lease,
+                Kind::Udp(flow) => udp.receive(rx, flow),
                 Kind::Arp => {
-                    arrival.deliver_to_nobody();
-                    sequel = Sequel::Neighbors;
+                    rx.deliver_unmatched();
+                    follow_up = FollowUp::Neighbors;
                 }
-                Kind::Other => arrival.deliver_to_nobody(),
+                Kind::Other => rx.deliver_unmatched(),
             });
-            match sequel {
-                Sequel::Nothing if !arrived => return false,
-                Sequel::Nothing => {}
-                Sequel::Connection(connection) => tcp.serve(link, &connection),
-                Sequel::Lease => self.serve_lease(),
-                Sequel::Neighbors => {
-                    tcp.serve_unresolved(link);
+            match follow_up {
+                FollowUp::Nothing if !received => return false,
+                FollowUp::Nothing => {}
+                FollowUp::Connection(connection) => tcp.poll(link, &connection),
+                FollowUp::Lease => self.poll_lease(),
+                FollowUp::Neighbors => {
+                    tcp.poll_unresolved(link);
                     udp.retry(link);
-                    self.serve_lease();
+                    self.poll_lease();
                 }
             }
         }
         true
     }
 
-    fn serve_lease(&mut self) {
+    fn poll_lease(&mut self) {
         let before = self.lease.address.map(|address| address.ip);
-        self.lease.serve(&mut self.link);
+        self.lease.poll(&mut self.link);
         if self.lease.address.map(|address| address.ip) != before {
             self.tcp.abort_all();
             CAN_SEND.notify_all();
         }
     }
 
-    /// Checks the address that a socket asks for, and picks a port if it names none.
-    fn local(
+    /// Checks the address that a socket asks for, and picks a port if it asks for port 0.
+    fn resolve_local(
         &mut self,
         wanted: SocketAddrV4,
         is_free: impl Fn(&Self, u16) -> bool,
@@ -196,10 +197,10 @@ impl Stack {
         &mut self,
         local: SocketAddrV4,
         backlog: usize,
-        arrived: Arc<Condvar>,
+        acceptable: Arc<Condvar>,
     ) -> Result<SocketAddrV4> {
-        let local = self.local(local, |stack, port| !stack.tcp.listeners.has(port))?;
-        self.tcp.listeners.add(local, backlog, arrived);
+        let local = self.resolve_local(local, |stack, port| !stack.tcp.listeners.contains(port))?;
+        self.tcp.listeners.add(local, backlog, acceptable);
         Ok(local)
     }
 
@@ -212,39 +213,43 @@ impl Stack {
     }
 
     pub fn connect(&mut self, own: Address, peer: SocketAddrV4) -> Result<Arc<Connection>> {
-        if !Address::is_host(*peer.ip()) || own.is_broadcast(*peer.ip()) {
+        if !Address::is_unicast(*peer.ip()) || own.is_broadcast(*peer.ip()) {
             return Err(Error::InvalidInput("TCP connects to one host"));
         }
         own.check_route(*peer.ip())?;
         let any_port = SocketAddrV4::new(own.ip, 0);
-        let local = self.local(any_port, |stack, port| stack.tcp.is_free(port, peer))?;
+        let local = self.resolve_local(any_port, |stack, port| stack.tcp.is_free(port, peer))?;
         self.call(|stack| stack.tcp.connect(&mut stack.link, local, peer))
     }
 
     /// Sends what the connection has to send.
     pub fn send(&mut self, connection: &Arc<Connection>) {
-        self.call(|stack| stack.tcp.serve(&mut stack.link, connection));
+        self.call(|stack| stack.tcp.poll(&mut stack.link, connection));
     }
 
     /// Closes a connection that the program no longer holds.
-    pub fn abandon(&mut self, connection: &Arc<Connection>) {
+    pub fn orphan(&mut self, connection: &Arc<Connection>) {
         self.call(|stack| {
-            connection.lock().abandon(stack.link.now);
-            stack.tcp.serve(&mut stack.link, connection);
+            connection.lock().orphan(stack.link.now);
+            stack.tcp.poll(&mut stack.link, connection);
         });
     }
 
-    pub fn bind_udp(&mut self, local: SocketAddrV4, arrived: Arc<Condvar>) -> Result<SocketAddrV4> {
-        let local = self.local(local, |stack, port| !stack.udp.has(port))?;
-        self.udp.bind(local, arrived).map(|()| local)
+    pub fn bind_udp(
+        &mut self,
+        local: SocketAddrV4,
+        readable: Arc<Condvar>,
+    ) -> Result<SocketAddrV4> {
+        let local = self.resolve_local(local, |stack, port| !stack.udp.contains(port))?;
+        self.udp.bind(local, readable).map(|()| local)
     }
 
     pub fn unbind_udp(&mut self, port: u16) {
         self.udp.unbind(port);
     }
 
-    pub fn inbox(&mut self, port: u16) -> &mut Inbox {
-        self.udp.inbox(port)
+    pub fn recv_queue(&mut self, port: u16) -> &mut RecvQueue {
+        self.udp.recv_queue(port)
     }
 }
 
@@ -267,8 +272,8 @@ pub(super) fn send_datagram(
     wait::until(&CAN_SEND, stack, deadline, |stack| {
         let own = stack.lease.address?;
         stack.call(|stack| {
-            if !stack.link.has_room() {
-                stack.room_wanted = true;
+            if !stack.link.can_transmit() {
+                stack.sender_waits = true;
                 return None;
             }
             Some(stack.udp.send(&mut stack.link, own, local, peer, bytes))

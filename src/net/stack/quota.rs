@@ -7,12 +7,13 @@ use zerocopy::FromZeros;
 
 use crate::net::{Config, Error, Result};
 
-// They rise only under the stack's lock, and fall wherever a socket is dropped.
+// These are raised only under the stack's lock, so checking and then adding cannot exceed a limit.
+// They are lowered wherever a socket is dropped.
 static CONNECTIONS: AtomicUsize = AtomicUsize::new(0);
 static BUFFER_MEMORY: AtomicUsize = AtomicUsize::new(0);
 static REFUSED: AtomicU64 = AtomicU64::new(0);
 
-/// What the network holds: see [`stats`].
+/// The network's use of resources: see [`stats`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Stats {
@@ -24,7 +25,7 @@ pub struct Stats {
     pub refused: u64,
 }
 
-/// What the network holds now, to set against its limits.
+/// The network's current use of resources, to compare with its limits.
 pub fn stats() -> Stats {
     Stats {
         connections: CONNECTIONS.load(Relaxed),
@@ -43,8 +44,8 @@ pub struct Quota {
     bytes: usize,
 }
 
-/// A socket's part of the quota. Dropping it gives that back.
-pub struct Share(Quota);
+/// A socket's part of the quota. Dropping it releases that.
+pub struct Charge(Quota);
 
 impl Quota {
     pub fn new(config: &Config) -> Self {
@@ -54,7 +55,7 @@ impl Quota {
         }
     }
 
-    pub fn take(&self, connections: usize, bytes: usize) -> Result<Share> {
+    pub fn charge(&self, connections: usize, bytes: usize) -> Result<Charge> {
         if CONNECTIONS.load(Relaxed) + connections > self.connections {
             return Err(Error::TooManyConnections);
         }
@@ -63,11 +64,11 @@ impl Quota {
         }
         CONNECTIONS.fetch_add(connections, Relaxed);
         BUFFER_MEMORY.fetch_add(bytes, Relaxed);
-        Ok(Share(Self { connections, bytes }))
+        Ok(Charge(Self { connections, bytes }))
     }
 }
 
-impl Drop for Share {
+impl Drop for Charge {
     fn drop(&mut self) {
         BUFFER_MEMORY.fetch_sub(self.0.bytes, Relaxed);
         CONNECTIONS.fetch_sub(self.0.connections, Relaxed);

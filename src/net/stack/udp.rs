@@ -1,5 +1,5 @@
 //! UDP. A port's socket only receives. Each datagram is sent from a socket of its own, because in
-//! smoltcp one for a host that ignores ARP would hold up all those behind it for good.
+//! smoltcp a datagram for a host that ignores ARP would block all those behind it for ever.
 
 use alloc::collections::{BTreeMap, VecDeque};
 use alloc::sync::Arc;
@@ -11,31 +11,32 @@ use smoltcp::time::{Duration, Instant};
 use smoltcp::wire::{IPV4_HEADER_LEN, UDP_HEADER_LEN};
 
 use super::frame::Flow;
-use super::link::{Alone, Arrival, Link};
-use super::quota::{self, Quota, Share};
+use super::link::{Link, RxFrame, SingleSocket};
+use super::quota::{self, Charge, Quota};
 use crate::net::{Address, Error, Result};
 use crate::sync::Condvar;
 
-const INBOX_BYTES: usize = 64 << 10;
-const INBOX_DATAGRAMS: usize = 128;
+const RECV_QUEUE_BYTES: usize = 64 << 10;
+const RECV_QUEUE_DATAGRAMS: usize = 128;
 /// How many datagrams may wait for an ARP reply, and for how long.
-const MOST_UNSENT: usize = 64;
-const PATIENCE: Duration = Duration::from_secs(3);
+const MAX_UNSENT: usize = 64;
+const ARP_TIMEOUT: Duration = Duration::from_secs(3);
 
-pub struct Inbox {
-    /// If there is one, the only sender to listen to.
+/// The receiving side of a bound port.
+pub struct RecvQueue {
+    /// If set, datagrams from any other sender are refused.
     pub peer: Option<SocketAddrV4>,
-    socket: Alone<Socket<'static>>,
-    arrived: Arc<Condvar>,
-    _share: Share,
+    socket: SingleSocket<Socket<'static>>,
+    readable: Arc<Condvar>,
+    _charge: Charge,
 }
 
-impl Inbox {
+impl RecvQueue {
     pub fn peek(&mut self, buffer: &mut [u8]) -> Option<(usize, SocketAddr)> {
-        let (bytes, about) = self.socket.get().peek().ok()?;
+        let (bytes, metadata) = self.socket.get().peek().ok()?;
         let count = bytes.len().min(buffer.len());
         buffer[..count].copy_from_slice(&bytes[..count]);
-        Some((count, about.endpoint.into()))
+        Some((count, metadata.endpoint.into()))
     }
 
     pub fn take(&mut self, buffer: &mut [u8]) -> Option<(usize, SocketAddr)> {
@@ -43,71 +44,79 @@ impl Inbox {
     }
 }
 
+/// A datagram that waits for an ARP reply, or for room in the device.
 struct Unsent {
-    socket: Alone<Socket<'static>>,
+    socket: SingleSocket<Socket<'static>>,
     expires: Instant,
     next: Instant,
 }
 
 impl Unsent {
-    /// Tries to send it, and tells whether it should be kept.
-    fn stays(&mut self, link: &mut Link) -> bool {
-        self.next = link.send(&mut self.socket.set).next.unwrap_or(link.soon());
+    /// Tries to send it. Returns true if it is still unsent and has not expired.
+    fn needs_retry(&mut self, link: &mut Link) -> bool {
+        self.next = link
+            .send(&mut self.socket.set)
+            .next
+            .unwrap_or(link.next_tick());
         !self.socket.get().can_send() && link.now < self.expires
     }
 }
 
-pub struct Datagrams {
-    inboxes: BTreeMap<u16, Inbox>,
+pub struct Udp {
+    recv_queues: BTreeMap<u16, RecvQueue>,
     unsent: VecDeque<Unsent>,
     quota: Quota,
 }
 
-impl Datagrams {
+impl Udp {
     pub fn new(quota: Quota) -> Self {
         Self {
-            inboxes: BTreeMap::new(),
+            recv_queues: BTreeMap::new(),
             unsent: VecDeque::new(),
             quota,
         }
     }
 
-    pub fn has(&self, port: u16) -> bool {
-        self.inboxes.contains_key(&port)
+    pub fn contains(&self, port: u16) -> bool {
+        self.recv_queues.contains_key(&port)
     }
 
-    pub fn bind(&mut self, local: SocketAddrV4, arrived: Arc<Condvar>) -> Result<()> {
-        let _share = self.quota.take(0, INBOX_BYTES)?;
-        let socket = socket(local, packets(INBOX_DATAGRAMS, INBOX_BYTES)?, no_packets());
-        self.inboxes.insert(
+    pub fn bind(&mut self, local: SocketAddrV4, readable: Arc<Condvar>) -> Result<()> {
+        let _charge = self.quota.charge(0, RECV_QUEUE_BYTES)?;
+        let socket = socket(
+            local,
+            packets(RECV_QUEUE_DATAGRAMS, RECV_QUEUE_BYTES)?,
+            no_packets(),
+        );
+        self.recv_queues.insert(
             local.port(),
-            Inbox {
+            RecvQueue {
                 peer: None,
                 socket,
-                arrived,
-                _share,
+                readable,
+                _charge,
             },
         );
         Ok(())
     }
 
     pub fn unbind(&mut self, port: u16) {
-        self.inboxes.remove(&port);
+        self.recv_queues.remove(&port);
     }
 
-    pub fn inbox(&mut self, port: u16) -> &mut Inbox {
-        self.inboxes
+    pub fn recv_queue(&mut self, port: u16) -> &mut RecvQueue {
+        self.recv_queues
             .get_mut(&port)
             .expect("a socket keeps its port")
     }
 
-    pub fn receive(&mut self, arrival: &mut dyn Arrival, flow: Flow) {
-        match self.inboxes.get_mut(&flow.local_port()) {
-            Some(inbox) if inbox.peer.is_none_or(|peer| peer == flow.peer()) => {
-                arrival.deliver(&mut inbox.socket.set);
-                inbox.arrived.notify_all();
+    pub fn receive(&mut self, rx: &mut dyn RxFrame, flow: Flow) {
+        match self.recv_queues.get_mut(&flow.local_port()) {
+            Some(recv_queue) if recv_queue.peer.is_none_or(|peer| peer == flow.peer()) => {
+                rx.deliver(&mut recv_queue.socket.set);
+                recv_queue.readable.notify_all();
             }
-            _ => arrival.deliver_to_nobody(),
+            _ => rx.deliver_unmatched(),
         }
     }
 
@@ -119,10 +128,10 @@ impl Datagrams {
         peer: SocketAddrV4,
         bytes: &[u8],
     ) -> Result<()> {
-        let most =
+        let max =
             link.capabilities.ip_mtu().min(u16::MAX.into()) - IPV4_HEADER_LEN - UDP_HEADER_LEN;
-        if bytes.len() > most {
-            return Err(Error::MessageTooLong(most));
+        if bytes.len() > max {
+            return Err(Error::MessageTooLong(max));
         }
         if !local.ip().is_unspecified() && *local.ip() != own.ip {
             return Err(Error::AddrNotAvailable);
@@ -135,11 +144,11 @@ impl Datagrams {
             .expect("it has an address and room");
         let mut unsent = Unsent {
             socket,
-            expires: link.now + PATIENCE,
+            expires: link.now + ARP_TIMEOUT,
             next: link.now,
         };
-        if unsent.stays(link) {
-            if self.unsent.len() == MOST_UNSENT {
+        if unsent.needs_retry(link) {
+            if self.unsent.len() == MAX_UNSENT {
                 self.unsent.pop_front();
             }
             self.unsent.push_back(unsent);
@@ -148,7 +157,7 @@ impl Datagrams {
     }
 
     pub fn retry(&mut self, link: &mut Link) {
-        self.unsent.retain_mut(|unsent| unsent.stays(link));
+        self.unsent.retain_mut(|unsent| unsent.needs_retry(link));
     }
 
     pub fn next_deadline(&self) -> Option<Instant> {
@@ -171,7 +180,7 @@ fn socket(
     local: SocketAddrV4,
     incoming: PacketBuffer<'static>,
     outgoing: PacketBuffer<'static>,
-) -> Alone<Socket<'static>> {
+) -> SingleSocket<Socket<'static>> {
     let mut socket = Socket::new(incoming, outgoing);
     let bound = if local.ip().is_unspecified() {
         socket.bind(local.port())
@@ -179,5 +188,5 @@ fn socket(
         socket.bind(local)
     };
     bound.expect("the socket is new, and the port is not 0");
-    Alone::new(socket)
+    SingleSocket::new(socket)
 }
