@@ -12,7 +12,6 @@ pub mod interrupts;
 pub mod local;
 pub mod mmu;
 pub mod paging;
-#[cfg(feature = "net")]
 pub mod random;
 pub mod switch;
 pub mod system_stack;
