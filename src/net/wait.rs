@@ -5,7 +5,7 @@ use core::time::Duration;
 
 use super::{Error, Result};
 use crate::runtime::{WaitReason, WakeSource};
-use crate::sync::{Condvar, MutexGuard};
+use crate::sync::{Condvar, MutexGuard, WaitTimeoutResult};
 use crate::time::Instant;
 
 /// `None` waits without a limit.
@@ -31,12 +31,17 @@ pub fn until<S, T>(
             None if timed_out => return Err(Error::TimedOut),
             None => {}
         }
-        // Deadlock detection ignores the device and the poller's timer, but either may end this wait.
-        let _wake_source = WakeSource::new();
-        timed_out = changed
-            .wait_with_reason(locked, WaitReason::Io, deadline)
-            .timed_out();
+        timed_out = park(changed, locked, deadline).timed_out();
     }
+}
+
+/// Out of line, or the compiler makes one copy of the caller's loop with a deadline and one without,
+/// and then stops inlining smoltcp into them.
+#[inline(never)]
+fn park<S>(changed: &Condvar, locked: &mut MutexGuard<S>, deadline: Deadline) -> WaitTimeoutResult {
+    // Deadlock detection ignores the device and the poller's timer, but either may end this wait.
+    let _wake_source = WakeSource::new();
+    changed.wait_with_reason(locked, WaitReason::Io, deadline)
 }
 
 /// A socket's time limit for each read, or each write, in nanoseconds. 0 means none.
