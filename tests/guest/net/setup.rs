@@ -3,9 +3,11 @@
 use alloc::string::ToString;
 
 use gobare::chan;
+use gobare::drivers::virtio;
 use gobare::net::smoltcp::phy::Medium;
 use gobare::net::smoltcp::wire::HardwareAddress;
 use gobare::net::{self, Address, Config, Error, TcpListener, TcpStream, UdpSocket};
+use gobare::sync::Notify;
 
 use super::wire::{self, MAC, OTHER, OWN, Wire};
 use super::{listen, pair};
@@ -14,6 +16,14 @@ use super::{listen, pair};
 fn assert_invalid<T>(outcome: net::Result<T>, words: &str) {
     let error = outcome.err().expect("it fails").to_string();
     assert!(error.contains(words), "{error}");
+}
+
+#[gobare::test(cores = 1)]
+fn the_driver_says_when_there_is_no_card() {
+    static READY: Notify = Notify::new();
+    let error = virtio::NetCard::open(&READY).unwrap_err();
+    assert_eq!(error, virtio::Error::NoDevice);
+    assert_eq!(error.to_string(), "there is no such virtio device");
 }
 
 #[gobare::test(cores = 1)]
