@@ -252,11 +252,7 @@ impl phy::RxToken for Token<'_, Receiver> {
         let (buffer, len) = self.side.next.take().expect("`receive` stored a frame");
         let outcome = read(buffer.get(self.header..len).unwrap_or_default());
         self.side.ring.add(buffer, self.header + MAX_FRAME);
-        if self.side.ring.should_notify() {
-            self.transport
-                .borrow_mut()
-                .notify(Direction::Receive as u16);
-        }
+        self.side.ring.kick(&mut *self.transport.borrow_mut());
         outcome
     }
 }
@@ -266,11 +262,7 @@ impl phy::TxToken for Token<'_, Transmitter> {
         let buffer = self.side.free.pop().expect("`has_buffer` was true");
         let outcome = fill(&mut buffer[self.header..][..len]);
         self.side.ring.add(buffer, self.header + len);
-        if self.side.ring.should_notify() {
-            self.transport
-                .borrow_mut()
-                .notify(Direction::Transmit as u16);
-        }
+        self.side.ring.kick(&mut *self.transport.borrow_mut());
         outcome
     }
 }

@@ -72,12 +72,14 @@ impl Ring {
         self.in_flight[usize::from(token.expect("each buffer has an entry"))] = Some((buffer, len));
     }
 
-    /// Whether the card must be notified of the buffers that have been added.
+    /// Notifies the card of the buffers that have been added, unless it has asked not to be.
     #[inline]
-    pub fn should_notify(&self) -> bool {
+    pub fn kick(&self, transport: &mut impl Transport) {
         // Either the card sees the new entries, or we see that it wants a notification.
         fence(SeqCst);
-        self.queue.should_notify()
+        if self.queue.should_notify() {
+            transport.notify(self.direction as u16);
+        }
     }
 
     /// A buffer that the card has finished with, and how many bytes it wrote there.
