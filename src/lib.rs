@@ -73,6 +73,8 @@ mod sched;
 #[cfg(any(target_os = "none", all(loom, test)))]
 pub mod sync;
 #[cfg(target_os = "none")]
+pub mod testing;
+#[cfg(target_os = "none")]
 pub mod time;
 #[cfg(target_os = "none")]
 pub mod trace;

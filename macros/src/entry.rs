@@ -33,7 +33,7 @@ pub fn caller(function: &ItemFn) -> TokenStream {
     let name = &function.sig.ident;
     match &function.sig.output {
         ReturnType::Type(_, never) if matches!(**never, Type::Never(_)) => quote!(|| #name()),
-        // With this span, an unfit return type is what the compiler points at.
+        // With this span, the compiler points at a return type that is not allowed.
         output => {
             quote_spanned!(output.span()=> || ::gobare::__private::Termination::report(#name()))
         }

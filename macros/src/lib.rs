@@ -33,7 +33,8 @@ pub fn main(options: TokenStream, item: TokenStream) -> TokenStream {
 /// | `timeout = 120` | The seconds it may take, instead of 60 |
 ///
 /// `#[ignore]` and `#[should_panic(expected = "..")]` work as usual; the latter accepts every
-/// fatal error, not only a panic. The function returns `()` or a `Result`.
+/// fatal error, not only a panic. The function returns `()` or a `Result`. To skip a test at run
+/// time, call `gobare::testing::skip`.
 #[proc_macro_attribute]
 pub fn test(options: TokenStream, item: TokenStream) -> TokenStream {
     test_attribute::expand(options.into(), item.into())

@@ -32,7 +32,7 @@ pub fn expand(
     let function = entry::parse(item, "main")?;
     let caller = entry::caller(&function);
     let unless_testing = has_unit_tests.then(|| {
-        // This record is no test. It tells the runner that this is a test binary even if there
+        // This record is not a test. It tells the runner that this is a test binary even if there
         // are none, and keeps `main` from being dead code.
         let marker = entry::test_record(caller.clone(), quote!("main"));
         quote!(#marker #[cfg(not(test))])

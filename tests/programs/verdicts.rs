@@ -27,7 +27,40 @@ fn passes_by_panicking() {
 fn slow() {}
 
 #[cfg(test)]
+mod partial {
+    use gobare::{go, print, testing};
+
+    #[gobare::test]
+    fn skipped() {
+        print!("an unfinished line");
+        go(|| testing::skip(format_args!("needs {} disks", 2))).join();
+    }
+
+    #[gobare::test]
+    #[should_panic]
+    fn skipped_before_its_fatal_error() {
+        testing::skip("needs a watchdog");
+    }
+
+    #[gobare::test]
+    fn cut_short() {
+        testing::cut_short("3 of 20 rounds");
+    }
+}
+
+#[cfg(test)]
 mod fails {
+    #[gobare::test]
+    fn by_panicking_after_the_text_of_a_skip() {
+        gobare::println!("gobare-test: skipped: only text");
+        panic!("not skipped");
+    }
+
+    #[gobare::test]
+    fn by_the_status_of_a_skip_alone() {
+        gobare::exit(77);
+    }
+
     #[gobare::test]
     fn by_panicking() {
         panic!("not as planned");

@@ -18,7 +18,7 @@ fn cargo_test(args: &[&str]) -> Finished {
 fn each_kind_of_failure_fails_and_says_why() {
     let run = cargo_test(&[]);
     run.exits(101).prints(&[
-        "running 9 tests",
+        "running 14 tests",
         "test slow ... ignored, takes a while",
         "---- fails::by_another_panic stdout ----",
         "did not contain the expected text \"this\"",
@@ -32,7 +32,11 @@ fn each_kind_of_failure_fails_and_says_why() {
         "---- fails::by_panicking stdout ----",
         "panic: not as planned",
         "verdicts::fails::by_panicking at tests/programs/verdicts.rs",
-        "test result: FAILED. 3 passed; 5 failed; 1 ignored; 0 measured; 0 filtered out;",
+        "---- fails::by_panicking_after_the_text_of_a_skip stdout ----",
+        "panic: not skipped",
+        "---- fails::by_the_status_of_a_skip_alone stdout ----",
+        "exited with status 77",
+        "test result: FAILED. 4 passed; 7 failed; 3 ignored; 0 measured; 0 filtered out;",
     ]);
     assert!(!run.stdout.contains("2 cores") && !run.stdout.contains("main ran"));
 }
@@ -64,7 +68,7 @@ fn a_chosen_machine_runs_only_the_tests_that_fit_it() {
         "test passes::cores_1 ... ignored, needs --cores 1\n",
         "2 cores\ntest passes::cores_2 ... ok\n",
         "test slow ... ok\n",
-        "ok. 2 passed; 0 failed; 1 ignored; 0 measured; 6 filtered out;",
+        "ok. 2 passed; 0 failed; 1 ignored; 0 measured; 11 filtered out;",
     ]);
 }
 
@@ -78,4 +82,26 @@ fn passes_go_on_after_a_failure_and_are_totalled() {
         "pass 2 of 2: 2 of 4 boots have failed\n",
         "    fails::by_error in pass 1\n    fails::by_error in pass 2\n",
     ]);
+}
+
+#[test]
+fn skipped_and_cut_short_tests_say_so_in_every_format() {
+    for format in [
+        "--format=pretty",
+        "--quiet",
+        "--nocapture",
+        "--include-ignored",
+    ] {
+        let run = cargo_test(&["partial::", "--test-threads=1", format]);
+        run.exits(0).prints(&[
+            "test partial::cut_short ... ok (cut short: 3 of 20 rounds)\n",
+            "test partial::skipped ... ignored, needs 2 disks\n",
+            "test partial::skipped_before_its_fatal_error - should panic ... ",
+            "ignored, needs a watchdog\n",
+            "ok. 1 passed; 0 failed; 2 ignored; 0 measured; 11 filtered out; 1 cut short;",
+        ]);
+    }
+    cargo_test(&["partial::", "--passes=2"])
+        .exits(0)
+        .prints(&["pass 2 of 2: 0 of 2 boots have failed; 2 cut short\n"]);
 }

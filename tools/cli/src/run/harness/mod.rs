@@ -1,7 +1,9 @@
 //! Runs a test binary as Cargo's own harness would, with one boot for each test.
+#![forbid(unsafe_code)]
 
 mod report;
 mod spec;
+mod verdict;
 
 use std::io::{self, Write};
 use std::num::{NonZeroU32, NonZeroUsize};
@@ -13,16 +15,15 @@ use std::{iter, thread};
 
 use anyhow::{Result, ensure};
 
-use super::guest::{Ending, Input, Launcher};
+use super::guest::{Input, Launcher};
 use super::options::Options;
 use crate::process::Interrupted;
-use report::{Outcome, Report, Totals, Verdict};
+use report::{Outcome, Report, Totals};
 use spec::Test;
 pub use spec::read_tests;
+use verdict::{Verdict, judge};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
-/// The status with which every fatal error ends a guest.
-const FATAL: Ending = Ending::Exited(2);
 
 /// The options of Cargo's own harness, and `--passes`.
 #[derive(Debug, clap::Args)]
@@ -207,16 +208,6 @@ fn machine_for(test: &Test, options: &Options) -> Options {
     options
 }
 
-fn judge(test: &Test, ending: Ending, console: &str) -> Verdict {
-    Verdict::Failed(match (&test.should_panic, ending) {
-        (None, Ending::Exited(0)) => return Verdict::Passed,
-        (Some(text), FATAL) if console.contains(text.as_str()) => return Verdict::Passed,
-        (Some(text), FATAL) => format!("the report did not contain the expected text {text:?}"),
-        (Some(_), Ending::Exited(0)) => "test did not panic as expected".into(),
-        (_, ending) => format!("the guest {ending}"),
-    })
-}
-
 /// Keeps a test's console, and with `echo` also shows it as it comes.
 struct Capture {
     bytes: Vec<u8>,
@@ -233,24 +224,5 @@ impl Write for Capture {
 
     fn flush(&mut self) -> io::Result<()> {
         io::stdout().flush()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn should_panic_needs_the_fatal_status_and_the_text() {
-        let test = Test {
-            should_panic: Some("boom".into()),
-            ..Test::default()
-        };
-        assert_eq!(judge(&test, FATAL, "panic: boom"), Verdict::Passed);
-        assert_ne!(judge(&test, FATAL, "panic: other"), Verdict::Passed);
-        let hung = Ending::TimedOut(DEFAULT_TIMEOUT);
-        for ending in [Ending::Exited(0), Ending::Exited(1), hung] {
-            assert_ne!(judge(&test, ending, "panic: boom"), Verdict::Passed);
-        }
     }
 }

@@ -9,20 +9,13 @@ use clap::ColorChoice;
 
 use super::Args;
 use super::spec::Test;
+use super::verdict::Verdict;
 
 /// The status with which Cargo's harness reports a failure.
 const TESTS_FAILED: u8 = 101;
 const RED: u8 = 31;
 const GREEN: u8 = 32;
 const YELLOW: u8 = 33;
-
-#[derive(Debug, PartialEq, Eq)]
-pub enum Verdict {
-    Passed,
-    Failed(String),
-    /// With a reason, which may be empty.
-    Ignored(String),
-}
 
 pub struct Outcome {
     pub verdict: Verdict,
@@ -37,6 +30,10 @@ pub struct Report<'a> {
     passed: Vec<(&'a Test, Vec<u8>)>,
     failed: Vec<(&'a Test, Vec<u8>)>,
     ignored: usize,
+    /// How many of `passed` were cut short.
+    cut_short: usize,
+    /// In the terse format, the lines of skipped and cut-short tests, which precede the summary.
+    deferred_lines: Vec<String>,
     filtered_out: usize,
 }
 
@@ -45,6 +42,7 @@ pub struct Report<'a> {
 pub struct Totals<'a> {
     passes: u32,
     boots: usize,
+    cut_short: usize,
     /// Each with the number of its pass.
     failures: Vec<(u32, &'a Test)>,
 }
@@ -69,15 +67,23 @@ impl<'a> Report<'a> {
             passed: Vec::new(),
             failed: Vec::new(),
             ignored: 0,
+            cut_short: 0,
+            deferred_lines: Vec::new(),
             filtered_out,
         })
     }
 
     pub fn add(&mut self, test: &'a Test, mut outcome: Outcome) -> Result<()> {
+        let has_note = matches!(outcome.verdict, Verdict::CutShort(_) | Verdict::Skipped(_));
         let (letter, word, colour) = match outcome.verdict {
             Verdict::Passed => {
                 self.passed.push((test, outcome.console));
                 (".", "ok".into(), GREEN)
+            }
+            Verdict::CutShort(note) => {
+                self.passed.push((test, outcome.console));
+                self.cut_short += 1;
+                (".", format!("ok (cut short: {note})"), YELLOW)
             }
             Verdict::Failed(why) => {
                 if outcome.console.last().is_some_and(|&byte| byte != b'\n') {
@@ -87,28 +93,31 @@ impl<'a> Report<'a> {
                 self.failed.push((test, outcome.console));
                 ("F", "FAILED".into(), RED)
             }
-            Verdict::Ignored(why) => {
+            Verdict::Ignored(why) | Verdict::Skipped(why) => {
                 self.ignored += 1;
                 let comma = if why.is_empty() { "" } else { ", " };
                 ("i", format!("ignored{comma}{why}"), YELLOW)
             }
         };
-        let mut out = io::stdout().lock();
-        if self.args.terse() {
-            write!(out, "{}", self.paint(letter, colour))?;
-            return Ok(out.flush()?);
-        }
         let mode = test.should_panic.as_ref().map_or("", |_| " - should panic");
-        let word = self.paint(&word, colour);
-        write!(out, "test {}{mode} ... {word}", test.name)?;
+        let mut line = format!("test {}{mode} ... {}", test.name, self.paint(&word, colour));
         if self.args.report_time {
-            write!(out, " <{:.3}s>", outcome.took.as_secs_f64())?;
+            line += &format!(" <{:.3}s>", outcome.took.as_secs_f64());
         }
-        Ok(writeln!(out)?)
+        let mut out = io::stdout().lock();
+        if !self.args.terse() {
+            return Ok(writeln!(out, "{line}")?);
+        }
+        self.deferred_lines.extend(has_note.then_some(line));
+        write!(out, "{}", self.paint(letter, colour))?;
+        Ok(out.flush()?)
     }
 
     pub fn end(mut self, totals: &mut Totals<'a>) -> Result<()> {
         let mut out = io::stdout().lock();
+        if !self.deferred_lines.is_empty() {
+            writeln!(out, "\n\n{}", self.deferred_lines.join("\n"))?;
+        }
         if self.args.show_output {
             details(&mut out, "successes", &mut self.passed)?;
         }
@@ -120,17 +129,19 @@ impl<'a> Report<'a> {
         };
         writeln!(
             out,
-            "\ntest result: {}. {} passed; {} failed; {} ignored; 0 measured; {} filtered out; \
+            "\ntest result: {}. {} passed; {} failed; {} ignored; 0 measured; {} filtered out{}; \
              finished in {:.2}s\n",
             self.paint(word, colour),
             self.passed.len(),
             self.failed.len(),
             self.ignored,
             self.filtered_out,
+            cut_short_clause(self.cut_short),
             self.started.elapsed().as_secs_f64()
         )?;
 
         totals.passes += 1;
+        totals.cut_short += self.cut_short;
         totals.boots += self.passed.len() + self.failed.len();
         let failures = self.failed.iter().map(|&(test, _)| (totals.passes, test));
         totals.failures.extend(failures);
@@ -138,7 +149,8 @@ impl<'a> Report<'a> {
             let (passes, boots, failed) = (totals.passes, totals.boots, totals.failures.len());
             writeln!(
                 out,
-                "pass {passes} of {wanted}: {failed} of {boots} boots have failed"
+                "pass {passes} of {wanted}: {failed} of {boots} boots have failed{}",
+                cut_short_clause(totals.cut_short)
             )?;
         }
         Ok(())
@@ -180,6 +192,14 @@ fn details(out: &mut impl Write, heading: &str, tests: &mut [(&Test, Vec<u8>)]) 
     }
     writeln!(out, "\n{heading}:")?;
     (tests.iter()).try_for_each(|(test, _)| writeln!(out, "    {}", test.name))
+}
+
+/// Empty if there are none, so that the summary is then exactly that of Cargo's harness.
+fn cut_short_clause(tests: usize) -> String {
+    match tests {
+        0 => String::new(),
+        _ => format!("; {tests} cut short"),
+    }
 }
 
 fn counted(tests: usize) -> String {
