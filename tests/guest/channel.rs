@@ -295,12 +295,15 @@ fn a_value_racing_two_time_outs_is_delivered_or_returned_never_both() {
     let (sender, receiver) = chan::bounded(0);
     let sent = go(move || {
         let mut rng = Rng::new(7);
-        let delivered = (0..3_000).filter(|&number| {
+        let (mut number, mut delivered) = (0, Vec::new());
+        // On a slow host nearly every attempt times out.
+        while number < 3_000 || delivered.is_empty() {
             sleep(rng.duration_below(us(60)));
-            let patience = rng.duration_below(us(60));
-            sender.send_timeout(number, patience).is_ok()
-        });
-        delivered.collect::<Vec<_>>()
+            let timeout = rng.duration_below(us(60));
+            delivered.extend(sender.send_timeout(number, timeout).ok().map(|()| number));
+            number += 1;
+        }
+        delivered
     });
     let (mut rng, mut received) = (Rng::new(8), Vec::new());
     loop {
@@ -310,6 +313,6 @@ fn a_value_racing_two_time_outs_is_delivered_or_returned_never_both() {
             Err(RecvTimeoutError::Disconnected) => break,
         }
     }
-    assert!(!received.is_empty());
+
     assert_eq!(received, sent.join());
 }

@@ -154,7 +154,7 @@ fn a_deep_chain_takes_no_stack_and_leaves_nothing_behind() {
     assert_eq!(round(true), round(false));
 }
 
-#[gobare::test(cores = 1)]
+#[gobare::test(cores = 1, icount)]
 fn children_that_have_ended_leave_a_parent_that_lives_on() {
     let (parent, _cancel) = Context::background().with_cancel();
     let round = || {

@@ -70,7 +70,7 @@ fn sleeping_in_a_section_is_fatal() {
     critical_section::with(|_| sleep(ms(1)));
 }
 
-#[gobare::test(cores = 1)]
+#[gobare::test(cores = 1, icount)]
 #[should_panic(expected = "critical section")]
 fn yielding_in_a_section_is_fatal() {
     go(|| ());
@@ -85,7 +85,7 @@ fn waiting_for_a_mutex_in_a_section_is_fatal() {
     go(|| critical_section::with(|_| drop(LOCK.lock()))).join();
 }
 
-#[gobare::test(cores = 1)]
+#[gobare::test(cores = 1, icount)]
 #[should_panic(expected = "critical section")]
 fn waiting_on_a_channel_with_interrupts_masked_is_fatal() {
     let (sender, receiver) = chan::bounded(0);

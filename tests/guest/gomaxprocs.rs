@@ -10,7 +10,9 @@ use gobare::{
     yield_now,
 };
 
-use crate::support::{Flag, Rng, compute, in_parallel, meet_on_distinct_cores, ms, us};
+use crate::support::{
+    Flag, Rng, compute, in_parallel, meet_on_distinct_cores, ms, us, yield_until,
+};
 
 /// Checks that `procs` goroutines can run at once, and that no more do.
 fn assert_parallelism(procs: usize) {
@@ -56,11 +58,24 @@ fn a_change_returns_the_old_number_and_takes_effect() {
 
 #[gobare::test(cores = 4)]
 fn the_goroutines_and_timers_of_a_retired_p_live_on() {
-    let sleepers = [1, 2, 3].map(|core| Builder::new().core(core).go(|| sleep(ms(50))));
+    static STARTED: AtomicUsize = AtomicUsize::new(0);
+    static RETIRED: Flag = Flag::new();
     static STOP: Flag = Flag::new();
-    let spinners = [(); 6].map(|()| go(|| STOP.spin()));
-    sleep(ms(5));
+    let sleeper = || {
+        STARTED.fetch_add(1, SeqCst);
+        while !RETIRED.is_raised() {
+            sleep(ms(50));
+        }
+    };
+    let spinner = || {
+        STARTED.fetch_add(1, SeqCst);
+        STOP.spin();
+    };
+    let sleepers = [1, 2, 3].map(|core| Builder::new().core(core).go(sleeper));
+    let spinners = [(); 6].map(|()| go(spinner));
+    yield_until(|| STARTED.load(SeqCst) == sleepers.len() + spinners.len());
     set_gomaxprocs(1);
+    RETIRED.raise();
     for sleeper in sleepers {
         sleeper.unwrap().join();
     }

@@ -5,10 +5,16 @@ use alloc::{boxed::Box, format, vec, vec::Vec};
 use core::{array, hint::black_box, slice};
 
 use gobare::{
-    Builder, JoinHandle, chan, go, runtime::mem_stats, sync::WaitGroup, time::sleep, yield_now,
+    Builder, JoinHandle, chan, go,
+    runtime::{self, mem_stats},
+    sync::WaitGroup,
+    time::sleep,
+    yield_now,
 };
 
-use crate::support::{Rng, at_depth, in_parallel, ms, yield_until};
+use crate::support::{
+    Flag, Rng, at_depth, in_parallel, ms, wait_until_other_cores_sleep, yield_until,
+};
 
 const PAGE: usize = 4096;
 const MIB: usize = 1 << 20;
@@ -145,21 +151,22 @@ fn a_large_block_fits_among_scattered_frames() {
 
 #[gobare::test(cores = 2, memory = "64M")]
 fn a_sleeping_core_gives_up_its_cache() {
-    let on_core = |core, work: fn() -> usize| Builder::new().core(core).go(work).unwrap().join();
-    let largest = on_core(0, largest_block);
-    on_core(1, scatter_the_cache);
-    sleep(ms(50));
-    let after = on_core(0, largest_block);
+    let _pinned = runtime::lock_os_thread();
+    let largest = largest_block();
+    let other_core = Builder::new().core(1 - runtime::core_id());
+    other_core.go(scatter_the_cache).unwrap().join();
+    wait_until_other_cores_sleep();
+    let after = largest_block();
     assert!(after + 16 * PAGE >= largest, "{after} after {largest}");
 }
 
 #[gobare::test(cores = 2, memory = "64M")]
 fn a_busy_core_gives_up_its_cache() {
-    static SCATTERED: crate::support::Flag = crate::support::Flag::new();
-    static STOP: crate::support::Flag = crate::support::Flag::new();
-    let _pinned = gobare::runtime::lock_os_thread();
+    static SCATTERED: Flag = Flag::new();
+    static STOP: Flag = Flag::new();
+    let _pinned = runtime::lock_os_thread();
     let largest = largest_block();
-    let busy = Builder::new().core(1 - gobare::runtime::core_id()).go(|| {
+    let busy = Builder::new().core(1 - runtime::core_id()).go(|| {
         scatter_the_cache();
         SCATTERED.raise();
         STOP.spin();
@@ -171,7 +178,7 @@ fn a_busy_core_gives_up_its_cache() {
     assert!(after + 16 * PAGE >= largest, "{after} after {largest}");
 }
 
-fn scatter_the_cache() -> usize {
+fn scatter_the_cache() {
     // Freed in this order, nearly every cached block keeps a page of its own.
     let mut rng = Rng::new(3);
     let mut blocks: Vec<_> = (0..100_000)
@@ -180,7 +187,6 @@ fn scatter_the_cache() -> usize {
     while !blocks.is_empty() {
         blocks.swap_remove(rng.below(blocks.len()));
     }
-    0
 }
 
 #[gobare::test(cores = [1, 4], memory = "64M")]
@@ -215,9 +221,9 @@ fn goroutines_go_on_while_the_heap_is_exhausted() {
             .iter()
             .try_for_each(|number: usize| answer.send(number * 2))
     });
-    let mut hoard = Vec::with_capacity(10_000);
+    let mut blocks = Vec::with_capacity(10_000);
     for size in [MIB, PAGE] {
-        hoard.extend(core::iter::from_fn(|| try_bytes(size)));
+        blocks.extend(core::iter::from_fn(|| try_bytes(size)));
     }
     assert!(Builder::new().go(|| ()).is_err());
     for number in 0..100 {
@@ -225,7 +231,7 @@ fn goroutines_go_on_while_the_heap_is_exhausted() {
         assert_eq!(answered.recv(), Ok(number * 2));
         assert!(try_bytes(PAGE * 8).is_none());
     }
-    drop(hoard);
+    drop(blocks);
     assert_eq!(Builder::new().go(|| format!("{}", 7)).unwrap().join(), "7");
 }
 
@@ -269,11 +275,12 @@ fn a_builder_refuses_only_once_the_stacks_before_it_are_packed() {
             core::iter::from_fn(spawn).count()
         };
         let accepted = fill();
-        sleep(ms(20));
+        // Once the other core has nothing to run, every goroutine has parked.
+        wait_until_other_cores_sleep();
         let late = fill();
         assert!(late < accepted / 100, "{late} more fitted after {accepted}");
         drop(release);
-        yield_until(|| gobare::runtime::num_goroutine() == 1);
+        yield_until(|| runtime::num_goroutine() == 1);
     }
 }
 

@@ -7,18 +7,18 @@ use gobare::irq::{Error, Handler, Interrupt, Trigger};
 use gobare::platform::{self, Registers};
 use gobare::runtime::{self, State, WaitReason};
 use gobare::time::{Instant, sleep};
-use gobare::{Builder, Priority, chan, go, select};
+use gobare::{Builder, Priority, chan, go, select, testing};
 
 use crate::support::*;
 
 /// A line that no emulated board's device raises.
-const SPARE_LINE: u32 = 52;
+pub const SPARE_LINE: u32 = 52;
 
 pub fn spare(trigger: Trigger) -> Interrupt {
     Interrupt::claim_number(SPARE_LINE, trigger).unwrap()
 }
 
-/// The PL031's alarm, which holds its line from when it rings until it is quietened.
+/// The PL031's alarm, which holds its line from when it rings until it is cleared.
 #[derive(Clone, Copy)]
 struct Alarm(Registers<0x20>);
 
@@ -43,20 +43,27 @@ impl Alarm {
     }
 
     fn ring_in_a_second(self) {
-        self.0.write(0x04, self.0.read(0x00) + 2);
+        // Repeats if the host stalled for so long that the second was past when it was written.
+        loop {
+            let due = self.0.read(0x00) + 2;
+            self.0.write(0x04, due);
+            if self.0.read(0x00) < due {
+                return;
+            }
+        }
     }
 
     fn is_ringing(self) -> bool {
         self.0.read(0x14) != 0
     }
 
-    fn quieten(self) {
+    fn clear(self) {
         self.0.write(0x1c, 1);
     }
 }
 
-/// Raises the line of a handler that reports its core.
-fn serving_core(line: Interrupt) -> (Handler, impl Fn(&Handler) -> usize) {
+/// Attaches a handler to `line`. The closure raises it and returns the core that it ran on.
+pub fn serving_core(line: Interrupt) -> (Handler, impl Fn(&Handler) -> usize) {
     let (tell, told) = chan::bounded(1);
     let handler = line.attach(move || tell.try_send(runtime::core_id()).unwrap());
     (handler, move |handler| {
@@ -114,7 +121,7 @@ fn a_held_level_interrupts_once_for_each_wait() {
     compute(100_000);
     assert!(start.elapsed() < ms(1), "the line took the core");
     (0..3).for_each(|_| line.wait());
-    alarm.quieten();
+    alarm.clear();
     assert!(!line.wait_timeout(ms(5)));
 }
 
@@ -130,7 +137,7 @@ fn a_select_that_another_case_wins_loses_no_interrupt() {
             select! {
                 recv(line.next()) -> _ => {
                     assert!(alarm.is_ringing());
-                    alarm.quieten();
+                    alarm.clear();
                     rings += 1;
                 }
                 recv(rx) -> _ => {}
@@ -153,7 +160,7 @@ fn a_shared_level_stays_masked_until_its_slow_driver_has_served_it() {
         alarm.ring();
         driver.wait();
         busy_for(us(100));
-        alarm.quieten();
+        alarm.clear();
         assert!(!driver.wait_timeout(ms(2)));
         assert_eq!(BYSTANDER_WAKES.load(SeqCst), round);
     }
@@ -202,15 +209,12 @@ fn a_line_that_cannot_be_had_is_refused_with_the_reason() {
 
 #[gobare::test(cores = 4)]
 fn a_line_leaves_a_reserved_core_unless_it_is_aimed_there() {
+    if !can_route_interrupts() {
+        testing::skip("this board sends every line to one core");
+    }
     let (handler, serve) = serving_core(spare(Trigger::Edge));
     assert_eq!(serve(&handler), 0);
     runtime::reserve_core(0);
-    if platform::find_device("brcm,bcm2836-armctrl-ic").is_ok() {
-        // A Pi 3 has no route for a single line, and says so.
-        let (line, core) = (SPARE_LINE, 1);
-        assert_eq!(handler.aim_at(core), Err(Error::CannotAim { line, core }));
-        return assert_eq!(serve(&handler), 0);
-    }
     assert_eq!(serve(&handler), 1);
 
     let aimer = spare(Trigger::Edge);
@@ -296,10 +300,12 @@ fn nested_critical_sections_exclude_every_core_and_handler() {
     });
     in_parallel(4, |_| {
         for round in 0..ROUNDS {
+            let runs = RUNS.load(SeqCst);
             handler.raise();
             increment();
             if round % 500 == 0 {
                 sleep(us(50));
+                yield_until(|| RUNS.load(SeqCst) > runs);
             }
         }
     });

@@ -1,4 +1,4 @@
-//! Idle stacks are packed, and nothing can tell.
+//! Idle stacks are packed, with no effect that a program can see.
 
 use alloc::vec::Vec;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -10,6 +10,7 @@ use gobare::{
     runtime::{self, mem_stats},
     scope,
     sync::WaitGroup,
+    testing,
     time::{Instant, sleep},
     yield_now,
 };
@@ -43,13 +44,20 @@ fn with_parked<T>(count: usize, builder: fn() -> Builder, meanwhile: impl FnOnce
 }
 
 #[gobare::test(cores = 1, icount)]
+fn stacks_are_not_packed_in_their_first_700_ms() {
+    if runtime::boot_args().contains("gobare.pack=always") {
+        testing::skip("gobare.pack=always packs them at once");
+    }
+    with_parked(2000, Builder::new, || {
+        sleep(ms(700));
+        assert!(mem_stats().stack_in_use >= 2000 * PAGE);
+    });
+}
+
+#[gobare::test(cores = 1, icount)]
 fn stacks_are_packed_after_about_a_second() {
     with_parked(2000, Builder::new, || {
-        if !runtime::boot_args().contains("gobare.pack=always") {
-            sleep(ms(700));
-            assert!(mem_stats().stack_in_use >= 2000 * PAGE);
-        }
-        sleep(ms(600));
+        sleep(ms(1300));
         let stats = mem_stats();
         assert!(stats.stack_in_use <= 4 * PAGE, "{stats:?}");
         assert!((1..2000 * 600).contains(&stats.stack_packed), "{stats:?}");
@@ -112,7 +120,7 @@ fn packing_does_not_hold_up_a_timer() {
 
 #[gobare::test(cores = 1, icount)]
 fn a_machine_with_nothing_left_to_pack_stays_asleep() {
-    // Each wake-up would cost the host a timer event, and a year holds 79 million rounds.
+    // If the packing timer kept firing, its 79 million interrupts in a year would hang this test.
     with_parked(100, Builder::new, || sleep(ms(1000) * 3600 * 24 * 365));
 }
 
@@ -144,14 +152,18 @@ fn runnable_goroutines_are_packed_when_memory_is_short() {
 #[gobare::test(cores = 1, memory = "32M")]
 fn one_sender_reaches_more_packed_receivers_than_fit_unpacked() {
     const COUNT: usize = 10_000;
+    static WAITING: AtomicUsize = AtomicUsize::new(0);
     let (send, receive) = chan::bounded(0);
     let receivers: Vec<_> = (0..COUNT)
         .map(|_| {
             let receive = receive.clone();
-            go(move || receive.recv().unwrap())
+            go(move || {
+                WAITING.fetch_add(1, Relaxed);
+                receive.recv().unwrap()
+            })
         })
         .collect();
-    sleep(ms(100));
+    yield_until(|| WAITING.load(Relaxed) == COUNT);
     (0..COUNT).for_each(|number| send.send([number; 4]).unwrap());
     let sum: usize = receivers
         .into_iter()
@@ -165,7 +177,7 @@ fn hammer_a_parent(parks: usize) {
     let parent = move || {
         let (total, done) = (AtomicUsize::new(0), Flag::new());
         let mut buffers = [[0usize; 8]; 3];
-        let (total, done) = (&total, &done);
+        let (total, done, started) = (&total, &done, &AtomicUsize::new(0));
         let rounds: Vec<usize> = scope(|scope| {
             let hammers: Vec<_> = (1..runtime::num_cpu())
                 .zip(&mut buffers)
@@ -178,12 +190,16 @@ fn hammer_a_parent(parks: usize) {
                                 .iter_mut()
                                 .for_each(|word| *word += 1);
                             rounds += 1;
+                            if rounds == 1 {
+                                started.fetch_add(1, Relaxed);
+                            }
                         }
                         rounds
                     };
                     Builder::new().core(core).go_scoped(scope, hammer).unwrap()
                 })
                 .collect();
+            yield_until(|| started.load(Relaxed) == hammers.len());
             for _ in 0..parks {
                 sleep(ms(1) / 50);
             }
@@ -214,16 +230,16 @@ fn no_update_from_three_borrowers_is_lost() {
 #[gobare::test(cores = [1, 2], boot_args = "gobare.pack=always")]
 fn an_interrupt_handler_reaches_a_packed_stack() {
     let (tell, told) = chan::bounded(1);
-    let (stir, stirred) = chan::bounded::<()>(0);
+    let (wake, woken) = chan::bounded::<()>(0);
     let owner = Builder::new().core(0).go(move || {
         let count = AtomicUsize::new(0);
         let address = ptr::from_ref(&count).expose_provenance();
-        stirred.iter().for_each(|()| tell.send(address).unwrap());
+        woken.iter().for_each(|()| tell.send(address).unwrap());
         count.into_inner()
     });
     // The owner runs and parks again, which packs it.
     let repack = || {
-        stir.send(()).unwrap();
+        wake.send(()).unwrap();
         let address = told.recv().unwrap();
         yield_until(|| !is_mapped(address));
         address
@@ -241,7 +257,7 @@ fn an_interrupt_handler_reaches_a_packed_stack() {
         assert_eq!(reports.recv(), Ok(false));
         repack();
     }
-    drop((handler, stir));
+    drop((handler, wake));
     assert_eq!(owner.unwrap().join(), 200);
 }
 

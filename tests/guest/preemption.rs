@@ -123,12 +123,11 @@ fn masking_interrupts_puts_preemption_off_until_they_are_back() {
 #[gobare::test(cores = [2, 4], boot_args = "gobare.slice_us=200")]
 fn a_goroutine_knows_itself_while_it_is_preempted_and_stolen() {
     let migrated = AtomicUsize::new(0);
-    let start = Instant::now();
     in_parallel(16, |_| {
         let (id, cores) = (current().id(), Cores::new());
-        while start.elapsed() < ms(300) || migrated.load(SeqCst) < 4 {
+        while runtime::sched_stats().preemptions < 3_000 || migrated.load(SeqCst) < 4 {
             let before = cores.count();
-            for _ in 0..100 {
+            for _ in 0..1_000 {
                 assert_eq!(current().id(), id);
                 assert!(!runtime::in_interrupt());
                 cores.note();

@@ -5,11 +5,13 @@ use alloc::vec::Vec;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use gobare::runtime::{self, blocking, core_id};
-use gobare::sync::Mutex;
+use gobare::sync::{Mutex, WaitGroup};
 use gobare::time::{Duration, Instant, sleep, sleep_until};
 use gobare::{Builder, JoinHandle, Priority, chan, current, go, yield_now};
 
-use crate::support::{Flag, SLICE, busy_for, go_parked, in_parallel, info, ms, us};
+use crate::support::{
+    Flag, SLICE, busy_for, go_parked, in_parallel, info, ms, us, wait_until_other_cores_sleep,
+};
 
 fn go_at<T: Send + 'static>(
     priority: Priority,
@@ -79,7 +81,7 @@ fn a_high_sleeper_is_not_kept_waiting_by_loops() {
     assert!(worst < us(50), "{worst:?}");
 }
 
-/// With no tick, only preemption by priority frees a core, and a slow host demotes nobody.
+/// The slice never ends, so only priority can preempt, and no goroutine is demoted for using it up.
 #[gobare::test(cores = [2, 4], boot_args = "gobare.slice_us=1000000000")]
 fn urgent_goroutines_take_a_core_each_from_loops() {
     go_at(Priority::Higher, meet_above_loops).join();
@@ -89,7 +91,7 @@ fn meet_above_loops() {
     static STOP: Flag = Flag::new();
     hog_until(&STOP, 2 * runtime::num_cpu());
     for _ in 0..20 {
-        // They meet with interrupts masked, so none can give its core to another.
+        // They wait for each other with interrupts masked, so each needs a core of its own.
         let arrived = Arc::new(AtomicUsize::new(0));
         let meet = move || {
             runtime::without_interrupts(|| {
@@ -201,9 +203,10 @@ fn a_high_goroutine_woken_from_a_critical_section_takes_another_core() {
         rx.iter().for_each(|n| RAN.store(n, Relaxed))
     });
     for n in 1..=20 {
-        // Long enough for the other cores to stop looking.
+        // An idle core polls run-next for a while after a hand-off, which would hide a lost wake-up.
         sleep(ms(1));
         busy_for(ms(1));
+        wait_until_other_cores_sleep();
         runtime::without_interrupts(|| {
             tx.try_send(n).unwrap();
             while RAN.load(Relaxed) != n {}
@@ -245,7 +248,7 @@ fn hold(lock: &'static Mutex<()>, priority: Priority) -> JoinHandle<Priority> {
 #[gobare::test(cores = 1, icount)]
 fn an_inversion_ends_with_the_owners_region_wherever_it_is_queued() {
     static LOCK: Mutex<()> = Mutex::new(());
-    // With none it is at the head of the ring; with many it has spilled to the global queue.
+    // With no crowd the owner heads the local queue. With 600 it has spilled to the global queue.
     for crowd in [0, 100, 600] {
         let owner = hold(&LOCK, Priority::Normal);
         let crowd = Vec::from_iter((0..crowd).map(|_| go(|| busy_for(us(20)))));
@@ -360,8 +363,12 @@ fn lending_does_not_hide_a_cycle_of_mutexes() {
 fn lending_to_an_owner_that_has_ended_is_harmless() {
     static LOCK: Mutex<()> = Mutex::new(());
     go(|| core::mem::forget(LOCK.lock())).join();
-    let witnesses = Vec::from_iter((0..100).map(|_| go(|| (sleep(ms(5)), own_priority()).1)));
+    // One of these reuses the owner's descriptor, and would get a boost that was meant for the owner.
+    static GATE: WaitGroup = WaitGroup::new();
+    GATE.add(1);
+    let witnesses = Vec::from_iter((0..100).map(|_| go(|| (GATE.wait(), own_priority()).1)));
     assert!(go_at(Priority::Highest, || LOCK.try_lock_for(ms(2)).is_none()).join());
+    GATE.done();
     assert!(
         witnesses
             .into_iter()

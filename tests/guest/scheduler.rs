@@ -5,13 +5,13 @@ use core::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use gobare::{
     Builder, JoinHandle, chan, go, runtime,
-    time::{Instant, sleep},
+    time::{Duration, Instant, sleep},
     yield_now,
 };
 
 use crate::support::{
-    Cores, Flag, Rng, SLICE, busy_for, compute, in_parallel, meet_on_distinct_cores, ms, rounds,
-    us, yield_until,
+    Cores, Flag, HOUR, Rng, SLICE, busy_for, compute, in_parallel, meet_on_distinct_cores, ms,
+    rounds, rounds_within, us, wait_until_other_cores_sleep, yield_until,
 };
 
 /// Two goroutines that wake each other until `stop`. Joining gives the number of round trips.
@@ -55,7 +55,7 @@ fn yielding_goroutines_share_the_core_evenly() {
 #[gobare::test(cores = [2, 4, 8])]
 fn work_spawned_on_one_core_is_stolen_by_all() {
     let cores = Cores::new();
-    // A busy host can keep a core away for a whole round.
+    // Repeats, because a busy host may not run some core at all during one round.
     while cores.count() < runtime::num_cpu() || runtime::sched_stats().steals == 0 {
         let ran = in_parallel(1_000, |id| {
             compute(20_000);
@@ -93,7 +93,6 @@ fn a_goroutine_in_run_next_is_taken_from_a_core_that_never_switches() {
 // Each message waits for the host to schedule a sleeping core, which a busy host does slowly.
 #[gobare::test(cores = [2, 4], timeout = 240)]
 fn wake_ups_cross_cores_with_no_timer_to_rescue_them() {
-    const ROUND_TRIPS: usize = 25_000;
     let (ask, asked) = chan::bounded(0);
     let (answer, answered) = chan::bounded(0);
     let echo = Builder::new().core(runtime::num_cpu() - 1).go(move || {
@@ -105,26 +104,43 @@ fn wake_ups_cross_cores_with_no_timer_to_rescue_them() {
     });
     let caller = Builder::new().core(0).go(move || {
         let mut rng = Rng::new(6);
-        (0..ROUND_TRIPS).fold(0, |number, _| {
+        for number in rounds_within(25_000, Duration::from_secs(120)) {
             compute(rng.below(2_000));
             ask.send(number).unwrap();
-            answered.recv().unwrap()
-        })
+            assert_eq!(answered.recv(), Ok(number + 1));
+        }
     });
-    assert_eq!(caller.unwrap().join(), ROUND_TRIPS);
+    caller.unwrap().join();
     echo.unwrap().join();
 }
 
 #[gobare::test(cores = [2, 4])]
 fn cores_go_back_to_sleep_when_the_work_is_done() {
     in_parallel(100, |_| compute(20_000));
-    let others = runtime::num_cpu() - 1;
-    loop {
-        let stats = runtime::sched_stats();
-        if (stats.idle_procs, stats.idle_threads, stats.spinning_threads) == (others, others, 0) {
-            break;
-        }
+    wait_until_other_cores_sleep();
+}
+
+/// Under `icount` the clock jumps ahead only while every core is in WFI. So this ends only if no
+/// core polls or takes a periodic tick.
+#[gobare::test(cores = 4, icount)]
+fn an_idle_machine_halts_every_core_and_takes_no_tick() {
+    for core in 0..4 {
+        let burst = Builder::new()
+            .core(core)
+            .go(|| in_parallel(25, |_| yield_now()));
+        burst.unwrap().join();
     }
+    let busy = || -> Duration {
+        runtime::sched_stats()
+            .cores
+            .iter()
+            .map(|core| core.busy)
+            .sum()
+    };
+    let before = busy();
+    sleep(HOUR * 24 * 365);
+    let awake = busy() - before;
+    assert!(awake < ms(60), "{awake:?}");
 }
 
 #[gobare::test(cores = 1, icount)]
@@ -197,7 +213,7 @@ fn a_chain_of_spawns_holds_up_the_global_queue_for_few_slices() {
     assert!(waited < (1 + 600_u32.div_ceil(128)) * SLICE, "{waited:?}");
 }
 
-fn wait_behind_a_chain_of_spawns(count: usize) -> gobare::time::Duration {
+fn wait_behind_a_chain_of_spawns(count: usize) -> Duration {
     static STOP: Flag = Flag::new();
     fn relay() {
         if !STOP.is_raised() {

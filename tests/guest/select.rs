@@ -267,7 +267,7 @@ fn selects_in_opposite_orders_and_plain_operations_all_finish() {
     assert_eq!(sums.iter().sum::<u64>(), 3 * (0..EACH).sum::<u64>());
 }
 
-#[gobare::test(cores = 1)]
+#[gobare::test(cores = 1, icount)]
 fn selects_that_park_keep_no_memory() {
     let ([busy, _idle], [values, silence]) = channels::<usize, 2>(0);
     go(move || while busy.send(1).is_ok() {});

@@ -1,18 +1,18 @@
-//! What leans most on a board: its cores, timer and interrupt controller. Any machine runs these.
+//! The short set for every board: tests of its cores, timer and interrupt controller.
 
 use core::hint::black_box;
 
 use gobare::{
     Builder, chan, current, go,
-    irq::Trigger,
-    runtime,
+    irq::{Error, Trigger},
+    runtime, testing,
     time::{Instant, sleep},
 };
 
 use crate::{
-    interrupts::spare,
+    interrupts::{SPARE_LINE, serving_core, spare},
     registers::hold_patterns_through,
-    support::{meet_on_distinct_cores, ms},
+    support::{can_route_interrupts, meet_on_distinct_cores, ms},
 };
 
 #[gobare::test]
@@ -49,6 +49,19 @@ fn every_core_can_raise_a_devices_line() {
         }
         assert!(!line.wait_timeout(ms(2)));
     }
+}
+
+#[gobare::test(cores = 4)]
+fn a_line_that_cannot_be_routed_stays_on_a_reserved_core() {
+    if can_route_interrupts() {
+        testing::skip("needs a board that sends every line to one core, such as rpi3");
+    }
+    let (handler, serve) = serving_core(spare(Trigger::Edge));
+    assert_eq!(serve(&handler), 0);
+    runtime::reserve_core(0);
+    let (line, core) = (SPARE_LINE, 1);
+    assert_eq!(handler.aim_at(core), Err(Error::CannotAim { line, core }));
+    assert_eq!(serve(&handler), 0);
 }
 
 #[gobare::test]

@@ -8,7 +8,7 @@ use core::{
 
 use gobare::{Builder, chan, current, exit, go, runtime, sync::WaitGroup, yield_now};
 
-use crate::support::{Drops, Flag, SLICE, busy_for, go_parked, in_parallel, yield_until};
+use crate::support::{Drops, Flag, go_parked, in_parallel, yield_until};
 
 #[gobare::test(cores = [1, 4])]
 fn join_returns_the_result_whichever_side_is_first() {
@@ -182,13 +182,13 @@ fn a_panic_ends_the_program_without_waiting_for_masked_cores() {
 #[gobare::test(cores = 4)]
 #[should_panic(expected = "one whole message from a crowd")]
 fn panics_on_every_core_at_once_give_a_readable_report() {
-    let start = Flag::new();
-    in_parallel(4, |id| {
-        if id == 0 {
-            busy_for(SLICE);
-            start.raise();
-        }
-        start.spin();
+    let arrived = AtomicU8::new(0);
+    in_parallel(4, |_| {
+        // Masked, so that each waits on a core of its own.
+        runtime::without_interrupts(|| {
+            arrived.fetch_add(1, Relaxed);
+            while arrived.load(Relaxed) < 4 {}
+        });
         panic!("one whole message from a crowd");
     });
 }

@@ -31,7 +31,7 @@ fn recurse(depth: usize, above: &usize, sizes: &mut Vec<usize>) {
     assert_eq!(*black_box(above) + 1, own);
 }
 
-#[gobare::test]
+#[gobare::test(icount)]
 fn doubles_through_a_hundred_thousand_frames() {
     let sizes = go(|| {
         let mut sizes = Vec::with_capacity(32);
@@ -209,7 +209,7 @@ fn shrinks_while_its_goroutine_keeps_busy() {
     assert!(mem_stats().stack_in_use < 64 * KIB);
 }
 
-#[gobare::test(memory = "256M")]
+#[gobare::test(memory = "256M", icount)]
 fn bursts_of_deep_goroutines_leave_nothing_behind() {
     let large = mem_stats().free - 2 * MIB;
     let burst = || {

@@ -8,8 +8,9 @@ use core::{
 };
 
 use gobare::{
-    JoinHandle, current, go,
+    JoinHandle, current, go, platform,
     runtime::{self, GoroutineInfo, State},
+    testing,
     time::{Duration, Instant},
     yield_now,
 };
@@ -127,15 +128,43 @@ pub fn compute(steps: usize) {
 pub fn busy_for(duration: Duration) {
     let start = Instant::now();
     while start.elapsed() < duration {
-        // An emulator that counts instructions reads its clock slowly.
+        // Reading the clock is slow under `icount`, so it is done seldom.
         compute(250);
     }
 }
 
-/// Counts from zero for a race test: up to `most`, or fewer once a slow host has had two seconds.
-pub fn rounds(most: usize) -> impl Iterator<Item = usize> {
+/// Counts the rounds of a race test from zero up to `wanted`, for at most two seconds.
+pub fn rounds(wanted: usize) -> impl Iterator<Item = usize> {
+    rounds_within(wanted, ms(2_000))
+}
+
+/// Counts from zero up to `wanted`. After ten rounds it stops once `budget` is spent, and the test
+/// is reported as cut short.
+pub fn rounds_within(wanted: usize, budget: Duration) -> impl Iterator<Item = usize> {
     let start = Instant::now();
-    (0..most).take_while(move |&round| round < 10 || start.elapsed() < ms(2_000))
+    (0..wanted).take_while(move |&done| {
+        let goes_on = done < 10 || start.elapsed() < budget;
+        if !goes_on {
+            testing::cut_short(format_args!("{done} of {wanted} rounds"));
+        }
+        goes_on
+    })
+}
+
+/// Spins until every other core is asleep without a P. Yielding would wake them.
+pub fn wait_until_other_cores_sleep() {
+    let others = runtime::num_cpu() - 1;
+    loop {
+        let stats = runtime::sched_stats();
+        if (stats.idle_procs, stats.idle_threads, stats.spinning_threads) == (others, others, 0) {
+            return;
+        }
+    }
+}
+
+/// Whether a device's line can be sent to a chosen core. A Pi 3 sends them all to one.
+pub fn can_route_interrupts() -> bool {
+    platform::find_device("brcm,bcm2836-armctrl-ic").is_err()
 }
 
 pub fn yield_until(mut condition: impl FnMut() -> bool) {
@@ -185,7 +214,7 @@ pub fn go_parked<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -
 
 /// Returns only if `count` goroutines can run at the same instant.
 ///
-/// They meet with interrupts masked, so preemption cannot stand in for a sleeping core.
+/// They wait for each other with interrupts masked, so they cannot take turns on one core.
 pub fn meet_on_distinct_cores(count: usize) {
     let (arrived, cores) = (AtomicUsize::new(0), Cores::new());
     in_parallel(count, |_| {

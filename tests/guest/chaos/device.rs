@@ -10,7 +10,11 @@ use gobare::{
 };
 
 use super::world::World;
-use crate::{interrupts::spare, registers::hold_a_pattern, support::Rng};
+use crate::{
+    interrupts::spare,
+    registers::hold_a_pattern,
+    support::{Rng, can_route_interrupts},
+};
 
 pub struct Device {
     handler: Handler,
@@ -34,9 +38,10 @@ impl Device {
     /// Has the handler run once, unless another goroutine is doing so.
     pub fn interrupt(&self, turn: usize) {
         if let Some(answers) = self.answers.try_lock() {
-            // A Pi 3 sends every line to one core.
-            let aimed = self.handler.aim_at(turn % runtime::num_cpu());
-            assert!(matches!(aimed, Ok(()) | Err(Error::CannotAim { .. })));
+            match self.handler.aim_at(turn % runtime::num_cpu()) {
+                Err(Error::CannotAim { .. }) => assert!(!can_route_interrupts()),
+                aimed => aimed.unwrap(),
+            }
             self.handler.raise();
             answers.recv().unwrap();
         }

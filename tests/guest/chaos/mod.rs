@@ -18,11 +18,11 @@ mod world;
 use alloc::sync::Arc;
 
 use gobare::{
-    go, println, runtime,
-    time::{Instant, sleep},
+    go, println, runtime, testing,
+    time::{Duration, Instant, sleep},
 };
 
-use crate::support::{Rng, in_parallel, ms};
+use crate::support::{Rng, in_parallel, ms, rounds_within};
 use actor::Actor;
 use world::World;
 
@@ -31,7 +31,7 @@ const SLACK_BYTES: usize = 2 << 20;
 
 #[gobare::test(cores = [1, 2, 4], memory = "64M")]
 fn with_default_settings() {
-    run();
+    run(suite_rounds());
 }
 
 #[gobare::test(
@@ -40,13 +40,18 @@ fn with_default_settings() {
     boot_args = "gobare.slice_us=50 gobare.pack=always gobare.poison=1"
 )]
 fn with_every_test_switch() {
-    run();
+    run(suite_rounds());
 }
 
 #[gobare::test]
 #[ignore = "`cargo xtask stress` runs it, and chooses the machine and the switches"]
 fn soak() {
-    run();
+    let end = Instant::now() + ms(boot_number("chaos.ms").unwrap_or(700));
+    run((0..).take_while(|&done| done < 2 || Instant::now() < end));
+}
+
+fn suite_rounds() -> impl Iterator<Item = usize> {
+    rounds_within(16, Duration::from_secs(10))
 }
 
 fn boot_number(name: &str) -> Option<u64> {
@@ -56,36 +61,38 @@ fn boot_number(name: &str) -> Option<u64> {
     Some(number.unwrap_or_else(|_| panic!("{name}={value} is not a number")))
 }
 
-fn run() {
+fn run(rounds: impl Iterator<Item = usize>) {
     let seed = boot_number("chaos.seed").unwrap_or(1);
-    let end = Instant::now() + ms(boot_number("chaos.ms").unwrap_or(700));
     // Printed first, so that a hang shows it too.
     println!("chaos.seed={seed}");
 
     let mut rng = Rng::new(seed);
-    let (mut rounds, mut acts, mut most_taken) = (0, 0, 0);
+    let (mut done, mut acts, mut most_taken) = (0, 0, 0);
+    // Filling a board's gigabytes would leave no time for anything else.
+    let fills_memory = runtime::mem_stats().total <= 256 << 20;
     // The first round lets the runtime make what it makes once and keeps.
     let (goroutines, mut heap) = (runtime::num_goroutine(), usize::MAX);
-    while rounds < 2 || Instant::now() < end {
+    for number in rounds {
         let seed = rng.word();
         acts += go(move || round(seed)).join();
-        if rounds % 16 == 0 {
+        if fills_memory && number % 16 == 0 {
             check_pages(seed, &mut most_taken);
         }
-        rounds += 1;
+        done += 1;
         settle("goroutines", goroutines, runtime::num_goroutine);
         heap = settle("heap bytes", heap, || runtime::mem_stats().heap_in_use);
     }
-    check_pages(rng.word(), &mut most_taken);
-    println!("chaos: {rounds} rounds, {acts} acts");
+    if fills_memory {
+        check_pages(rng.word(), &mut most_taken);
+        println!("chaos: {done} rounds, {acts} acts");
+    } else {
+        testing::cut_short("no check for leaked pages on a machine with over 256 MiB");
+        println!("chaos: {done} rounds, {acts} acts, no check for leaked pages");
+    }
 }
 
 /// Takes all of memory, which must be about as much as it has ever been.
 fn check_pages(seed: u64, most_taken: &mut usize) {
-    // Filling a board's gigabytes would leave no time for anything else.
-    if runtime::mem_stats().total > 256 << 20 {
-        return;
-    }
     let taken = go(move || pressure::exhaust_memory(seed)).join();
     *most_taken = taken.max(*most_taken);
     assert!(
@@ -96,7 +103,8 @@ fn check_pages(seed: u64, most_taken: &mut usize) {
 
 /// Gives the goroutines that are just ending time to bring `level` down to `limit`.
 fn settle(what: &str, limit: usize, level: fn() -> usize) -> usize {
-    for _ in 0..5_000 {
+    let hung = Instant::now() + Duration::from_secs(30);
+    while Instant::now() < hung {
         sleep(ms(1));
         let level = level();
         if level <= limit {
