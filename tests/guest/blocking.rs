@@ -1,4 +1,4 @@
-//! `runtime::blocking`: the core stays with the call, and its P goes on without it.
+//! `runtime::blocking`: the call keeps its core, and its P is handed off.
 
 use core::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 

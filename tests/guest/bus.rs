@@ -73,7 +73,7 @@ enum Event {
     Deselect(u8),
 }
 
-/// A chip select or, whatever its number, a bus that parks for every word and cannot read.
+/// Logs as the chip select with this number, or as a bus that parks for every word and cannot read.
 struct Wire(u8, chan::Sender<Event>);
 
 impl digital::ErrorType for Wire {

@@ -81,8 +81,8 @@ fn the_report_names_each_goroutine() {
 fn a_lone_timer_is_no_deadlock() {
     let mut rng = Rng::new(1);
     for _ in 0..2_000 {
-        let nap = rng.duration_below(us(100));
-        go(move || sleep(nap)).join();
+        let delay = rng.duration_below(us(100));
+        go(move || sleep(delay)).join();
     }
 }
 
@@ -90,8 +90,8 @@ fn a_lone_timer_is_no_deadlock() {
 fn a_timer_that_fires_as_the_other_cores_fall_asleep_is_no_deadlock() {
     let sleepers = (0..runtime::num_cpu()).map(|core| {
         let mut rng = Rng::new(core as u64);
-        let doze = move || rounds(5_000).for_each(|_| sleep(rng.duration_below(us(200))));
-        Builder::new().core(core).go(doze).unwrap()
+        let sleep_often = move || rounds(5_000).for_each(|_| sleep(rng.duration_below(us(200))));
+        Builder::new().core(core).go(sleep_often).unwrap()
     });
     Vec::from_iter(sleepers)
         .into_iter()

@@ -1,4 +1,4 @@
-//! What the runtime tells of its goroutines and cores.
+//! What the runtime reports about its goroutines and cores.
 
 use alloc::{format, vec::Vec};
 
@@ -37,21 +37,21 @@ fn the_list_gives_name_state_and_birthplace() {
     let worker = listed.iter().find(|g| g.name.as_deref() == Some("worker"));
     let worker = worker.unwrap();
     assert_eq!(worker.state, State::Runnable);
-    let birthplace = (worker.spawned_at.file(), worker.spawned_at.line());
-    assert_eq!(birthplace, (file!(), line));
+    let spawn_site = (worker.spawned_at.file(), worker.spawned_at.line());
+    assert_eq!(spawn_site, (file!(), line));
     assert_eq!(info(current().id()).unwrap().state, State::Running);
 }
 
 #[gobare::test(cores = 1)]
 fn every_way_to_spawn_records_its_caller() {
     static GROUP: WaitGroup = WaitGroup::new();
-    let birthplace = || assert_eq!(info(current().id()).unwrap().spawned_at.file(), file!());
-    go(birthplace).join();
-    GROUP.go(birthplace);
+    let spawn_site = || assert_eq!(info(current().id()).unwrap().spawned_at.file(), file!());
+    go(spawn_site).join();
+    GROUP.go(spawn_site);
     GROUP.wait();
     gobare::scope(|scope| {
-        scope.go(birthplace);
-        Builder::new().go_scoped(scope, birthplace).unwrap();
+        scope.go(spawn_site);
+        Builder::new().go_scoped(scope, spawn_site).unwrap();
     });
 }
 

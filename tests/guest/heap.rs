@@ -179,7 +179,7 @@ fn a_busy_core_gives_up_its_cache() {
 }
 
 fn scatter_the_cache() {
-    // Freed in this order, nearly every cached block keeps a page of its own.
+    // Freed in this order, nearly every cached block keeps a different page from being freed.
     let mut rng = Rng::new(3);
     let mut blocks: Vec<_> = (0..100_000)
         .map(|id| vec![0u8; 16 * (1 + id % 8)])

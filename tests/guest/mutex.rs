@@ -58,7 +58,7 @@ fn waiters_park_and_get_the_lock_in_the_order_they_came() {
     assert!(ORDER.lock().iter().copied().eq(0..10));
 }
 
-/// Takes a lock ten times from a goroutine that lets go of it only to take it again.
+/// Takes a lock ten times from a goroutine that relocks it at once after each unlock.
 fn take_ten_turns_from_a_hog() {
     static LOCK: Mutex<()> = Mutex::new(());
     static HOGGING: Flag = Flag::new();

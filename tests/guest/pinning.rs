@@ -14,7 +14,7 @@ use crate::support::{
     Cores, Flag, busy_for, compute, in_parallel, meet_on_distinct_cores, us, yield_until,
 };
 
-/// Leaves the core in each way there is, and counts the cores on which it comes back.
+/// Gives up the core in every way there is, and counts the cores on which it resumes.
 fn cores_seen_in(rounds: usize) -> usize {
     let cores = Cores::new();
     for round in 0..rounds {
@@ -46,7 +46,7 @@ fn under_load(work: impl FnOnce()) {
     });
 }
 
-/// Returns only if the caller can be moved: it leaves its core to a goroutine that never lets go.
+/// Returns only if the caller can be moved: a masked goroutine occupies its core until then.
 fn move_to_another_core() {
     let (moved, here) = (Flag::new(), core_id());
     scope(|scope| {

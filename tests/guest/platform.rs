@@ -8,9 +8,9 @@ use gobare::runtime::mem_stats;
 use crate::support::*;
 
 /// QEMU's configuration device, which can copy its signature to any address.
-struct Copier(Registers<0x18>);
+struct FwCfg(Registers<0x18>);
 
-impl Copier {
+impl FwCfg {
     fn open() -> Self {
         let node = platform::find_device("qemu,fw-cfg-mmio").unwrap();
         // SAFETY: it is given only the addresses of DMA memory, and finishes at once.
@@ -38,14 +38,14 @@ fn everything() -> DmaRange {
 
 #[gobare::test(cores = 1)]
 fn a_device_writes_to_every_page_of_a_buffer_by_its_bus_address() {
-    let copier = Copier::open();
+    let fw_cfg = FwCfg::open();
     let node = platform::find_device("qemu,fw-cfg-mmio").unwrap();
     let described = dma::Allocator::for_device(node).unwrap();
     for memory in [described, dma::Allocator::new([everything()], false)] {
         let mut request = memory.coherent(16).unwrap();
         let lent = memory.buffer(3 << 20).unwrap().lend();
         for offset in (0..lent.size() as u64).step_by(4096) {
-            copier.copy_signature(&mut request, lent.bus_address() + offset);
+            fw_cfg.copy_signature(&mut request, lent.bus_address() + offset);
         }
         assert!(
             lent.reclaim()
@@ -72,7 +72,7 @@ fn memory_lies_within_reach_and_has_the_address_that_the_device_uses() {
         .unwrap();
     let shared = memory.coherent(4).unwrap();
     assert!((bus_start..bus_start + (4 << 20)).contains(&shared.bus_address()));
-    Copier::open().copy_signature(&mut request, shared.bus_address() - bus_start + WINDOW);
+    FwCfg::open().copy_signature(&mut request, shared.bus_address() - bus_start + WINDOW);
     assert_eq!(shared.read::<u32>(0).to_ne_bytes(), *b"QEMU");
 
     for len in [4 << 20, usize::MAX] {
@@ -151,5 +151,5 @@ fn what_cannot_be_mapped_is_refused_with_the_reason() {
 
 #[gobare::test(cores = 1)]
 fn a_device_that_is_opened_again_takes_no_new_mapping() {
-    assert_eq!(Copier::open().0.as_ptr(), Copier::open().0.as_ptr());
+    assert_eq!(FwCfg::open().0.as_ptr(), FwCfg::open().0.as_ptr());
 }

@@ -181,7 +181,7 @@ fn goroutines_that_one_interrupt_wakes_run_by_priority() {
 fn an_outranked_goroutine_keeps_its_slice_and_no_more() {
     static RAN: Flag = Flag::new();
     let (tx, rx) = chan::bounded(1);
-    // Nearly every tick finds it running.
+    // This goroutine is the one running at nearly every tick.
     go_at(Priority::High, move || {
         rx.iter().for_each(|()| busy_for(us(300)))
     });

@@ -13,7 +13,7 @@ use gobare::{Builder, chan, irq::Trigger, runtime, time::sleep, yield_now};
 use crate::interrupts::spare;
 use crate::support::{Rng, in_parallel, rounds, us};
 
-/// The state that only preemption has to keep.
+/// The registers that preemption must preserve, which are more than a call does.
 #[derive(Clone, Debug, PartialEq)]
 #[repr(C)]
 struct Registers {
@@ -92,7 +92,7 @@ pub fn hold_a_pattern(rng: &mut Rng, steps: usize) {
 }
 
 /// Has eight goroutines hold patterns in every register until enough preemptions, and on several
-/// cores enough migrations, have fallen upon them.
+/// cores enough migrations, have happened.
 pub fn hold_patterns_through(preemptions: u64) {
     let migrations = AtomicUsize::new(0);
     let wanted_migrations = if runtime::gomaxprocs() > 1 { 4 } else { 0 };

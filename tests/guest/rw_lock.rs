@@ -86,12 +86,12 @@ fn a_writer_is_alone_whatever_the_mixture_of_time_outs_upgrades_and_downgrades()
             writes += 1;
         };
         for _ in 0..600 {
-            let patience = rng.duration_below(us(200));
+            let timeout = rng.duration_below(us(200));
             match rng.below(6) {
                 0 => write(&mut lock.write()),
                 1 => {
                     _ = lock
-                        .try_write_for(patience)
+                        .try_write_for(timeout)
                         .map(|mut count| write(&mut count))
                 }
                 2 => {
@@ -104,7 +104,7 @@ fn a_writer_is_alone_whatever_the_mixture_of_time_outs_upgrades_and_downgrades()
                     visit(1);
                     assert_eq!(*reading, before + 1);
                 }
-                3 => _ = lock.try_read_for(patience).map(|_reading| visit(1)),
+                3 => _ = lock.try_read_for(timeout).map(|_reading| visit(1)),
                 _ => drop((lock.read(), visit(1))),
             }
         }

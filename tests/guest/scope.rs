@@ -37,7 +37,7 @@ fn a_scope_waits_for_grandchildren_and_forgotten_handles() {
 
 #[gobare::test(cores = [1, 2, 4])]
 fn closures_and_unclaimed_results_are_dropped_before_the_scope_ends() {
-    /// Parks as it is dropped, which gives a scope that was told too early time to end.
+    /// Parks as it is dropped, so a scope that ended too early would see the count too low.
     struct Slow<'a>(&'a AtomicUsize);
     impl Drop for Slow<'_> {
         fn drop(&mut self) {

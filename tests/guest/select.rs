@@ -54,8 +54,7 @@ fn a_parked_select_wakes_for_a_value_room_or_a_disconnection() {
 #[gobare::test(cores = 1, icount)]
 fn a_time_out_is_taken_on_time_and_only_if_nothing_comes() {
     let (sender, receiver) = chan::bounded(0);
-    let receive =
-        |patience| select! { recv(receiver) -> got => got.ok(), default(patience) => None };
+    let receive = |timeout| select! { recv(receiver) -> got => got.ok(), default(timeout) => None };
     let start = Instant::now();
     assert_eq!(receive(ms(5)), None);
     assert_eq!(sender.try_send(1), Err(TrySendError::Full(1)));
@@ -175,7 +174,7 @@ fn an_ignored_message_lives_to_the_end_of_its_arm() {
 
 #[gobare::test(cores = [1, 4])]
 fn a_losing_case_leaves_the_waiters_around_it_wakeable() {
-    // The select stands at the head, in the middle or at the tail of the queue, and stands twice.
+    // The select has two entries in the wait queue: at its head, in its middle or at its tail.
     for place in 0..3 {
         let ([shared, private], [queue, exit]) = channels::<u32, 2>(0);
         let waiter = || {

@@ -1,4 +1,4 @@
-//! `Select`: lists built at run time, and sends whose message comes after the choice.
+//! `Select`: lists built at run time, and sends whose message is supplied after they are chosen.
 
 use alloc::{string::String, vec::Vec};
 use core::mem;

@@ -1,4 +1,4 @@
-//! What the tests of several subjects share.
+//! Helpers that several test modules share.
 
 use alloc::{sync::Arc, vec::Vec};
 use core::{
@@ -182,7 +182,7 @@ pub fn in_parallel<T: Send>(count: usize, work: impl Fn(usize) -> T + Sync) -> V
     })
 }
 
-/// What the runtime says of a goroutine, while it lives.
+/// The runtime's record of a goroutine, or `None` once it has ended.
 pub fn info(id: u64) -> Option<GoroutineInfo> {
     runtime::goroutines().into_iter().find(|info| info.id == id)
 }

@@ -1,4 +1,4 @@
-//! An interrupt handler that sends parcels, allocates and answers whoever raised its line.
+//! An interrupt handler that sends messages, allocates and replies to the goroutine that raised it.
 
 use alloc::sync::Arc;
 
@@ -9,7 +9,7 @@ use gobare::{
     sync::Mutex,
 };
 
-use super::world::World;
+use super::shared::Shared;
 use crate::{
     interrupts::spare,
     registers::hold_a_pattern,
@@ -23,12 +23,12 @@ pub struct Device {
 }
 
 impl Device {
-    pub fn attach(world: &Arc<World>, seed: u64) -> Self {
-        let (world, mut rng) = (world.clone(), Rng::new(seed));
+    pub fn attach(shared: &Arc<Shared>, seed: u64) -> Self {
+        let (shared, mut rng) = (shared.clone(), Rng::new(seed));
         let (answer, answers) = chan::bounded(1);
         let handler = spare(Trigger::Edge).attach(move || {
             hold_a_pattern(&mut rng, 1);
-            world.send_in_a_critical_section(&mut rng);
+            shared.send_in_a_critical_section(&mut rng);
             answer.try_send(()).expect("one run for each raise");
         });
         let answers = Mutex::new(answers);

@@ -1,23 +1,23 @@
-//! The locks, each guarding something that shows when it fails to.
+//! The locks, each guarding a counter that goes wrong if exclusion fails.
 
 use core::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use gobare::sync::{Barrier, Condvar, Mutex, OnceLock, RwLock, Semaphore};
 
-use super::{actor::pause, world::Tally};
+use super::{shared::RacyCounter, worker::pause};
 use crate::support::{Rng, in_parallel, us};
 
 const PERMITS: usize = 3;
 
 pub struct Locks {
-    mutex: Mutex<Tally>,
-    rw_lock: RwLock<Tally>,
+    mutex: Mutex<RacyCounter>,
+    rw_lock: RwLock<RacyCounter>,
     semaphore: Semaphore,
     permits_held: AtomicUsize,
-    /// A lock built by hand, from a flag and a condition.
+    /// A lock made of a flag and a condition variable.
     taken: Mutex<bool>,
     freed: Condvar,
-    while_taken: Tally,
+    while_taken: RacyCounter,
 }
 
 impl Locks {
@@ -29,7 +29,7 @@ impl Locks {
             permits_held: AtomicUsize::new(0),
             taken: Mutex::new(false),
             freed: Condvar::new(),
-            while_taken: Tally::default(),
+            while_taken: RacyCounter::default(),
         }
     }
 
@@ -37,16 +37,16 @@ impl Locks {
         match rng.below(12) {
             0..4 => self.mutex.lock().increment(|| pause(rng)),
             4 => {
-                if let Some(tally) = self.mutex.try_lock() {
-                    tally.increment(|| pause(rng));
+                if let Some(counter) = self.mutex.try_lock() {
+                    counter.increment(|| pause(rng));
                 }
             }
             5 => self.rw_lock.write().increment(|| pause(rng)),
             6 => {
-                let tally = self.rw_lock.read();
-                let before = tally.audit("the read-write lock");
+                let counter = self.rw_lock.read();
+                let before = counter.check("the read-write lock");
                 pause(rng);
-                assert_eq!(tally.audit("the read-write lock"), before);
+                assert_eq!(counter.check("the read-write lock"), before);
             }
             7 | 8 => self.hold_permits(rng),
             9 | 10 => self.take_by_condition(rng),
@@ -82,10 +82,10 @@ impl Locks {
         self.freed.notify_one();
     }
 
-    pub fn audit(&self) {
-        self.mutex.lock().audit("the mutex");
-        self.rw_lock.read().audit("the read-write lock");
-        self.while_taken.audit("the condition");
+    pub fn check(&self) {
+        self.mutex.lock().check("the mutex");
+        self.rw_lock.read().check("the read-write lock");
+        self.while_taken.check("the condition");
         assert_eq!(self.semaphore.available_permits(), PERMITS);
     }
 }

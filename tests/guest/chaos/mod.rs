@@ -1,19 +1,19 @@
-//! Every feature at once, in seeded random mixtures, with the books checked after each round.
+//! Every feature at once, in seeded random mixtures, with invariants checked after each round.
 //!
-//! In a round, actors perform random acts on a shared `World`. No act can wait for ever unless
-//! the runtime loses a wake-up. When the round is over, every parcel, increment, goroutine and
-//! heap byte must be accounted for. Every sixteenth round then takes all of memory, which shows
-//! the pages that stacks and page tables have failed to give back.
+//! In a round, workers perform random operations on `Shared`. None can wait for ever unless the
+//! runtime loses a wake-up. When the round is over, every message, increment, goroutine and heap
+//! byte must be accounted for. Every sixteenth round then allocates all of memory, to detect pages
+//! that stacks and page tables have leaked.
 //!
-//! The seed fixes what each actor does. How they interleave repeats only under `--icount`.
+//! The seed fixes what each worker does. How they interleave repeats only under `--icount`.
 
-mod actor;
+mod channels;
 mod device;
 mod locks;
-mod post;
 mod pressure;
+mod shared;
 mod timers;
-mod world;
+mod worker;
 
 use alloc::sync::Arc;
 
@@ -23,8 +23,8 @@ use gobare::{
 };
 
 use crate::support::{Rng, in_parallel, ms, rounds_within};
-use actor::Actor;
-use world::World;
+use shared::Shared;
+use worker::Worker;
 
 /// How much of memory may be in the stacks of goroutines that are awake when it runs out.
 const SLACK_BYTES: usize = 2 << 20;
@@ -67,14 +67,14 @@ fn run(rounds: impl Iterator<Item = usize>) {
     println!("chaos.seed={seed}");
 
     let mut rng = Rng::new(seed);
-    let (mut done, mut acts, mut most_taken) = (0, 0, 0);
+    let (mut done, mut operations, mut most_taken) = (0, 0, 0);
     // Filling a board's gigabytes would leave no time for anything else.
     let fills_memory = runtime::mem_stats().total <= 256 << 20;
-    // The first round lets the runtime make what it makes once and keeps.
+    // The heap's baseline is taken after the first round, which makes the one-time allocations.
     let (goroutines, mut heap) = (runtime::num_goroutine(), usize::MAX);
     for number in rounds {
         let seed = rng.word();
-        acts += go(move || round(seed)).join();
+        operations += go(move || round(seed)).join();
         if fills_memory && number % 16 == 0 {
             check_pages(seed, &mut most_taken);
         }
@@ -84,14 +84,14 @@ fn run(rounds: impl Iterator<Item = usize>) {
     }
     if fills_memory {
         check_pages(rng.word(), &mut most_taken);
-        println!("chaos: {done} rounds, {acts} acts");
+        println!("chaos: {done} rounds, {operations} operations");
     } else {
         testing::cut_short("no check for leaked pages on a machine with over 256 MiB");
-        println!("chaos: {done} rounds, {acts} acts, no check for leaked pages");
+        println!("chaos: {done} rounds, {operations} operations, no check for leaked pages");
     }
 }
 
-/// Takes all of memory, which must be about as much as it has ever been.
+/// Allocates all of memory, which must come within `SLACK_BYTES` of the most so far.
 fn check_pages(seed: u64, most_taken: &mut usize) {
     let taken = go(move || pressure::exhaust_memory(seed)).join();
     *most_taken = taken.max(*most_taken);
@@ -101,7 +101,7 @@ fn check_pages(seed: u64, most_taken: &mut usize) {
     );
 }
 
-/// Gives the goroutines that are just ending time to bring `level` down to `limit`.
+/// Waits for the goroutines that are still ending to bring `level` down to `limit`.
 fn settle(what: &str, limit: usize, level: fn() -> usize) -> usize {
     let hung = Instant::now() + Duration::from_secs(30);
     while Instant::now() < hung {
@@ -114,27 +114,27 @@ fn settle(what: &str, limit: usize, level: fn() -> usize) -> usize {
     panic!("leak: {} {what}, up from {limit}", level());
 }
 
-/// Returns the number of acts performed.
+/// Returns the number of operations performed.
 fn round(seed: u64) -> u64 {
     let mut rng = Rng::new(seed);
-    let (office, carriers) = post::open(&mut rng);
-    let world = Arc::new(World::new(office));
-    let device = device::Device::attach(&world, rng.word());
+    let (channels, receivers) = channels::open(&mut rng);
+    let shared = Arc::new(Shared::new(channels));
+    let device = device::Device::attach(&shared, rng.word());
 
-    let actors = 2 + rng.below(30);
-    in_parallel(actors, |id| {
-        let mut actor = Actor::new(&world, seed ^ id as u64);
-        for step in 0..600 / actors {
-            actor.act();
+    let workers = 2 + rng.below(30);
+    in_parallel(workers, |id| {
+        let mut worker = Worker::new(&shared, seed ^ id as u64);
+        for step in 0..600 / workers {
+            worker.step();
             if step % 4 == id % 4 {
                 device.interrupt(step);
             }
         }
     });
-    world.detached.wait();
+    shared.detached.wait();
     drop(device);
 
-    world.office.close();
-    carriers.into_iter().for_each(|carrier| carrier.join());
-    world.audit()
+    shared.channels.close();
+    receivers.into_iter().for_each(|receiver| receiver.join());
+    shared.check()
 }

@@ -12,9 +12,9 @@ use crate::support::Rng;
 
 const SLEEPERS: usize = 300;
 
-/// Has the heap call back every core's cache, and takes nothing that other actors need.
+/// Makes a request that must fail, which drains every core's cache and takes no memory from others.
 pub fn ask_for_too_much() {
-    // The program itself takes more than the part that is left out.
+    // The program itself takes over 1 MiB, so this cannot fit.
     let size = runtime::mem_stats().total - (1 << 20);
     assert!(Vec::<u8>::new().try_reserve_exact(size).is_err());
 }
@@ -22,12 +22,12 @@ pub fn ask_for_too_much() {
 /// Takes memory until the heap refuses, while goroutines keep waking on stacks being packed.
 /// Returns how many bytes it got.
 ///
-/// This runs between rounds, because an actor that needed memory now would end the program.
+/// This runs between rounds, because a worker that needed memory now would end the program.
 pub fn exhaust_memory(seed: u64) -> usize {
     let mut rng = Rng::new(seed);
     let (wake, woken) = chan::bounded(0);
     let wakes = AtomicUsize::new(0);
-    let mut hoard: Vec<Vec<u8>> = Vec::with_capacity(4_096);
+    let mut blocks: Vec<Vec<u8>> = Vec::with_capacity(4_096);
     let (mut sent, mut taken) = (0, 0);
 
     scope(|scope| {
@@ -46,7 +46,7 @@ pub fn exhaust_memory(seed: u64) -> usize {
         while size >= 1 << 14 {
             let mut block = Vec::new();
             match block.try_reserve_exact(size) {
-                Ok(()) => hoard.push(block),
+                Ok(()) => blocks.push(block),
                 Err(_) => size /= 2,
             }
             for _ in 0..rng.below(40) {
@@ -54,7 +54,7 @@ pub fn exhaust_memory(seed: u64) -> usize {
                 sent += 1;
             }
         }
-        taken = hoard.drain(..).map(|block| block.capacity()).sum();
+        taken = blocks.drain(..).map(|block| block.capacity()).sum();
         wake.close();
     });
     assert_eq!(wakes.into_inner(), sent);

@@ -7,12 +7,12 @@ use gobare::{
     time::{Instant, Ticker, Timer, after_func},
 };
 
-use super::actor::pause;
+use super::worker::pause;
 use crate::support::{HOUR, Rng, us};
 
 pub fn exercise(rng: &mut Rng) {
-    let acts = [reset_a_timer, stop_a_ticker, race_a_callback, end_a_context];
-    acts[rng.below(acts.len())](rng);
+    let operations = [reset_a_timer, stop_a_ticker, race_a_callback, end_a_context];
+    operations[rng.below(operations.len())](rng);
 }
 
 fn reset_a_timer(rng: &mut Rng) {
@@ -46,8 +46,8 @@ fn race_a_callback(rng: &mut Rng) {
 
 fn end_a_context(rng: &mut Rng) {
     let (root, cancel) = Context::background().with_cancel();
-    let patience = [HOUR, rng.duration_below(us(200))][rng.below(2)];
-    let (branch, _branch) = root.with_timeout(patience);
+    let timeout = [HOUR, rng.duration_below(us(200))][rng.below(2)];
+    let (branch, _branch) = root.with_timeout(timeout);
     let waiter = go(move || {
         let (leaf, _leaf) = branch.with_cancel();
         select! { recv(leaf.done()) -> _ => leaf.err() }

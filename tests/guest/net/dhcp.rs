@@ -1,4 +1,4 @@
-//! Leases from a server that the test plays.
+//! DHCP leases, from a fake server.
 
 use alloc::vec;
 use alloc::vec::Vec;
@@ -70,7 +70,7 @@ fn answer(frame: &[u8]) -> Option<Vec<u8>> {
 
 #[gobare::test(cores = 1, icount)]
 fn calls_wait_for_a_lease_and_connections_end_with_it() {
-    wire::meddle(|frame| {
+    wire::set_filter(|frame| {
         answer(&frame)
             .filter(|_| SERVER_IS_UP.load(Relaxed))
             .or(Some(frame))

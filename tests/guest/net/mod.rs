@@ -1,4 +1,4 @@
-//! The network, over a wire that leads back to the machine itself.
+//! The network, over a loopback device.
 
 mod dhcp;
 mod limits;

@@ -1,4 +1,4 @@
-//! Peers that stall, repeat themselves or talk nonsense. The test writes their segments.
+//! Peers that stall, or send duplicate or malformed segments. The test writes their segments.
 
 use alloc::vec;
 use alloc::vec::Vec;
@@ -29,7 +29,7 @@ struct Header {
 fn start() -> Receiver<Header> {
     wire::start_on_ip();
     let (sent, headers) = chan::unbounded();
-    wire::meddle(move |frame| {
+    wire::set_filter(move |frame| {
         let ip = Ipv4Packet::new_checked(&frame[..]).unwrap();
         if ip.dst_addr() == OTHER && ip.next_header() == IpProtocol::Tcp {
             let tcp = TcpPacket::new_checked(ip.payload()).unwrap();
@@ -74,7 +74,7 @@ fn send(port: u16, flags: u8, seq: i32, ack: i32) {
     wire::inject(segment(port, Header { flags, seq, ack }, &[]));
 }
 
-/// Opens a connection from `port`, and gives the number of the listener's first byte. Ours is 1.
+/// Opens a connection from `port`, and gives the server's first sequence number. The peer's is 1.
 fn open(listener: &TcpListener, sent: &Receiver<Header>, port: u16) -> (TcpStream, i32) {
     sent.try_iter().for_each(drop);
     send(port, SYN, 0, 0);
@@ -147,7 +147,7 @@ fn an_acknowledgement_counts_from_either_side_of_a_closed_window() {
     for (seq, outcome) in [
         (next + 1000, Ok(())),
         (next - 1000, Ok(())),
-        // No honest peer is this far off.
+        // Too far outside the window to be accepted.
         (next + 100_000, Err(Error::TimedOut)),
     ] {
         server.write_all(b"ping").unwrap();

@@ -45,7 +45,7 @@ fn streams_carry_data_both_ways_at_once() {
 fn data_survives_loss_damage_repeats_and_reordering() {
     wire::start();
     let (mut rng, mut held) = (Rng::new(1), None);
-    wire::meddle(move |mut frame| match rng.below(100) {
+    wire::set_filter(move |mut frame| match rng.below(100) {
         // ARP has no checksum.
         _ if frame.len() == 42 => Vec::from([frame]),
         0 | 1 => Vec::new(),
@@ -67,9 +67,9 @@ fn data_survives_loss_damage_repeats_and_reordering() {
 fn both_ends_recover_when_both_have_lost_their_acknowledgements() {
     wire::start();
     let ((client, server), sent) = (pair(&listen()), noise(0, 2000));
-    // Both flights are on their way before either end has heard the other's, and are never answered.
+    // Both ends send before either receives, and the acknowledgements are lost.
     let (hold, held) = gobare::chan::unbounded();
-    wire::meddle(move |frame| hold.send(frame).err().map(|error| error.0));
+    wire::set_filter(move |frame| hold.send(frame).err().map(|error| error.0));
     client.write_all(&sent).unwrap();
     server.write_all(&sent).unwrap();
     Vec::from_iter(held.try_iter())
@@ -77,7 +77,7 @@ fn both_ends_recover_when_both_have_lost_their_acknowledgements() {
         .for_each(wire::inject);
     // Both time out and retransmit.
     sleep(ms(1500));
-    wire::meddle(Some);
+    wire::set_filter(Some);
     for end in [&client, &server] {
         end.flush().unwrap();
     }
@@ -129,7 +129,7 @@ fn each_half_closes_by_itself() {
     assert_eq!(read_to_end(&server), b"question");
     server.write_all(b"answer").unwrap();
     drop(server);
-    // Long past TIME-WAIT, which must not take unread data with it.
+    // Long past TIME-WAIT, whose end must not discard unread data.
     sleep(HOUR);
     assert_eq!(read_to_end(&client), b"answer");
     assert_eq!(client.read_exact(&mut [0]), Err(Error::UnexpectedEof));
@@ -217,7 +217,7 @@ fn an_idle_connection_lives_and_one_to_a_vanished_peer_ends() {
     sleep(HOUR);
     assert_carries(&client, &server);
 
-    wire::meddle(|_| None);
+    wire::set_filter(|_| None);
     let began = Instant::now();
     assert_eq!(server.read(&mut [0]), Err(Error::HostUnreachable));
     assert!((119..=122).contains(&began.elapsed().as_secs()));

@@ -1,4 +1,4 @@
-//! A device from outside the crate: what it sends comes back, unless the test interferes.
+//! A loopback device written against the public API. A test may filter or inject its frames.
 
 use alloc::boxed::Box;
 use alloc::collections::VecDeque;
@@ -12,16 +12,16 @@ use gobare::net::{self, Address, Config, Ipv4Addr};
 use gobare::sync::Mutex;
 
 pub const OWN: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 1);
-/// On the same network, but only the test speaks for it.
+/// On the same network, but it sends only the frames that a test injects.
 pub const OTHER: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 9);
 pub const MAC: EthernetAddress = EthernetAddress([2, 0, 0, 0, 0, 1]);
 
 /// Turns a frame that was sent into those that arrive.
-type Meddler = Box<dyn FnMut(Vec<u8>) -> Vec<Vec<u8>> + Send>;
+type Filter = Box<dyn FnMut(Vec<u8>) -> Vec<Vec<u8>> + Send>;
 
 pub struct State {
     frames: VecDeque<Vec<u8>>,
-    meddler: Option<Meddler>,
+    filter: Option<Filter>,
     /// How many more frames it will take.
     pub room: usize,
     pub polls: usize,
@@ -29,7 +29,7 @@ pub struct State {
 
 pub static WIRE: Mutex<State> = Mutex::new(State {
     frames: VecDeque::new(),
-    meddler: None,
+    filter: None,
     room: usize::MAX,
     polls: 0,
 });
@@ -45,7 +45,7 @@ pub fn start_with(config: Config) {
     net::start_on(Wire(Medium::Ethernet), MAC, config.address(address())).unwrap();
 }
 
-/// Starts the network on bare IP, where a test can speak for a peer without ARP.
+/// Starts the network on bare IP, where a test can inject a peer's packets without ARP.
 pub fn start_on_ip() {
     let config = Config::new().address(address());
     net::start_on(Wire(Medium::Ip), HardwareAddress::Ip, config).unwrap();
@@ -59,10 +59,10 @@ pub fn address() -> Address {
     }
 }
 
-pub fn meddle<F: IntoIterator<Item = Vec<u8>>>(
-    mut meddler: impl FnMut(Vec<u8>) -> F + Send + 'static,
+pub fn set_filter<F: IntoIterator<Item = Vec<u8>>>(
+    mut filter: impl FnMut(Vec<u8>) -> F + Send + 'static,
 ) {
-    WIRE.lock().meddler = Some(Box::new(move |frame| Vec::from_iter(meddler(frame))));
+    WIRE.lock().filter = Some(Box::new(move |frame| Vec::from_iter(filter(frame))));
 }
 
 pub fn inject(frame: Vec<u8>) {
@@ -113,8 +113,8 @@ impl phy::TxToken for Room {
         let outcome = fill(&mut frame);
         let wire = &mut *WIRE.lock();
         wire.room = wire.room.saturating_sub(1);
-        match &mut wire.meddler {
-            Some(meddler) => wire.frames.extend(meddler(frame)),
+        match &mut wire.filter {
+            Some(filter) => wire.frames.extend(filter(frame)),
             None => wire.frames.push_back(frame),
         }
         outcome

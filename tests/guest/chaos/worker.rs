@@ -1,4 +1,4 @@
-//! The acts. Those that set up a situation perform a further random act inside it.
+//! The operations that a worker picks from. A nesting one runs a further random operation inside it.
 
 use alloc::{format, sync::Arc, vec::Vec};
 use core::{
@@ -12,50 +12,50 @@ use gobare::{
     yield_now,
 };
 
-use super::{pressure, timers, world::World};
+use super::{pressure, shared::Shared, timers};
 use crate::{
     registers::hold_a_pattern,
     support::{Rng, compute, us},
 };
 
-/// How many acts may stand inside each other.
+/// How deeply operations may nest.
 const MAX_DEPTH: usize = 3;
 
-/// An act, and how often it is chosen.
-type Act = (usize, fn(&mut Actor));
+/// The weight with which an operation is chosen, and its function.
+type Operation = (usize, fn(&mut Worker));
 
-const SIMPLE: &[Act] = &[
-    (20, |actor| actor.world.office.send(&mut actor.rng)),
-    (5, |actor| actor.world.office.try_send(&mut actor.rng)),
-    (10, |actor| pause(&mut actor.rng)),
-    (15, |actor| actor.world.locks.exercise(&mut actor.rng)),
-    (6, |actor| timers::exercise(&mut actor.rng)),
-    (4, Actor::critical_section),
-    (3, Actor::hold_registers),
-    (1, Actor::change_procs),
-    (1, Actor::inspect),
+const SIMPLE: &[Operation] = &[
+    (20, |worker| worker.shared.channels.send(&mut worker.rng)),
+    (5, |worker| worker.shared.channels.try_send(&mut worker.rng)),
+    (10, |worker| pause(&mut worker.rng)),
+    (15, |worker| worker.shared.locks.exercise(&mut worker.rng)),
+    (6, |worker| timers::exercise(&mut worker.rng)),
+    (4, Worker::critical_section),
+    (3, Worker::hold_registers),
+    (1, Worker::change_procs),
+    (1, Worker::inspect),
     (1, |_| pressure::ask_for_too_much()),
 ];
 
-const NESTING: &[Act] = &[
-    (5, Actor::spawn),
-    (4, Actor::lend_the_stack),
-    (3, Actor::recurse),
-    (3, Actor::allocate),
-    (3, Actor::pin),
-    (3, |actor| runtime::blocking(|| actor.act())),
+const NESTING: &[Operation] = &[
+    (5, Worker::spawn),
+    (4, Worker::share_a_local),
+    (3, Worker::recurse),
+    (3, Worker::allocate),
+    (3, Worker::pin),
+    (3, |worker| runtime::blocking(|| worker.step())),
 ];
 
-pub struct Actor {
-    world: Arc<World>,
+pub struct Worker {
+    shared: Arc<Shared>,
     rng: Rng,
     depth: usize,
 }
 
-impl Actor {
-    pub fn new(world: &Arc<World>, seed: u64) -> Self {
+impl Worker {
+    pub fn new(shared: &Arc<Shared>, seed: u64) -> Self {
         Self {
-            world: world.clone(),
+            shared: shared.clone(),
             rng: Rng::new(seed),
             depth: 0,
         }
@@ -64,30 +64,32 @@ impl Actor {
     fn child(&mut self) -> Self {
         Self {
             depth: self.depth,
-            ..Self::new(&self.world, self.rng.word())
+            ..Self::new(&self.shared, self.rng.word())
         }
     }
 
-    pub fn act(&mut self) {
+    pub fn step(&mut self) {
         let nesting = if self.depth < MAX_DEPTH { NESTING } else { &[] };
-        let acts = SIMPLE.iter().chain(nesting);
-        let mut lot = self.rng.below(acts.clone().map(|(weight, _)| weight).sum());
+        let operations = SIMPLE.iter().chain(nesting);
+        let mut choice = self
+            .rng
+            .below(operations.clone().map(|(weight, _)| weight).sum());
         let id = current().id();
-        for (weight, act) in acts {
-            if lot < *weight {
+        for (weight, step) in operations {
+            if choice < *weight {
                 self.depth += 1;
-                act(self);
+                step(self);
                 self.depth -= 1;
                 break;
             }
-            lot -= weight;
+            choice -= weight;
         }
         assert_eq!(current().id(), id);
-        self.world.acts.fetch_add(1, Relaxed);
+        self.shared.operations.fetch_add(1, Relaxed);
     }
 
     fn critical_section(&mut self) {
-        self.world.send_in_a_critical_section(&mut self.rng);
+        self.shared.send_in_a_critical_section(&mut self.rng);
     }
 
     fn hold_registers(&mut self) {
@@ -125,11 +127,11 @@ impl Actor {
         }
 
         let (mut child, answer) = (self.child(), self.rng.word());
-        self.world.detached.add(1);
+        self.shared.detached.add(1);
         let handle = builder.go(move || {
-            child.act();
+            child.step();
             assert!(core.is_none_or(|core| core == runtime::core_id()));
-            child.world.detached.done();
+            child.shared.detached.done();
             answer
         });
         let handle = handle.unwrap();
@@ -138,15 +140,15 @@ impl Actor {
         }
     }
 
-    /// Children count on this goroutine's stack while it is parked, and perhaps packed.
-    fn lend_the_stack(&mut self) {
+    /// Children update a counter on this goroutine's stack while it is parked, and perhaps packed.
+    fn share_a_local(&mut self) {
         let (count, children) = (AtomicU64::new(0), 1 + self.rng.below(3));
         scope(|scope| {
             for _ in 0..children {
                 let (mut child, count) = (self.child(), &count);
                 scope.go(move || {
                     count.fetch_add(1, Relaxed);
-                    child.act();
+                    child.step();
                     count.fetch_add(1, Relaxed);
                 });
             }
@@ -155,13 +157,13 @@ impl Actor {
     }
 
     fn recurse(&mut self) {
-        fn descend(actor: &mut Actor, frames: usize) {
-            let mark = actor.rng.word();
+        fn descend(worker: &mut Worker, frames: usize) {
+            let mark = worker.rng.word();
             let local = [mark; 24];
             black_box(&local);
             match frames {
-                0 => actor.act(),
-                _ => descend(actor, frames - 1),
+                0 => worker.step(),
+                _ => descend(worker, frames - 1),
             }
             assert_eq!(black_box(&local), &[mark; 24]);
         }
@@ -175,7 +177,7 @@ impl Actor {
         let mut block = Vec::new();
         for _ in 0..2 {
             block.resize(block.len() + self.rng.below(longest), mark);
-            self.act();
+            self.step();
         }
         assert!(block.iter().all(|&word| word == mark));
     }
@@ -183,7 +185,7 @@ impl Actor {
     fn pin(&mut self) {
         let _pin = runtime::lock_os_thread();
         let core = runtime::core_id();
-        self.act();
+        self.step();
         assert_eq!(runtime::core_id(), core);
     }
 }
