@@ -1,5 +1,6 @@
 //! Echoes TCP and UDP on port 7, until the datagram "quit". With the boot argument `compute`, every
-//! core also has a goroutine that never parks.
+//! core also has a goroutine that never parks. With `watch`, it says when a connection first waits
+//! for data.
 #![no_std]
 #![no_main]
 
@@ -8,7 +9,11 @@ extern crate alloc;
 use alloc::vec;
 
 use gobare::net::{self, TcpListener, TcpStream, UdpSocket};
+use gobare::runtime::{GoroutineInfo, State, WaitReason};
+use gobare::time::{Duration, sleep};
 use gobare::{Builder, go, println, runtime};
+
+const MAIN_ID: u64 = 1;
 
 #[gobare::main]
 fn main() -> net::Result<()> {
@@ -16,10 +21,11 @@ fn main() -> net::Result<()> {
         TcpListener::bind("0.0.0.0:7")?,
         UdpSocket::bind("0.0.0.0:7")?,
     );
-    if runtime::boot_args()
-        .split(' ')
-        .any(|word| word == "compute")
-    {
+    let is_asked = |word| runtime::boot_args().split(' ').any(|given| given == word);
+    if is_asked("watch") {
+        go(announce_a_parked_reader);
+    }
+    if is_asked("compute") {
         for core in 0..runtime::num_cpu() {
             let compute = || loop {
                 core::hint::black_box(0);
@@ -41,6 +47,19 @@ fn main() -> net::Result<()> {
             datagram => socket.send_to(datagram, sender)?,
         };
     }
+}
+
+fn announce_a_parked_reader() {
+    let waits = |g: &GoroutineInfo| {
+        g.spawned_at.file() == file!()
+            && g.state == State::Waiting(WaitReason::Io)
+            && g.id != MAIN_ID
+    };
+    // The other one waits for connections.
+    while runtime::goroutines().into_iter().filter(waits).count() < 2 {
+        sleep(Duration::from_millis(1));
+    }
+    println!("a reader has parked");
 }
 
 fn echo(stream: &TcpStream) -> net::Result<()> {

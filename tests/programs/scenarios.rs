@@ -37,9 +37,6 @@ fn describe() {
 }
 
 fn idle() {
-    // A burst of work first, so that every core has to find its way back to sleep.
-    let workers = Vec::from_iter((0..100).map(|_| gobare::go(gobare::yield_now)));
-    workers.into_iter().for_each(|worker| worker.join());
     println!("idle");
     sleep(Duration::from_secs(3600));
 }

@@ -61,7 +61,7 @@ unsafe impl UartDriver for SlowUart {
 
 gobare::console_driver!(SlowUart);
 
-/// Stands in for the transmitter's interrupt, unless the tree gives the UART none.
+/// Emulates the transmit interrupt, unless the device tree gives the UART no interrupt.
 fn start_wire() {
     if let Ok(line) = Interrupt::claim(platform::find_device("arm,pl011").unwrap(), 0) {
         let line = line.attach(|| {});
@@ -95,6 +95,9 @@ fn flood() {
             });
         }
     });
+    while RUNS.load(SeqCst) == 0 {
+        gobare::yield_now();
+    }
     drop(attached);
     println!("{} handler runs", RUNS.load(SeqCst));
 }
@@ -148,7 +151,7 @@ fn raw() {
     println!("every byte came");
 }
 
-/// Leaves 599 goroutines parked beside this one and the wire's, to be dumped.
+/// Parks 599 goroutines, so that a dump lists 601 with main and the one of `start_wire`.
 fn crowd() {
     let is_parked = |g: &runtime::GoroutineInfo| g.state == State::Waiting(WaitReason::ChanReceive);
     for _ in 0..599 {

@@ -106,7 +106,7 @@ fn writer() {
     print!("{}", str::from_utf8(&bytes.lock()).unwrap());
 }
 
-/// What Go's format has no words for.
+/// Situations that Go's trace format has no events for.
 fn corners() {
     runtime::blocking(|| {
         trace::region("without a P", || go(|| trace::log("child", "")).join());

@@ -38,7 +38,7 @@ mod partial {
 
     #[gobare::test]
     #[should_panic]
-    fn skipped_before_its_fatal_error() {
+    fn skipped_before_its_panic() {
         testing::skip("needs a watchdog");
     }
 

@@ -177,7 +177,7 @@ fn every_console_takes_input() {
     with_mini_uart_board(|board| {
         let mini_uart = r#"/ { chosen { stdout-path = "serial1"; }; };"#;
         converse(board, "rpi3", mini_uart);
-        // It is near enough to a 16550 to stand in for one.
+        // The mini UART is close enough to a 16550 to test that driver.
         let model = r#"compatible = "snps,dw-apb-uart"; reg-shift = <2>; reg-io-width = <4>;"#;
         converse(
             board,

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use tempfile::TempPath;
 
-use crate::harness::{Finished, Session, boot, changed_tree, finish};
+use crate::harness::{COARSE_ICOUNT, Finished, Session, boot, changed_tree, finish};
 
 fn scenario(name: &str, options: &[&str]) -> Command {
     let mut command = boot("slow_console", options);
@@ -53,7 +53,12 @@ fn assert_flood_is_whole(run: &Finished) {
 
 #[test]
 fn prints_of_any_length_stay_whole_and_in_order() {
-    let run = finish(scenario("flood", &[]).env("GODEBUG", "schedtrace=50"));
+    assert_flood_is_whole(&finish(&mut scenario("flood", &[])));
+}
+
+#[test]
+fn the_schedulers_trace_lines_stay_whole_in_a_flood() {
+    let run = finish(scenario("flood", &[COARSE_ICOUNT]).env("GODEBUG", "schedtrace=50"));
     assert_flood_is_whole(&run);
     let is_known = |line: &&str| {
         line.starts_with("writer ")

@@ -1,6 +1,6 @@
 //! What the scheduler's examples print.
 
-use crate::harness::{Finished, boot, finish};
+use crate::harness::{COARSE_ICOUNT, Finished, boot, finish, wait_until};
 
 /// The whole numbers in a line.
 fn numbers(line: &str) -> Vec<u64> {
@@ -16,7 +16,7 @@ pub fn rows(run: &Finished, text: &str) -> Vec<Vec<u64>> {
 
 #[test]
 fn the_tour_shows_cores_stealing_growth_and_preemption() {
-    let run = finish(&mut boot("tour", &[]));
+    let run = finish(&mut boot("tour", &["--icount"]));
     run.exits(0).prints(&[
         "Cores: 4 came up",
         "on core 0",
@@ -67,19 +67,23 @@ fn the_pipeline_reports_each_sensor_once_and_winds_down() {
 
 #[test]
 fn in_the_hand_off_other_cores_carry_on_during_the_call() {
-    let run = finish(&mut boot("handoff", &[]));
-    run.exits(0).prints(&["GOMAXPROCS=1", "GOMAXPROCS=4"]);
-    let (calls, others) = (rows(&run, "sat in a call"), rows(&run, "meanwhile"));
-    assert_eq!((calls.len(), others.len()), (2, 2), "{run}");
-    for (call, others) in calls.iter().zip(others) {
-        let (wakes, cores) = (others[1], &others[2..]);
-        assert!(wakes > 0 && !cores.contains(&call[0]), "{run}");
-    }
+    // The call lasts 200 ms of the host's time, in which a busy host may run no other core. Under
+    // `--icount` QEMU does not either. So this repeats until it has seen them run.
+    wait_until("goroutines wake during both calls", || {
+        let run = finish(&mut boot("handoff", &[]));
+        run.exits(0).prints(&["GOMAXPROCS=1", "GOMAXPROCS=4"]);
+        let (calls, others) = (rows(&run, "sat in a call"), rows(&run, "meanwhile"));
+        assert_eq!((calls.len(), others.len()), (2, 2), "{run}");
+        for (call, others) in calls.iter().zip(&others) {
+            assert!(!others[2..].contains(&call[0]), "{run}");
+        }
+        others.iter().all(|others| others[1] > 0)
+    });
 }
 
 #[test]
 fn idle_threads_are_taken_and_given_back() {
-    let mut command = boot("idle_threads", &[]);
+    let mut command = boot("idle_threads", &[COARSE_ICOUNT]);
     command.envs([("GOMAXPROCS", "1"), ("GODEBUG", "schedtrace=250")]);
     let run = finish(&mut command);
     run.exits(0).prints(&[

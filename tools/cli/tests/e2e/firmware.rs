@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::thread;
 
-use crate::harness::{Session, boot, finish};
+use crate::harness::{COARSE_ICOUNT, Session, boot, finish};
 
 const PROMPT: &str = "\n> ";
 
@@ -39,14 +39,21 @@ fn the_shell_answers_its_commands_and_reboots() {
         &ask(shell, "ps"),
         &["running", "main", "runnable", "spinner"],
     );
-    let top = ask(shell, "top");
-    let busiest = top.lines().find(|line| line.starts_with("goroutine"));
-    assert_shows(busiest.unwrap(), &["% spinner"]);
 
     assert_shows(&ask(shell, "reboot"), &["gobare shell"]);
     assert_shows(&ask(shell, "gomaxprocs"), &["GOMAXPROCS is 2"]);
     shell.send("exit\r");
     shell.finish().exits(0);
+}
+
+#[test]
+fn top_lists_the_busiest_goroutine_first() {
+    let shell = &mut shell(&["--cores", "2", COARSE_ICOUNT]);
+    ask(shell, "gomaxprocs 1");
+    ask(shell, "spin");
+    let top = ask(shell, "top");
+    let busiest = top.lines().find(|line| line.starts_with("goroutine"));
+    assert_shows(busiest.unwrap(), &["% spinner"]);
 }
 
 #[test]

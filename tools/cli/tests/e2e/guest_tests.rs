@@ -96,7 +96,7 @@ fn skipped_and_cut_short_tests_say_so_in_every_format() {
         run.exits(0).prints(&[
             "test partial::cut_short ... ok (cut short: 3 of 20 rounds)\n",
             "test partial::skipped ... ignored, needs 2 disks\n",
-            "test partial::skipped_before_its_fatal_error - should panic ... ",
+            "test partial::skipped_before_its_panic - should panic ... ",
             "ignored, needs a watchdog\n",
             "ok. 1 passed; 0 failed; 2 ignored; 0 measured; 11 filtered out; 1 cut short;",
         ]);

@@ -21,20 +21,20 @@ const PI_3_FIRMWARE: [&str; 5] = [
 ];
 
 /// A folder to work in.
-struct Desk(TempDir);
+struct Workdir(TempDir);
 
-impl Desk {
+impl Workdir {
     fn new() -> Self {
         Self(tempfile::tempdir().unwrap())
     }
 
     /// Holds stand-ins for a Pi 3's firmware in `fw`.
     fn with_firmware() -> Self {
-        let desk = Self::new();
+        let dir = Self::new();
         for name in PI_3_FIRMWARE {
-            desk.write(&format!("fw/{name}"), name.repeat(1000));
+            dir.write(&format!("fw/{name}"), name.repeat(1000));
         }
-        desk
+        dir
     }
 
     fn path(&self, name: &str) -> PathBuf {
@@ -76,7 +76,7 @@ fn raw_image() -> Vec<u8> {
 
 #[test]
 fn every_board_gets_the_same_image() {
-    let desk = Desk::new();
+    let dir = Workdir::new();
     for (words, kernel) in [
         ("--out Image", "Image"),
         ("--board rpi4 --out kernel8.img", "kernel8.img"),
@@ -87,18 +87,18 @@ fn every_board_gets_the_same_image() {
         ("--board u-boot --out u", "u/Image"),
     ] {
         for _again in 0..2 {
-            desk.image(words).exits(0);
+            dir.image(words).exits(0);
         }
-        assert!(desk.read(kernel) == raw_image(), "{words}");
+        assert!(dir.read(kernel) == raw_image(), "{words}");
     }
 }
 
 #[test]
 fn a_pi_card_passes_sfdisk_mtools_and_fsck() {
-    let desk = Desk::with_firmware();
-    desk.image("--board rpi3 --firmware fw --boot-args GOMAXPROCS=2 --out sd.img")
+    let dir = Workdir::with_firmware();
+    dir.image("--board rpi3 --firmware fw --boot-args GOMAXPROCS=2 --out sd.img")
         .exits(0);
-    let table = desk
+    let table = dir
         .tool("/usr/sbin/sfdisk", "fdisk", "--dump sd.img")
         .replace(' ', "");
     assert!(
@@ -106,45 +106,45 @@ fn a_pi_card_passes_sfdisk_mtools_and_fsck() {
         "{table}"
     );
 
-    fs::create_dir(desk.path("copy")).unwrap();
-    desk.tool("mcopy", "mtools", "-s -i sd.img@@4M ::* copy");
-    assert!(desk.read("copy/kernel8.img") == raw_image());
-    assert_eq!(desk.read("copy/cmdline.txt"), b"GOMAXPROCS=2\n");
-    assert!(desk.read("copy/config.txt").starts_with(b"arm_64bit=1\n"));
+    fs::create_dir(dir.path("copy")).unwrap();
+    dir.tool("mcopy", "mtools", "-s -i sd.img@@4M ::* copy");
+    assert!(dir.read("copy/kernel8.img") == raw_image());
+    assert_eq!(dir.read("copy/cmdline.txt"), b"GOMAXPROCS=2\n");
+    assert!(dir.read("copy/config.txt").starts_with(b"arm_64bit=1\n"));
     for name in PI_3_FIRMWARE {
         assert!(
-            desk.read(&format!("copy/{name}")) == name.repeat(1000).as_bytes(),
+            dir.read(&format!("copy/{name}")) == name.repeat(1000).as_bytes(),
             "{name}"
         );
     }
 
-    desk.write("partition", &desk.read("sd.img")[4 << 20..]);
-    let report = desk.tool("/usr/sbin/fsck.fat", "dosfstools", "-n partition");
+    dir.write("partition", &dir.read("sd.img")[4 << 20..]);
+    let report = dir.tool("/usr/sbin/fsck.fat", "dosfstools", "-n partition");
     assert_eq!(report.lines().count(), 2, "{report}");
 }
 
 #[test]
 fn missing_vendor_files_are_named_with_their_source() {
-    let desk = Desk::with_firmware();
-    fs::remove_file(desk.path("fw/start.elf")).unwrap();
-    fs::remove_dir_all(desk.path("fw/overlays")).unwrap();
-    desk.image("--board rpi3 --firmware fw --out sd.img")
+    let dir = Workdir::with_firmware();
+    fs::remove_file(dir.path("fw/start.elf")).unwrap();
+    fs::remove_dir_all(dir.path("fw/overlays")).unwrap();
+    dir.image("--board rpi3 --firmware fw --out sd.img")
         .exits(1)
         .complains(
             "fw lacks start.elf, overlays/disable-bt.dtbo, from the boot/ folder of https://",
         );
-    desk.image("--board zcu102 --out sd.img")
+    dir.image("--board zcu102 --out sd.img")
         .exits(1)
         .complains("BOOT.BIN");
-    assert!(!desk.path("sd.img").exists());
-    desk.image("--board rpi4 --out boot")
+    assert!(!dir.path("sd.img").exists());
+    dir.image("--board rpi4 --out boot")
         .exits(0)
         .prints(&["also needs start4.elf"]);
 }
 
 #[test]
 fn what_gobare_did_not_make_is_left_alone() {
-    let desk = Desk::new();
+    let dir = Workdir::new();
     let mut linux = raw_image();
     linux[4..8].fill(0);
     for (words, file) in [
@@ -152,22 +152,22 @@ fn what_gobare_did_not_make_is_left_alone() {
         ("--board u-boot --out sd.img", "sd.img"),
         ("--board rpi4 --out boot", "boot/config.txt"),
     ] {
-        desk.write(file, &linux);
-        desk.image(words)
+        dir.write(file, &linux);
+        dir.image(words)
             .exits(1)
             .complains("gobare did not make it");
-        assert!(desk.read(file) == linux, "{words}");
+        assert!(dir.read(file) == linux, "{words}");
     }
-    assert!(!desk.path("boot/kernel8.img").exists());
+    assert!(!dir.path("boot/kernel8.img").exists());
 }
 
 #[test]
 fn only_regular_files_are_written() {
-    let desk = Desk::new();
-    desk.tool("mkfifo", "coreutils", "device");
-    symlink("device", desk.path("link")).unwrap();
+    let dir = Workdir::new();
+    dir.tool("mkfifo", "coreutils", "device");
+    symlink("device", dir.path("link")).unwrap();
     for format in ["raw", "card"] {
-        let to = |out| desk.image(&format!("--board u-boot --format {format} --out {out}"));
+        let to = |out| dir.image(&format!("--board u-boot --format {format} --out {out}"));
         to("device").exits(1).complains("not a regular file");
         to("link").exits(1).complains("symbolic link");
     }
@@ -175,30 +175,30 @@ fn only_regular_files_are_written() {
 
 #[test]
 fn a_users_changes_survive_the_next_build() {
-    let desk = Desk::new();
-    desk.image("--board rpi4 --out boot").exits(0);
-    desk.write("boot/config.txt", "mine");
-    desk.image("--board rpi4 --out boot --boot-args A=1")
+    let dir = Workdir::new();
+    dir.image("--board rpi4 --out boot").exits(0);
+    dir.write("boot/config.txt", "mine");
+    dir.image("--board rpi4 --out boot --boot-args A=1")
         .exits(0)
         .prints(&["kept your changes"]);
     assert_eq!(
-        [desk.read("boot/config.txt"), desk.read("boot/cmdline.txt")],
+        [dir.read("boot/config.txt"), dir.read("boot/cmdline.txt")],
         [b"mine", b"A=1\n"]
     );
-    desk.write("boot/cmdline.txt", "mine");
-    desk.image("--board rpi4 --out boot --boot-args A=2")
+    dir.write("boot/cmdline.txt", "mine");
+    dir.image("--board rpi4 --out boot --boot-args A=2")
         .exits(1)
         .complains("cmdline.txt");
 
-    desk.image("--board u-boot --out sd.img").exits(0);
-    desk.image("--board u-boot --out sd.img --boot-args A=1")
+    dir.image("--board u-boot --out sd.img").exits(0);
+    dir.image("--board u-boot --out sd.img --boot-args A=1")
         .exits(0);
-    desk.tool(
+    dir.tool(
         "mcopy",
         "mtools",
         "-i sd.img@@16M boot/config.txt ::notes.txt",
     );
-    desk.image("--board u-boot --out sd.img")
+    dir.image("--board u-boot --out sd.img")
         .exits(1)
         .complains("has changed since");
 }
@@ -213,38 +213,38 @@ u-boot-script = 'boot.cmd'
 
 #[test]
 fn a_board_saved_on_windows_gives_the_same_files() {
-    let desk = Desk::new();
+    let dir = Workdir::new();
     for (folder, start, newline) in [("unix", "", "\n"), ("windows", "\u{feff}", "\r\n")] {
         for (name, text) in [
             ("board.toml", OWN_BOARD),
             ("config.txt", "a=1\n"),
             ("boot.cmd", "boot\n"),
         ] {
-            desk.write(
+            dir.write(
                 &format!("{folder}/{name}"),
                 format!("{start}{}", text.replace('\n', newline)),
             );
         }
-        desk.image(&format!("--board {folder}/board.toml --out {folder}.img"))
+        dir.image(&format!("--board {folder}/board.toml --out {folder}.img"))
             .exits(0);
     }
-    assert!(desk.read("unix.img") == desk.read("windows.img"));
+    assert!(dir.read("unix.img") == dir.read("windows.img"));
 }
 
 #[test]
 fn a_mistake_in_a_board_is_reported_with_its_line() {
-    let desk = Desk::new();
+    let dir = Workdir::new();
     for (right, wrong, line, cause) in [
         ("files", "flies", 5, "unknown field `flies`"),
         ("boot/Image", "../Image", 4, "not a path within"),
         ("'boot.cmd'", "boot.cmd", 6, "quoted"),
     ] {
-        desk.write("board.toml", OWN_BOARD.replace(right, wrong));
-        let outcome = desk.image("--board board.toml --out boot");
+        dir.write("board.toml", OWN_BOARD.replace(right, wrong));
+        let outcome = dir.image("--board board.toml --out boot");
         outcome
             .exits(1)
             .complains(&format!("line {line},"))
             .complains(cause);
     }
-    assert!(!desk.path("boot").exists());
+    assert!(!dir.path("boot").exists());
 }

@@ -5,7 +5,11 @@ use crate::harness::{boot, finish};
 
 #[test]
 fn a_million_goroutines_fit_in_a_gib_and_give_it_back() {
-    let run = finish(&mut boot("million", &["--cores", "4", "--memory", "1G"]));
+    // The example allows one second for its memory to come back, which must not be the host's second.
+    let run = finish(&mut boot(
+        "million",
+        &["--cores", "4", "--icount", "--memory", "1G"],
+    ));
     run.exits(0).prints(&["1000000 found their locals intact"]);
     let kept_kib = rows(&run, "more in use than at the start")[0][0];
     assert!(kept_kib <= (1 << 20) / 50, "{run}");

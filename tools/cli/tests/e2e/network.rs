@@ -5,17 +5,17 @@ use std::net::{Ipv4Addr, Shutdown, SocketAddr, TcpListener, TcpStream, UdpSocket
 use std::process::Command;
 use std::sync::mpsc;
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use gobare_cli::install;
 use gobare_cli::process::CommandExt;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
 
-use crate::harness::{Session, boot, finish, free_port};
+use crate::harness::{Session, boot, free_port, wait_until};
 use crate::trace::go;
 
 /// It only turns a hang into a failure.
-const PATIENCE: Duration = Duration::from_secs(90);
+const TIMEOUT: Duration = Duration::from_secs(90);
 const GREETING: &str = "\r\n\r\nHello, world!\n";
 
 struct Server {
@@ -25,7 +25,7 @@ struct Server {
 
 impl Server {
     fn start(example: &str, guest_port: u16, args: &[&str]) -> Self {
-        // QEMU and wrk inherit room for a descriptor a connection.
+        // QEMU and wrk inherit this limit, and need a descriptor for each connection.
         let maximum = getrlimit(Resource::Nofile).maximum;
         setrlimit(
             Resource::Nofile,
@@ -62,19 +62,17 @@ impl Server {
 
     #[track_caller]
     fn await_figure(&self, name: &str, is_right: impl Fn(u64) -> bool) {
-        let deadline = Instant::now() + PATIENCE;
-        while let figure = self.figure(name)
-            && !is_right(figure)
-        {
-            assert!(Instant::now() < deadline, "{name} stays at {figure}");
-            thread::sleep(Duration::from_millis(250));
-        }
+        wait_until(&format!("`{name}` settles"), || {
+            let figure = self.figure(name);
+            println!("{name}: {figure}");
+            is_right(figure)
+        });
     }
 }
 
 fn connect(server: SocketAddr) -> TcpStream {
-    let stream = TcpStream::connect_timeout(&server, PATIENCE).unwrap();
-    stream.set_read_timeout(Some(PATIENCE)).unwrap();
+    let stream = TcpStream::connect_timeout(&server, TIMEOUT).unwrap();
+    stream.set_read_timeout(Some(TIMEOUT)).unwrap();
     stream
 }
 
@@ -150,42 +148,60 @@ fn wrk_keeps_a_thousand_connections_without_an_error() {
     };
     let connections: Vec<_> = (0..1000).map(open).collect();
     assert!(server.figure("connections") > 1000);
-    // wrk's run is short, and a connection that overflowed std's backlog would miss it.
+    // A connection that overflowed std's backlog of 128 would have to be retried.
     let front = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
     socket2::SockRef::from(&front).listen(1024).unwrap();
     let url = format!("http://{}/hello", front.local_addr().unwrap());
-    let (relayed, counts) = mpsc::channel();
+    let (events, progress) = mpsc::channel();
     thread::spawn(move || {
         // wrk first connects once to try the address.
         let clients = front.incoming().skip(1).map(Result::unwrap);
         for (guest, client) in connections.into_iter().zip(clients) {
-            let relayed = relayed.clone();
-            thread::spawn(move || relayed.send(relay(&client, &guest)));
+            let events = events.clone();
+            thread::spawn(move || relay(&client, &guest, &events));
         }
     });
 
     let mut wrk = Command::new(install::system("wrk", "wrk").unwrap());
-    let report = finish(wrk.args(["-t1", "-c1000", "-d5", "--timeout", "90", &url]));
+    // It runs until every connection has had its share of answers, however long that takes.
+    let mut wrk = Session::start(wrk.args(["-t1", "-c1000", "-d1h", "--timeout", "90", &url]));
+    let await_all = |event| {
+        for _ in 0..1000 {
+            assert_eq!(progress.recv_timeout(TIMEOUT), Ok(event));
+        }
+    };
+    await_all(Relay::Served);
+    wrk.signal(Signal::INT);
+    let report = wrk.finish();
     report.exits(0).prints(&["1000 connections", "requests in"]);
     assert!(
         !report.stdout.contains("errors") && !report.stdout.contains("Non-2xx"),
         "{report}"
     );
-    for _ in 0..1000 {
-        assert_ne!(counts.recv_timeout(PATIENCE).unwrap(), 0, "{report}");
-    }
+    await_all(Relay::Ended);
     assert_eq!(server.figure("connections refused"), 0);
 }
 
-/// Passes requests and greetings between the two until the client leaves, and counts the greetings.
-fn relay(mut client: &TcpStream, mut guest: &TcpStream) -> usize {
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Relay {
+    /// The connection has carried ten answers.
+    Served,
+    /// The client has closed it.
+    Ended,
+}
+
+/// Passes requests and greetings between the two until the client leaves.
+fn relay(mut client: &TcpStream, mut guest: &TcpStream, events: &mpsc::Sender<Relay>) {
     let (mut request, mut count) = ([0; 200], 0);
     while let Ok(len @ 1..) = client.read(&mut request) {
         guest.write_all(&request[..len]).unwrap();
         let _ = client.write_all(&read_greeting(guest));
         count += 1;
+        if count == 10 {
+            events.send(Relay::Served).unwrap();
+        }
     }
-    count
+    events.send(Relay::Ended).unwrap();
 }
 
 #[test]
@@ -248,22 +264,23 @@ fn a_client_that_stalls_resets_or_sends_junk_harms_no_other() {
     let bystander = connect(server.address);
     assert_greets(&bystander);
 
-    let mut halfway = connect(server.address);
-    halfway.write_all(b"GET /hel").unwrap();
+    let mut stalled = connect(server.address);
+    stalled.write_all(b"GET /hel").unwrap();
     // This one asks until every buffer on the way back is full, and reads nothing.
-    let mut deaf = connect(server.address);
-    deaf.set_write_timeout(Some(Duration::from_millis(500)))
+    let mut unread = connect(server.address);
+    unread
+        .set_write_timeout(Some(Duration::from_millis(500)))
         .unwrap();
     let requests = b"GET / HTTP/1.1\r\n\r\n".repeat(1000);
-    let error = (0..100_000).find_map(|_| deaf.write_all(&requests).err());
+    let error = (0..100_000).find_map(|_| unread.write_all(&requests).err());
     assert_eq!(error.unwrap().kind(), ErrorKind::WouldBlock);
     assert_greets(&bystander);
 
     for _ in 0..20 {
         // Closing over an unread answer resets the connection.
-        let mut hasty = connect(server.address);
-        hasty.write_all(b"GET /hello HTTP/1.1\r\n\r\n").unwrap();
-        hasty.peek(&mut [0]).unwrap();
+        let mut resetting = connect(server.address);
+        resetting.write_all(b"GET /hello HTTP/1.1\r\n\r\n").unwrap();
+        resetting.peek(&mut [0]).unwrap();
     }
     for (junk, status) in [
         (&b"\x16\x03\x01\x02\x00\xff"[..], "400"),
@@ -274,7 +291,7 @@ fn a_client_that_stalls_resets_or_sends_junk_harms_no_other() {
         assert!(exchange(server.address, junk).starts_with(&format!("HTTP/1.1 {status}")));
     }
     assert_greets(&bystander);
-    drop((halfway, deaf));
+    drop((stalled, unread));
     server.await_figure("connections", |count| count == 2);
 }
 
@@ -306,7 +323,7 @@ fn datagrams_are_answered_over_the_card() {
     guest.expect("listening on 10.0.2.15");
     let client = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
     client.connect(address).unwrap();
-    client.set_read_timeout(Some(PATIENCE)).unwrap();
+    client.set_read_timeout(Some(TIMEOUT)).unwrap();
     // More than the card has buffers, so that each is used again.
     for len in (1..=1472).rev().step_by(5) {
         let (mut datagram, mut answer) = (vec![0; len], [0; 2048]);
@@ -322,13 +339,11 @@ fn datagrams_are_answered_over_the_card() {
 fn waiting_for_the_network_shows_in_gos_profile() {
     let folder = tempfile::tempdir().unwrap();
     let trace = folder.path().join("trace.out");
-    let mut server = Server::start("echo", 7, &["--trace", trace.to_str().unwrap()]);
+    let mut server = Server::start("echo", 7, &["watch", "--trace", trace.to_str().unwrap()]);
     let mut stream = connect(server.address);
-    for _ in 0..3 {
-        stream.write_all(b"x").unwrap();
-        stream.read_exact(&mut [0]).unwrap();
-        thread::sleep(Duration::from_millis(200));
-    }
+    server.guest.expect("a reader has parked");
+    stream.write_all(b"x").unwrap();
+    stream.read_exact(&mut [0]).unwrap();
     server.quit();
     let line = crate::harness::line_of("tests/programs/echo.rs", "stream.read(");
     assert!(go::delays(&trace, "net", &format!("echo::echo:{line}")) > 0);

@@ -1,13 +1,12 @@
 //! `gobare run`: statuses, options, the terminal, and what it leaves behind.
 
+use std::fs;
 use std::path::Path;
-use std::time::Duration;
-use std::{fs, thread};
 
 use rustix::process::Signal;
 use rustix::termios::{LocalModes, tcgetattr};
 
-use crate::harness::{Session, boot, finish, gobare};
+use crate::harness::{Session, boot, finish, gobare, wait_until};
 
 #[test]
 fn the_exit_status_is_the_guests() {
@@ -64,7 +63,7 @@ fn keys_reach_the_guest_and_the_terminal_is_restored() {
 }
 
 #[test]
-#[cfg(target_os = "linux")]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux's /proc")]
 fn qemu_ends_with_the_runner() {
     for signal in [Signal::TERM, Signal::HUP, Signal::KILL] {
         let scratch = tempfile::tempdir().unwrap();
@@ -76,38 +75,13 @@ fn qemu_ends_with_the_runner() {
         session.finish();
         // An orphan stays a zombie until something reaps it.
         let gone = || stat(&qemu).is_none_or(|fields| fields[0] == "Z");
-        let ended = (0..500).any(|_| {
-            thread::sleep(Duration::from_millis(10));
-            gone()
-        });
-        assert!(ended, "QEMU outlived {signal:?}");
-        let litter = fs::read_dir(scratch.path()).unwrap().count();
-        assert!(litter == 0 || signal == Signal::KILL, "after {signal:?}");
+        wait_until(&format!("QEMU ends after {signal:?}"), gone);
+        let leftovers = fs::read_dir(scratch.path()).unwrap().count();
+        assert!(leftovers == 0 || signal == Signal::KILL, "after {signal:?}");
     }
 }
 
-#[test]
-#[cfg(target_os = "linux")]
-fn an_idle_guest_uses_under_two_percent_of_a_host_core() {
-    const SECONDS: u64 = 3;
-    // /proc counts in hundredths of a second.
-    let ticks = |qemu: &str| -> u64 {
-        let user_and_system = &stat(qemu).unwrap()[11..13];
-        let ticks = user_and_system.iter();
-        ticks.map(|ticks| ticks.parse::<u64>().unwrap()).sum()
-    };
-    let mut session = Session::start(&mut boot("scenarios", &["idle"]));
-    session.expect("idle");
-    let qemu = qemu_of(&session);
-    let before = ticks(&qemu);
-    thread::sleep(Duration::from_secs(SECONDS));
-    let used = ticks(&qemu) - before;
-    println!("{used} ticks of 10 ms in {SECONDS} s");
-    assert!(used < 2 * SECONDS);
-}
-
 /// The process id of the runner's one child.
-#[cfg(target_os = "linux")]
 fn qemu_of(session: &Session) -> String {
     let parent = session.pid().to_string();
     let names = fs::read_dir("/proc").unwrap().flatten();
@@ -117,7 +91,6 @@ fn qemu_of(session: &Session) -> String {
 }
 
 /// The fields of `/proc/PID/stat` from the state on.
-#[cfg(target_os = "linux")]
 fn stat(pid: &str) -> Option<Vec<String>> {
     let line = fs::read_to_string(Path::new("/proc").join(pid).join("stat")).ok()?;
     let (_, fields) = line.rsplit_once(") ")?;

@@ -13,10 +13,14 @@ use gobare_cli::install::{self, TARGET};
 use gobare_cli::process::{self, CommandExt};
 use gobare_cli::run;
 
-pub use session::{Finished, Session};
+pub use session::{Finished, Session, wait_until};
 pub use trees::{changed_tree, compile_tree, decompile_tree, linux_tree};
 
 const GOBARE: &str = env!("CARGO_BIN_EXE_gobare");
+
+/// Makes time the instruction count, as `--icount` does, but at 16 ns an instruction. For programs
+/// that poll the clock for seconds, which is slow to emulate.
+pub const COARSE_ICOUNT: &str = "--qemu-args=-icount shift=4,sleep=off";
 
 /// The root of the repository.
 pub fn root() -> &'static Path {

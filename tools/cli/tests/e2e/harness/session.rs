@@ -18,6 +18,16 @@ use rustix::pty::{self, OpenptFlags};
 /// How long any one wait may take. It only turns a hang into a failure.
 const LIMIT: Duration = Duration::from_secs(120);
 
+/// Polls `condition` until it holds. `what` names it if the time limit passes first.
+#[track_caller]
+pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
+    let deadline = Instant::now() + LIMIT;
+    while !condition() {
+        assert!(Instant::now() < deadline, "timed out waiting until {what}");
+        thread::sleep(Duration::from_millis(50));
+    }
+}
+
 /// The command is killed when this is dropped.
 pub struct Session {
     child: Supervised,

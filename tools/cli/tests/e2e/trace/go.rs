@@ -28,7 +28,8 @@ fn tool() -> Command {
     Command::new(&*PATH)
 }
 
-/// Every event, as Go's reader replays it. Only this fails on every broken trace.
+/// Every event, as Go's reader replays it. Of the tool's modes, only this one rejects every
+/// invalid trace.
 pub fn parsed(trace: &Path) -> String {
     tool().arg("-d=parsed").arg(trace).text().unwrap()
 }

@@ -11,6 +11,10 @@ use super::go::{self, Viewer};
 use super::{perfetto_events, pprof_stacks};
 use crate::harness::{Finished, boot, cargo, example, finish, gobare, line_of};
 
+/// Buffers that hold a whole run, so that no event is dropped if the host stalls the core that
+/// drains them.
+const LARGE_BUFFERS: &str = "gobare.trace_kib=131072";
+
 /// A run with `--trace`.
 struct Traced {
     run: Finished,
@@ -31,14 +35,19 @@ impl Traced {
         }
     }
 
-    /// Checks that the guest told of every change of state, and that Go agrees with them all.
-    fn is_whole(&self) -> &Self {
+    /// Checks that the trace records every change of state, and that Go's parser accepts it.
+    fn assert_complete(&self) -> &Self {
         self.run.complains("trace: saved");
         for flaw in ["dropped", "damaged", "inferred", "ends before"] {
             assert!(!self.run.stderr.contains(flaw), "{}", self.run);
         }
         go::validate(&self.path);
         self
+    }
+
+    /// How many delays in the `kind` profile are at the line of examples/trace.rs that holds `code`.
+    fn delays(&self, kind: &str, function: &str, code: &str) -> u64 {
+        go::delays(&self.path, kind, &call(function, code))
     }
 
     /// The number in the tool's message `trace: ... N events <rest>`.
@@ -54,81 +63,91 @@ fn call(function: &str, code: &str) -> String {
     format!("trace::{function}:{}", line_of("examples/trace.rs", code))
 }
 
-#[test]
-fn the_example_fills_every_view() {
-    for cores in [1, 4] {
-        // Time by instruction count keeps a busy host from changing who waits for whom.
-        let timing: &[&str] = if cores == 1 { &["--icount"] } else { &[] };
-        let traced = Traced::of(boot("trace", timing).args(["--cores", &cores.to_string()]));
-        traced.is_whole().run.exits(0).prints(&["done"]);
-        let viewer = Viewer::open(&traced.path);
-        assert_eq!(
-            viewer.count("/goroutines", "trace::allocate_in_parallel (trace.rs:"),
-            20
-        );
-        assert_eq!(viewer.count("/goroutines", "trace::run_task"), 10);
-        assert_eq!(viewer.count("/goroutines", "trace::pass_values"), 1);
-        assert_eq!(viewer.count("/usertasks", "myTask"), 1);
-        assert_eq!(viewer.count("/userregions", "myRegion"), 10);
-        assert_eq!(
-            viewer
-                .page("/usertask?type=myTask")
-                .matches("log &#34;number ")
-                .count(),
-            10
-        );
+/// Traces the example, and checks what its trace shows on any number of cores.
+fn check_every_view(cores: u64) -> Traced {
+    // Time by instruction count keeps a busy host from changing who waits for whom.
+    let traced = Traced::of(&mut boot(
+        "trace",
+        &["--icount", "--cores", &cores.to_string()],
+    ));
+    traced.assert_complete().run.exits(0).prints(&["done"]);
+    let viewer = Viewer::open(&traced.path);
+    assert_eq!(
+        viewer.count("/goroutines", "trace::allocate_in_parallel (trace.rs:"),
+        20
+    );
+    assert_eq!(viewer.count("/goroutines", "trace::run_task"), 10);
+    assert_eq!(viewer.count("/goroutines", "trace::pass_values"), 1);
+    assert_eq!(viewer.count("/usertasks", "myTask"), 1);
+    assert_eq!(viewer.count("/userregions", "myRegion"), 10);
+    assert_eq!(
+        viewer
+            .page("/usertask?type=myTask")
+            .matches("log &#34;number ")
+            .count(),
+        10
+    );
 
-        for (view, first_row) in [("proc", 0), ("thread", 1)] {
-            let timeline = viewer.timeline(view);
-            let slices = timeline.iter().filter(|event| event["ph"] == "X");
-            let slices =
-                slices.filter_map(|slice| Some((slice["name"].as_str()?, slice["tid"].as_u64()?)));
-            let mut workers: Vec<_> = slices
-                .filter(|(name, _)| name.contains("allocate_in_parallel"))
-                .collect();
-            let rows = first_row..first_row + cores;
-            assert!(
-                workers.iter().all(|(_, row)| rows.contains(row)),
-                "{workers:?}"
-            );
-            workers.sort();
-            workers.dedup_by_key(|&mut (name, _)| name);
-            assert_eq!(workers.len(), 20);
-            let heap = timeline.iter().filter(|event| event["name"] == "Heap");
-            assert!(
-                heap.filter_map(|event| event["args"]["Allocated"].as_u64())
-                    .max()
-                    > Some(400_000)
-            );
-        }
-
-        let delays = |kind, function, code| go::delays(&traced.path, kind, &call(function, code));
-        assert_eq!(delays("syscall", "main", "runtime::blocking"), 1);
-        let receives = delays("sync", "pass_values::{{closure}}", "receiver.iter()");
-        let wakes = delays("sched", "pass_values", "sender.send");
-        if cores == 1 {
-            assert_eq!(delays("sync", "allocate_in_parallel", "group.wait()"), 1);
-            assert_eq!((receives, wakes), (5, 5));
-        }
-
-        let stacks = pprof_stacks(&traced.path);
-        let busy = call("keep_busy", "while started.elapsed()");
-        let samples = stacks.iter().filter(|(stack, _)| stack.contains(&busy));
-        // It keeps busy for 110 ms, and the tick is 10 ms.
+    for (view, first_row) in [("proc", 0), ("thread", 1)] {
+        let timeline = viewer.timeline(view);
+        let slices = timeline.iter().filter(|event| event["ph"] == "X");
+        let slices =
+            slices.filter_map(|slice| Some((slice["name"].as_str()?, slice["tid"].as_u64()?)));
+        let mut workers: Vec<_> = slices
+            .filter(|(name, _)| name.contains("allocate_in_parallel"))
+            .collect();
+        let rows = first_row..first_row + cores;
         assert!(
-            cores > 1 || (9..=12).contains(&samples.map(|(_, count)| count).sum::<u64>()),
-            "{stacks:?}"
+            workers.iter().all(|(_, row)| rows.contains(row)),
+            "{workers:?}"
         );
-
-        let events = perfetto_events(&traced.path);
-        assert_eq!(
-            events
-                .iter()
-                .filter(|(_, event)| event.name() == "myRegion")
-                .count(),
-            10
+        workers.sort();
+        workers.dedup_by_key(|&mut (name, _)| name);
+        assert_eq!(workers.len(), 20);
+        let heap = timeline.iter().filter(|event| event["name"] == "Heap");
+        assert!(
+            heap.filter_map(|event| event["args"]["Allocated"].as_u64())
+                .max()
+                > Some(400_000)
         );
     }
+
+    assert_eq!(traced.delays("syscall", "main", "runtime::blocking"), 1);
+    let events = perfetto_events(&traced.path);
+    let regions = events
+        .iter()
+        .filter(|(_, event)| event.name() == "myRegion");
+    assert_eq!(regions.count(), 10);
+    traced
+}
+
+#[test]
+fn the_example_fills_every_view_on_one_core() {
+    let traced = check_every_view(1);
+    assert_eq!(
+        traced.delays("sync", "allocate_in_parallel", "group.wait()"),
+        1
+    );
+    let receives = traced.delays("sync", "pass_values::{{closure}}", "receiver.iter()");
+    let wakes = traced.delays("sched", "pass_values", "sender.send");
+    assert_eq!((receives, wakes), (5, 5));
+
+    let stacks = pprof_stacks(&traced.path);
+    let busy = call("keep_busy", "while started.elapsed()");
+    let samples = stacks.iter().filter(|(stack, _)| stack.contains(&busy));
+    // It keeps busy for 110 ms, and the tick is 10 ms.
+    assert!(
+        (9..=12).contains(&samples.map(|(_, count)| count).sum::<u64>()),
+        "{stacks:?}"
+    );
+}
+
+#[test]
+fn the_example_fills_every_view_on_four_cores() {
+    let traced = check_every_view(4);
+    assert!(traced.delays("sync", "pass_values::{{closure}}", "receiver.iter()") > 0);
+    assert!(traced.delays("sched", "pass_values", "sender.send") > 0);
+    assert!(!pprof_stacks(&traced.path).is_empty());
 }
 
 #[test]
@@ -137,7 +156,7 @@ fn a_million_events_open() {
         "sieve",
         &["--cores", "1", "gobare.trace_kib=262144"],
     ));
-    traced.is_whole().run.exits(0);
+    traced.assert_complete().run.exits(0);
     assert!(traced.events("in") > 1_000_000);
 }
 
@@ -146,7 +165,7 @@ fn the_other_examples_open() {
     for name in ["handoff", "idle_threads", "pipeline"] {
         for cores in ["1", "4"] {
             Traced::of(&mut boot(name, &["--cores", cores]))
-                .is_whole()
+                .assert_complete()
                 .run
                 .exits(0);
         }
@@ -173,8 +192,8 @@ fn the_stress_guest_opens() {
             cores,
         ]);
         chaos.args(["--boot-args", "gobare.slice_us=500 gobare.pack=always"]);
-        let traced = Traced::of(&mut chaos);
-        traced.is_whole().run.exits(0);
+        let traced = Traced::of(chaos.args(["--boot-args", LARGE_BUFFERS]));
+        traced.assert_complete().run.exits(0);
         let timeline = Viewer::open(&traced.path).page("/jsontrace");
         for note in [
             "[runtime.stack] packed",
@@ -188,8 +207,8 @@ fn the_stress_guest_opens() {
 
 #[test]
 fn a_program_can_trace_parts_of_its_run() {
-    let traced = Traced::of(&mut boot("traced", &["case=parts"]));
-    traced.is_whole().run.exits(0);
+    let traced = Traced::of(&mut boot("traced", &["case=parts", "--icount"]));
+    traced.assert_complete().run.exits(0);
     for (file, region) in [("trace.out", "first"), ("trace.2.out", "second")] {
         let path = traced.path.with_file_name(file);
         assert!(!go::parsed(&path).contains("outside"));
@@ -203,7 +222,7 @@ fn a_program_can_trace_parts_of_its_run() {
 #[test]
 fn a_trace_can_go_to_a_writer() {
     let traced = Traced::of(&mut boot("traced", &["case=writer"]));
-    traced.is_whole().run.exits(0);
+    traced.assert_complete().run.exits(0);
     assert_eq!(
         go::parsed(&traced.path)
             .matches("Category=\"stored\"")
@@ -215,7 +234,7 @@ fn a_trace_can_go_to_a_writer() {
 #[test]
 fn what_runs_without_a_p_is_traced_too() {
     let traced = Traced::of(&mut boot("traced", &["case=corners"]));
-    traced.is_whole().run.exits(0);
+    traced.assert_complete().run.exits(0);
     let viewer = Viewer::open(&traced.path);
     assert_eq!(viewer.count("/userregions", "without a P"), 1);
     assert_eq!(viewer.count("/userregions", "reserved"), 1);
@@ -257,7 +276,7 @@ fn dropped_events_are_counted_and_recording_goes_on() {
 fn a_fatal_error_writes_out_the_trace() {
     let traced = Traced::of(&mut boot("traced", &["case=crash"]));
     traced
-        .is_whole()
+        .assert_complete()
         .run
         .exits(2)
         .prints(&["panic: the motor is on fire"]);
@@ -273,7 +292,12 @@ fn a_fatal_error_writes_out_the_trace() {
 fn the_monitor_finds_a_flight_recording_in_a_boards_log() {
     let board = finish(&mut boot(
         "traced",
-        &["case=crash", "gobare.trace=flight", "gobare.trace_kib=32"],
+        &[
+            "case=crash",
+            "--icount",
+            "gobare.trace=flight",
+            "gobare.trace_kib=32",
+        ],
     ));
     let log = tempfile::NamedTempFile::new().unwrap();
     let stamped = board
@@ -291,7 +315,7 @@ fn the_monitor_finds_a_flight_recording_in_a_boards_log() {
         .arg(example("traced"));
     let traced = Traced::of(&mut monitor);
     traced
-        .is_whole()
+        .assert_complete()
         .run
         .exits(0)
         .prints(&["about to fail", "panic: the motor is on fire"]);

@@ -1,4 +1,4 @@
-//! Execution traces, judged by the real `go tool trace`.
+//! Execution traces, checked by the real `go tool trace`.
 
 pub mod go;
 mod guests;

@@ -1,4 +1,4 @@
-//! Event streams made up on the host, which reach what a healthy guest never does.
+//! Event streams generated on the host, for cases that a correct guest never produces.
 
 use std::fs;
 use std::path::{Path, PathBuf};
