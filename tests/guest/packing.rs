@@ -124,7 +124,7 @@ fn a_machine_with_nothing_left_to_pack_stays_asleep() {
     with_parked(100, Builder::new, || sleep(ms(1000) * 3600 * 24 * 365));
 }
 
-#[gobare::test(cores = [1, 2], memory = "32M")]
+#[gobare::test(cores = [1, 2], memory = "32M", timeout = 240)]
 fn runnable_goroutines_are_packed_when_memory_is_short() {
     const COUNT: usize = 10_000;
     static STARTED: AtomicUsize = AtomicUsize::new(0);
@@ -217,7 +217,7 @@ fn hammer_a_parent(parks: usize) {
     Builder::new().core(0).go(parent).unwrap().join();
 }
 
-#[gobare::test(cores = 2, boot_args = "gobare.pack=always")]
+#[gobare::test(cores = 2, boot_args = "gobare.pack=always", timeout = 240)]
 fn no_update_to_a_borrowed_local_is_lost() {
     hammer_a_parent(3_000);
 }

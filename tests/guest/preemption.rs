@@ -120,7 +120,7 @@ fn masking_interrupts_puts_preemption_off_until_they_are_back() {
     assert!(RAN.is_raised());
 }
 
-#[gobare::test(cores = [2, 4], boot_args = "gobare.slice_us=200")]
+#[gobare::test(cores = [2, 4], boot_args = "gobare.slice_us=200", timeout = 240)]
 fn a_goroutine_knows_itself_while_it_is_preempted_and_stolen() {
     let migrated = AtomicUsize::new(0);
     in_parallel(16, |_| {

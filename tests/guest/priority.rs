@@ -203,7 +203,7 @@ fn a_high_goroutine_woken_from_a_critical_section_takes_another_core() {
         rx.iter().for_each(|n| RAN.store(n, Relaxed))
     });
     for n in 1..=20 {
-        // An idle core polls run-next for a while after a hand-off, which would hide a lost wake-up.
+        // An idle core polls run-next for a while after a hand-off, hiding a lost wake-up.
         sleep(ms(1));
         busy_for(ms(1));
         wait_until_other_cores_sleep();
@@ -363,7 +363,7 @@ fn lending_does_not_hide_a_cycle_of_mutexes() {
 fn lending_to_an_owner_that_has_ended_is_harmless() {
     static LOCK: Mutex<()> = Mutex::new(());
     go(|| core::mem::forget(LOCK.lock())).join();
-    // One of these reuses the owner's descriptor, and would get a boost that was meant for the owner.
+    // One of these reuses the owner's descriptor, and must not get the owner's boost.
     static GATE: WaitGroup = WaitGroup::new();
     GATE.add(1);
     let witnesses = Vec::from_iter((0..100).map(|_| go(|| (GATE.wait(), own_priority()).1)));

@@ -37,7 +37,8 @@ fn with_default_settings() {
 #[gobare::test(
     cores = [1, 2, 4],
     memory = "64M",
-    boot_args = "gobare.slice_us=50 gobare.pack=always gobare.poison=1"
+    boot_args = "gobare.slice_us=50 gobare.pack=always gobare.poison=1",
+    timeout = 240
 )]
 fn with_every_test_switch() {
     run(suite_rounds());

@@ -1,4 +1,4 @@
-//! The operations that a worker picks from. A nesting one runs a further random operation inside it.
+//! The operations that a worker picks from. A nesting one runs another one inside it.
 
 use alloc::{format, sync::Arc, vec::Vec};
 use core::{

@@ -5,7 +5,7 @@ use crate::harness::{boot, finish};
 
 #[test]
 fn a_million_goroutines_fit_in_a_gib_and_give_it_back() {
-    // The example allows one second for its memory to come back, which must not be the host's second.
+    // The example gives its memory one second to come back, so its clock must not be the host's.
     let run = finish(&mut boot(
         "million",
         &["--cores", "4", "--icount", "--memory", "1G"],

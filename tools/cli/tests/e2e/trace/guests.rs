@@ -45,7 +45,7 @@ impl Traced {
         self
     }
 
-    /// How many delays in the `kind` profile are at the line of examples/trace.rs that holds `code`.
+    /// Counts the `kind` profile's delays at the line of examples/trace.rs that holds `code`.
     fn delays(&self, kind: &str, function: &str, code: &str) -> u64 {
         go::delays(&self.path, kind, &call(function, code))
     }
