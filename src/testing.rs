@@ -5,15 +5,13 @@
 //! # #![no_main]
 //! use gobare::{platform, testing};
 //!
-//! #[gobare::test]
-//! fn the_clock_has_registers() {
-//!     let Ok(clock) = platform::find_device("arm,pl031") else {
+//! fn require_a_clock() {
+//!     if platform::find_device("arm,pl031").is_err() {
 //!         testing::skip("this board has no PL031");
-//!     };
-//!     assert!(clock.reg(0).is_ok());
+//!     }
 //! }
 //! # #[gobare::main]
-//! # fn main() {}
+//! # fn main() { require_a_clock() }
 //! ```
 #![forbid(unsafe_code)]
 
