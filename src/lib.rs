@@ -25,74 +25,47 @@
 //!     }
 //! }
 //! ```
-#![cfg_attr(not(test), no_std)]
-// A host builds only the hardware-free modules, without the code that calls them.
-#![cfg_attr(
-    not(target_os = "none"),
-    allow(dead_code, unused_imports, unused_macros)
-)]
+#![no_std]
+// On any other target the crate is empty, so that a program's own logic can be tested on a host.
+#![cfg(target_os = "none")]
 
 extern crate alloc;
 
-#[cfg(target_os = "none")]
 mod arch;
 mod boot;
-#[cfg(target_os = "none")]
 pub mod bus;
-#[cfg(any(target_os = "none", all(loom, test)))]
 pub mod chan;
-#[cfg(target_os = "none")]
 mod console;
-#[cfg(target_os = "none")]
 pub mod context;
 mod cpu;
-#[cfg(target_os = "none")]
 mod diag;
-#[cfg(all(target_os = "none", feature = "net"))]
+#[cfg(feature = "net")]
 pub mod drivers;
-#[cfg(target_os = "none")]
 pub mod future;
-#[cfg(target_os = "none")]
 mod goroutine;
-#[cfg(target_os = "none")]
 mod heap;
-#[cfg(all(loom, test))]
-#[path = "heap/drain_state/mod.rs"]
-mod heap_drain_state;
-#[cfg(target_os = "none")]
 pub mod irq;
-#[cfg(target_os = "none")]
 mod machine;
-#[cfg(all(target_os = "none", feature = "net"))]
+#[cfg(feature = "net")]
 pub mod net;
-#[cfg(target_os = "none")]
 pub mod platform;
-#[cfg(target_os = "none")]
 pub mod runtime;
 mod sched;
-#[cfg(any(target_os = "none", all(loom, test)))]
 pub mod sync;
-#[cfg(target_os = "none")]
 pub mod testing;
-#[cfg(target_os = "none")]
 pub mod time;
-#[cfg(target_os = "none")]
+mod timer;
 pub mod trace;
-#[cfg(any(target_os = "none", test))]
+mod upcall;
 mod vm;
+mod wait;
 
-#[cfg(all(loom, test))]
-use sched::hosted::arch;
-#[cfg(target_os = "none")]
-pub use {
-    diag::stop::exit,
-    gobare_macros::{main, test},
-    goroutine::*,
-    sched::{park::yield_now, priority::Priority},
-};
+pub use diag::stop::exit;
+pub use gobare_macros::{main, test};
+pub use goroutine::*;
+pub use sched::{Priority, yield_now};
 
 /// What the macros expand to.
-#[cfg(target_os = "none")]
 #[doc(hidden)]
 pub mod __private {
     pub use crate::boot::program::{Main, Termination, Test};

@@ -1,33 +1,45 @@
 //! Settings and figures of the runtime itself, like Go's package of that name.
 
-mod services;
-
-use core::sync::atomic::Ordering::Relaxed;
-
-pub use services::{WakeSource, boot_words, run_queue_len};
+#![forbid(unsafe_code)]
 
 pub use crate::cpu::critical::without_interrupts;
-use crate::cpu::{Guard, core_index};
+use crate::cpu::{Guard, core_index, num_online};
 pub use crate::diag::goroutines::{GoroutineInfo, State, goroutines};
 pub use crate::diag::stop::{FatalAction, on_fatal, set_fatal_action};
 pub use crate::heap::MemStats;
-pub use crate::sched::WaitReason;
-pub use crate::sched::blocking::blocking;
-use crate::sched::m::M;
-pub use crate::sched::p::gomaxprocs;
-pub use crate::sched::pin::{ThreadLock, lock_os_thread};
-pub use crate::sched::stats::{CoreStats, ProcStats, SchedStats, sched_stats};
-use crate::sched::{p, pin, registry, stacks};
+use crate::sched::{self, registry};
+pub use crate::sched::{
+    CoreStats, ProcStats, SchedStats, ThreadLock, WaitReason, blocking, gomaxprocs, lock_os_thread,
+    sched_stats,
+};
 use crate::time::{Duration, sleep};
+pub use crate::wait::WakeSource;
 
 /// The whole command line, from the device tree's `bootargs`.
 pub fn boot_args() -> &'static str {
     crate::platform::device_tree().boot_args()
 }
 
+/// The words of [`boot_args`], split as the runtime splits them: at white space,
+/// and at a byte-order mark that an editor may have added. Quotes have no special meaning.
+///
+/// ```
+/// # #![no_std]
+/// # #![no_main]
+/// # #[gobare::main]
+/// # fn main() {
+/// // As with the runtime's own arguments, the last one wins.
+/// let baud = gobare::runtime::boot_words().rev().find_map(|word| word.strip_prefix("baud="));
+/// gobare::println!("{} baud", baud.unwrap_or("115200"));
+/// # }
+/// ```
+pub fn boot_words() -> impl DoubleEndedIterator<Item = &'static str> {
+    crate::machine::boot_words(boot_args()).filter(|word| !word.is_empty())
+}
+
 /// How many cores are running.
 pub fn num_cpu() -> usize {
-    M::all().len()
+    num_online()
 }
 
 /// The core that the caller is on, from 0 to `num_cpu() - 1`. Unless the goroutine is pinned, it may
@@ -39,12 +51,36 @@ pub fn core_id() -> usize {
 
 /// Whether the caller is an interrupt handler.
 pub fn in_interrupt() -> bool {
-    Guard::enter().core().in_handler.load(Relaxed)
+    Guard::enter().in_interrupt()
 }
 
 /// How many goroutines are alive.
 pub fn num_goroutine() -> usize {
     registry::count()
+}
+
+/// How many goroutines are in the local run queue of this core's P, not counting run-next. It is 0
+/// on a core without a P.
+///
+/// Unlike [`sched_stats`] it takes no lock and does not allocate, so a producer
+/// can ask before each batch of wake-ups. Interrupt handlers may call it.
+///
+/// ```
+/// # #![no_std]
+/// # #![no_main]
+/// # #[gobare::main]
+/// # fn main() {
+/// for _ in 0..1000 {
+///     if gobare::runtime::run_queue_len() >= 64 {
+///         gobare::yield_now();
+///     }
+///     gobare::go(|| ());
+/// }
+/// # }
+/// ```
+#[inline]
+pub fn run_queue_len() -> usize {
+    sched::local_queue_len(&Guard::enter())
 }
 
 /// Lets `count` goroutines run at once, at most one for each core, and returns the old number. It
@@ -53,8 +89,8 @@ pub fn set_gomaxprocs(count: usize) -> usize {
     if count == 0 {
         return gomaxprocs();
     }
-    let previous = p::resize(&Guard::enter(), count);
-    while !p::is_resized(&Guard::enter()) {
+    let previous = sched::set_gomaxprocs(&Guard::enter(), count);
+    while !sched::all_ps_resized(&Guard::enter()) {
         sleep(Duration::from_micros(20));
     }
     previous
@@ -72,7 +108,7 @@ pub fn reserve_core(core: usize) {
         "cannot reserve core {core}: there are {} cores",
         num_cpu()
     );
-    let reserved = pin::reserve(&Guard::enter(), core);
+    let reserved = sched::reserve_core(&Guard::enter(), core);
     assert!(
         reserved,
         "cannot reserve core {core}: it is the last one for other goroutines"
@@ -87,7 +123,7 @@ pub fn reserve_core(core: usize) {
 /// If `bytes` is over 1 GiB.
 #[track_caller]
 pub fn set_max_stack(bytes: usize) -> usize {
-    stacks::set_default_limit(bytes)
+    sched::set_default_stack_limit(bytes)
 }
 
 /// Where the memory is.

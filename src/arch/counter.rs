@@ -1,4 +1,4 @@
-//! The generic timer: the virtual counter, and this core's alarm on it.
+//! The generic timer: the virtual counter, and this core's virtual timer.
 
 use aarch64_cpu::asm::barrier::{SY, isb};
 use aarch64_cpu::registers::{
@@ -19,16 +19,16 @@ pub fn frequency() -> u64 {
     CNTFRQ_EL0.get() & u64::from(u32::MAX)
 }
 
-/// Turns this core's alarm on or off.
+/// Turns this core's timer on or off.
 #[inline]
-pub fn switch_alarm(on: bool) {
+pub fn enable_timer(on: bool) {
     CNTV_CTL_EL0.write(CNTV_CTL_EL0::ENABLE.val(on.into()));
     isb(SY);
 }
 
 /// Holds this core's timer interrupt raised whenever the counter is at or past `deadline`.
 #[inline(always)]
-pub fn set_alarm(deadline: u64) {
+pub fn set_timer(deadline: u64) {
     CNTV_CVAL_EL0.set(deadline);
     // The line is level-triggered, so it must have dropped before the interrupt is finished.
     isb(SY);

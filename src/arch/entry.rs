@@ -3,8 +3,8 @@
 //! A core arrives at EL2 or EL1 with its MMU off, at whatever page the image was loaded to, so this
 //! code finds everything relative to the program counter. The first core builds the tables that map
 //! the image at its link address. The others touch no memory until their MMU and caches are on.
-//! Each then jumps to `gobare_boot_primary(tree_physical)` or `gobare_boot_secondary(index)`, at
-//! the top of its system stack with every interrupt masked.
+//! Each then jumps to [`upcall::boot_primary`] or [`upcall::boot_secondary`], at the top of its
+//! system stack with every interrupt masked.
 
 use core::arch::global_asm;
 use core::ops::Range;
@@ -12,6 +12,7 @@ use core::sync::atomic::{AtomicU64, Ordering};
 
 use super::paging::{self, PAGE, entry_index, entry_span};
 use super::{mmu, system_stack};
+use crate::upcall;
 
 /// The link address. The 2 MiB below it hold the system stacks.
 const IMAGE_ADDRESS: usize = system_stack::AREA + entry_span(2);
@@ -108,5 +109,7 @@ global_asm!(
     INVITATION = sym INVITATION,
     NOBODY = const NOBODY,
     INDEX_SHIFT = const INDEX_SHIFT,
+    boot_primary = sym upcall::boot_primary,
+    boot_secondary = sym upcall::boot_secondary,
     note_errata = sym mmu::note_errata,
 );

@@ -34,7 +34,7 @@ _start:
     locate  x1, __gobare_bss_end
     bl      .Lzero
     ldr     x0, ={FIRST_STACK_TOP}
-    ldr     x20, =gobare_boot_primary
+    ldr     x20, ={boot_primary}
     b       .Lenter_rust
 
 .global __gobare_secondary_entry
@@ -56,7 +56,7 @@ __gobare_secondary_entry:
     ldr     x0, ={FIRST_STACK_TOP}
     mov     x1, #{STACK_STRIDE}
     madd    x0, x19, x1, x0
-    ldr     x20, =gobare_boot_secondary
+    ldr     x20, ={boot_secondary}
 
 // Calls x20(x19) on the stack whose top is x0, as the end of the frame chain.
 .Lenter_rust:

@@ -66,7 +66,7 @@ pub fn wait() {
 /// Tells the core that this is a spin loop. An emulator that runs cores in turn moves to the next
 /// on `yield`, but not on the `isb` of `core::hint::spin_loop`.
 #[inline(always)]
-pub fn give_way() {
+pub fn cpu_relax() {
     // SAFETY: a hint.
     unsafe { asm!("yield", options(nostack, preserves_flags)) }
 }

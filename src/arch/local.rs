@@ -5,6 +5,7 @@
 
 use core::arch::asm;
 use core::ops::Range;
+use core::ptr::NonNull;
 use core::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize, Ordering::Relaxed};
 
 /// What the ground floors know of a core.
@@ -12,11 +13,11 @@ use core::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize, Ordering::Relaxed};
 pub struct CoreHead {
     /// Something waits for the guard's release: an interrupt, which has left interrupts masked, or a
     /// preemption. Only this core writes it.
-    pub marked: AtomicBool,
+    pub has_deferred: AtomicBool,
     /// The running goroutine has woken one that may outrank it. Only this core touches it.
     pub preemption_deferred: AtomicBool,
     /// This core is running an interrupt handler. Only this core touches it.
-    pub in_handler: AtomicBool,
+    pub in_interrupt: AtomicBool,
     pub index: usize,
     pub(super) system_stack_top: AtomicUsize,
     /// Below this, the system stack has no room to take an exception.
@@ -26,9 +27,9 @@ pub struct CoreHead {
 impl CoreHead {
     pub const fn new(index: usize) -> Self {
         Self {
-            marked: AtomicBool::new(false),
+            has_deferred: AtomicBool::new(false),
             preemption_deferred: AtomicBool::new(false),
-            in_handler: AtomicBool::new(false),
+            in_interrupt: AtomicBool::new(false),
             index,
             system_stack_top: AtomicUsize::new(0),
             system_stack_floor: AtomicUsize::new(0),
@@ -88,15 +89,16 @@ pub fn held_core() -> *const CoreHead {
     core
 }
 
-/// The running goroutine, or the core's own stand-in while there is none.
+/// The running goroutine, or the core's G0 while there is none.
 #[inline(always)]
-pub fn task() -> *const TaskHead {
+pub fn task() -> NonNull<TaskHead> {
     let task;
-    // SAFETY: reads a register. All that changes it also counts as writing memory.
+    // SAFETY: reads a register, which `install` has set. All that changes it also counts as writing
+    // memory.
     unsafe {
-        asm!("mrs {}, tpidr_el0", out(reg) task, options(pure, readonly, nostack, preserves_flags))
-    };
-    task
+        asm!("mrs {}, tpidr_el0", out(reg) task, options(pure, readonly, nostack, preserves_flags));
+        NonNull::new_unchecked(task)
+    }
 }
 
 /// Names the running goroutine.

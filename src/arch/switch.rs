@@ -11,9 +11,11 @@
 
 use core::arch::{asm, naked_asm};
 use core::mem::offset_of;
+use core::ptr::NonNull;
 use core::sync::atomic::AtomicUsize;
 
 use super::local::{CoreHead, TaskHead};
+use crate::upcall;
 
 /// What a switch saves. It starts with a frame record, so a backtrace can start from it.
 #[repr(C, align(16))]
@@ -26,18 +28,13 @@ pub struct Context {
 
 impl Context {
     /// The context of a stack that has yet to run `entry`.
-    pub fn starting(entry: extern "C" fn() -> !) -> Self {
+    pub fn starting(entry: unsafe extern "C" fn() -> !) -> Self {
         Self {
             frame: 0,
             resume_at: entry as usize,
             x19: 0,
         }
     }
-}
-
-unsafe extern "C" {
-    /// Runs `task`, or finds something to run, on the system stack with interrupts masked.
-    fn gobare_schedule(task: *const TaskHead) -> !;
 }
 
 /// Saves a context that resumes at x30 under the word at x1, and resumes the one at x2 as task x0.
@@ -75,8 +72,8 @@ pub unsafe fn switch(
     from: &AtomicUsize,
     task: *const TaskHead,
     to: &AtomicUsize,
-) -> *const TaskHead {
-    let resumed;
+) -> NonNull<TaskHead> {
+    let resumed: *mut TaskHead;
     // SAFETY: the caller's promise. Nothing touches this stack once its word is published, and an
     // interrupt uses the system stack.
     unsafe {
@@ -95,8 +92,8 @@ pub unsafe fn switch(
             lateout("x28") _,
             clobber_abi("C"),
         );
+        NonNull::new_unchecked(resumed)
     }
-    resumed
 }
 
 /// Like [`switch`], but empties the stack, whose end is `top`: resumed, it runs `entry`. Since
@@ -108,7 +105,7 @@ pub unsafe fn switch(
 pub unsafe fn switch_and_restart(
     from: &AtomicUsize,
     top: usize,
-    entry: extern "C" fn() -> !,
+    entry: unsafe extern "C" fn() -> !,
     task: *const TaskHead,
     to: &AtomicUsize,
 ) -> ! {
@@ -142,7 +139,7 @@ pub unsafe extern "C" fn leave_for_scheduler(task: *const TaskHead) -> ! {
         "msr spsel, #1",
         "mov x29, xzr",
         "b {schedule}",
-        schedule = sym gobare_schedule,
+        schedule = sym upcall::schedule,
     )
 }
 

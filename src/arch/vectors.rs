@@ -16,6 +16,7 @@ use aarch64_cpu::registers::{ESR_EL1, FAR_EL1, Readable, VBAR_EL1, Writeable};
 
 use super::interrupts::IRQ_MASK;
 use super::local::{CoreHead, TaskHead};
+use crate::upcall;
 
 /// The registers of interrupted code that a call does not preserve.
 #[repr(C, align(16))]
@@ -57,7 +58,7 @@ impl Frame {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u64)]
 pub enum Trap {
-    /// An instruction failed: see [`syndrome`].
+    /// An instruction failed: see [`Syndrome`].
     Synchronous,
     /// An SError, an FIQ, or an exception from a level that is never entered.
     Unexpected,
@@ -65,10 +66,45 @@ pub enum Trap {
     SystemStackOverflow,
 }
 
-/// The syndrome and the fault address of the exception just taken.
-#[inline]
-pub fn syndrome() -> (u64, usize) {
-    (ESR_EL1.get(), FAR_EL1.get() as usize)
+/// What the core recorded about an exception.
+#[derive(Clone, Copy)]
+pub struct Syndrome {
+    /// ESR_EL1.
+    pub register: u64,
+    /// FAR_EL1: the address whose access failed.
+    pub address: usize,
+}
+
+impl Syndrome {
+    pub const INSTRUCTION_ABORT: u64 = 0x21;
+    pub const DATA_ABORT: u64 = 0x25;
+
+    /// That of the exception just taken.
+    #[inline]
+    pub fn read() -> Self {
+        Self {
+            register: ESR_EL1.get(),
+            address: FAR_EL1.get() as usize,
+        }
+    }
+
+    /// The exception class, EC.
+    #[inline]
+    pub fn class(self) -> u64 {
+        self.register >> 26 & 0x3f
+    }
+
+    /// The fault status code of an abort.
+    #[inline]
+    pub fn status(self) -> u64 {
+        self.register & 0x3f
+    }
+
+    /// Whether a load or a store found no mapping.
+    #[inline]
+    pub fn is_data_translation_fault(self) -> bool {
+        self.class() == Self::DATA_ABORT && matches!(self.status(), 0x04..=0x07)
+    }
 }
 
 /// Points this core at the vectors, and lets system errors in so that they surface near their cause.
@@ -84,12 +120,6 @@ pub unsafe fn install() {
 
 unsafe extern "C" {
     static gobare_vectors: u8;
-    /// Serves an interrupt. To preempt, it leaves the goroutine guarded and returns true.
-    fn gobare_interrupt(frame: &Frame) -> bool;
-    /// Yields. It returns with interrupts masked and the guard released.
-    fn gobare_preempted();
-    /// Serves a fault, or does not return.
-    fn gobare_exception(frame: &Frame, trap: Trap);
 }
 
 global_asm!(
@@ -253,16 +283,16 @@ gobare_restore_frame:
     record = const offset_of!(Frame, record),
     vectors = const offset_of!(Frame, vectors),
     guarded = const offset_of!(TaskHead, guarded),
-    deferred = const offset_of!(CoreHead, marked),
+    deferred = const offset_of!(CoreHead, has_deferred),
     top = const offset_of!(CoreHead, system_stack_top),
     floor = const offset_of!(CoreHead, system_stack_floor),
     irq_mask = const IRQ_MASK,
     synchronous = const Trap::Synchronous as u64,
     unexpected = const Trap::Unexpected as u64,
     overflow = const Trap::SystemStackOverflow as u64,
-    interrupt = sym gobare_interrupt,
-    preempted = sym gobare_preempted,
-    exception = sym gobare_exception,
+    interrupt = sym upcall::interrupt,
+    preempted = sym upcall::preempted,
+    exception = sym upcall::exception,
 );
 
 const _: () = assert!(offset_of!(Frame, link) == 152);

@@ -6,19 +6,17 @@ use core::time::Duration;
 use super::primary::map;
 use crate::arch::{entry, firmware};
 use crate::console::println;
-use crate::cpu::{Guard, MAX_CORES, fatal, relax};
-use crate::machine::{Core, Error, Power};
-use crate::sched::m::M;
-use crate::sched::{clock, interrupt, search};
-use crate::vm;
+use crate::cpu::{Guard, MAX_CORES, ONLINE, clock, fatal, num_online, relax};
+use crate::machine::{Core, Error, Power, interrupt};
+use crate::{sched, vm};
 
-const PATIENCE: Duration = Duration::from_secs(3);
+const START_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Called on core 0, while that is the only one with a P.
 pub fn start_all(cores: &[Core], mut left_out: usize, power: &Power) {
     let own = firmware::mpidr() & Core::AFFINITY_MASK;
     for core in cores.iter().filter(|core| core.mpidr != own) {
-        if M::all().len() == MAX_CORES {
+        if num_online() == MAX_CORES {
             left_out += 1;
         } else if let Err(error) = start(core, power) {
             println!(
@@ -35,12 +33,12 @@ pub fn start_all(cores: &[Core], mut left_out: usize, power: &Power) {
 fn start(core: &Core, power: &Power) -> Result<(), Error<'static>> {
     // Guarded, so that the new core cannot be handed this goroutine.
     let _guard = Guard::enter();
-    let index = M::all().len();
+    let index = num_online();
     let address = vm::prepare_core(index, core.mpidr);
     // SAFETY: `prepare_core` has made the entry code fit for this core.
     let asked = unsafe { power.start_core(core, address, &mut map) };
-    let deadline = clock::after(PATIENCE);
-    while M::all().len() == index {
+    let deadline = clock::after(START_TIMEOUT);
+    while num_online() == index {
         if (asked.is_err() || clock::now() > deadline) && entry::turn_core_away() {
             return asked.and(Err(Error::Hardware("it never arrived")));
         }
@@ -51,14 +49,13 @@ fn start(core: &Core, power: &Power) -> Result<(), Error<'static>> {
 
 /// # Safety
 /// Called once on each other core, by the entry code.
-#[unsafe(no_mangle)]
-unsafe extern "C" fn gobare_boot_secondary(index: usize) -> ! {
+pub unsafe extern "C" fn entry(index: usize) -> ! {
     // SAFETY: the entry code lets one core through with each index.
-    unsafe { M::install(index) };
+    unsafe { sched::init_m(index) };
     if let Err(error) = interrupt::controller().init_core(index) {
         fatal!("cannot boot core {index}: {error}");
     }
-    M::of(index).come_online();
+    ONLINE.insert(index);
     // SAFETY: the core is online, and has nothing on its stack.
-    unsafe { search::begin() }
+    unsafe { sched::start_m() }
 }

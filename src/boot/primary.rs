@@ -7,24 +7,22 @@ use super::arguments::Arguments;
 use super::{cores, program};
 use crate::arch::firmware;
 use crate::console::{self, println};
-use crate::cpu::{Guard, fatal};
+use crate::cpu::{Guard, ONLINE, clock, fatal};
 use crate::diag::{dump, schedtrace, stop};
 use crate::goroutine::Builder;
 use crate::machine::{
-    Controller, Description, DeviceTree, Power, PowerDescription, Uart, find_console, tree_size,
+    Controller, Description, DeviceTree, Power, PowerDescription, Uart, find_console, interrupt,
+    tree_size,
 };
-use crate::sched::m::M;
-use crate::sched::{clock, housekeeping, interrupt, p, preempt, search, stacks};
-use crate::{platform, trace, vm};
+use crate::{platform, sched, trace, vm};
 
 const SLICE: Duration = Duration::from_millis(10);
 
 /// # Safety
 /// Called once, by the entry code.
-#[unsafe(no_mangle)]
-unsafe extern "C" fn gobare_boot_primary(tree_address: u64) -> ! {
+pub unsafe extern "C" fn entry(tree_address: u64) -> ! {
     // SAFETY: this is the first Rust on the first core.
-    unsafe { M::install(0) };
+    unsafe { sched::init_m(0) };
     clock::start();
     // Without a tree there is no console on which to say so.
     // SAFETY: the boot protocol passes the tree's address, and leaves its bytes to the program.
@@ -54,7 +52,7 @@ unsafe extern "C" fn gobare_boot_primary(tree_address: u64) -> ! {
     }
     vm::set_poison(arguments.poison);
     if arguments.pack_always {
-        housekeeping::pack_at_every_park();
+        sched::pack_at_every_park();
     }
     // SAFETY: the tree describes this machine, and no other core has started.
     unsafe {
@@ -67,18 +65,18 @@ unsafe extern "C" fn gobare_boot_primary(tree_address: u64) -> ! {
     interrupt::set_controller(or_die(unsafe { Controller::open(&machine, &mut map) }));
     or_die(interrupt::controller().init_core(0));
 
-    preempt::set_slice(arguments.slice.unwrap_or(SLICE));
-    M::of(0).come_online();
-    p::resize(&Guard::enter(), 1);
+    sched::set_time_slice(arguments.slice.unwrap_or(SLICE));
+    ONLINE.insert(0);
+    sched::set_gomaxprocs(&Guard::enter(), 1);
     console::start(dump::request);
     if let Some(bytes) = program::max_stack() {
-        stacks::set_default_limit(bytes);
+        sched::set_default_stack_limit(bytes);
     }
     let (others, left_out) = (machine.cores.clone(), machine.cores_left_out);
     // The other cores are started from the main goroutine, so that it always begins on this one.
     or_die(Builder::new().name("main").go(move || {
         cores::start_all(&others, left_out, power);
-        p::resize(
+        sched::set_gomaxprocs(
             &Guard::enter(),
             arguments.gomaxprocs.map_or(usize::MAX, usize::from),
         );
@@ -97,7 +95,7 @@ unsafe extern "C" fn gobare_boot_primary(tree_address: u64) -> ! {
         stop::exit(program::run(arguments.test));
     }));
     // SAFETY: the core is online, and whatever the main goroutine needs has moved to it.
-    unsafe { search::begin() }
+    unsafe { sched::start_m() }
 }
 
 pub(super) fn map(address: u64, len: usize) -> NonNull<u8> {

@@ -7,19 +7,18 @@
 //! again, because `offer` can also wake it. Since a message is always in exactly one slot or in the
 //! buffer, it is delivered or dropped exactly once.
 
-use alloc::boxed::Box;
 use alloc::sync::Arc;
 use core::cell::UnsafeCell;
 use core::{hint, ptr};
 
 use super::buffer::Buffer;
-use super::clockwork::Clockwork;
 use super::offer::collect;
 use super::state::{Attempt, Patience, Side, State, close};
+use super::timer::ChanTimer;
 use crate::cpu::atomic::{AtomicUsize, Ordering::Relaxed};
 use crate::cpu::{Guard, SpinLock};
 use crate::sched::WaitReason;
-use crate::sched::wait_queue::Claimed;
+use crate::wait::{Claimed, WaitOptions};
 
 /// It begins with its `state`, through which a select reaches it without knowing `T`.
 #[repr(C)]
@@ -32,7 +31,7 @@ pub struct Channel<T> {
     /// As reported. The buffer can hold more: a timer's tick, or a message that was put back.
     pub capacity: Option<usize>,
     /// What sends on a timer's channel.
-    pub clockwork: Option<Box<Clockwork>>,
+    pub timer: Option<ChanTimer>,
 }
 
 // SAFETY: the lock covers the buffer, and messages are only ever moved, never shared.
@@ -46,19 +45,15 @@ impl<T> Channel<T> {
 
     /// A timer's channel holds one message, but as in Go it looks like a rendezvous.
     #[inline(always)]
-    pub fn with(capacity: Option<usize>, clockwork: Option<Box<Clockwork>>) -> Arc<Self> {
-        let reported = if clockwork.is_some() {
-            Some(0)
-        } else {
-            capacity
-        };
+    pub fn with(capacity: Option<usize>, timer: Option<ChanTimer>) -> Arc<Self> {
+        let reported = if timer.is_some() { Some(0) } else { capacity };
         Arc::new(Self {
             state: SpinLock::new(State::new(capacity.unwrap_or(usize::MAX))),
             buffer: UnsafeCell::new(Buffer::with_capacity(capacity.unwrap_or(0))),
             senders: AtomicUsize::new(1),
             receivers: AtomicUsize::new(1),
             capacity: reported,
-            clockwork,
+            timer,
         })
     }
 
@@ -253,15 +248,16 @@ impl<T> Channel<T> {
             Attempt::WouldBlock => {}
         }
         let place = ptr::from_mut(slot).cast();
-        let enqueued = state
-            .queue(side)
-            .enqueue(&guard, reason, place, patience.deadline());
-        drop(state);
-        let woken = enqueued
-            .park(&mut guard, |guard, leave| {
-                leave(self.state.lock(guard).queue(side))
+        let options = WaitOptions::until(patience.deadline());
+        // SAFETY: it parks under the same guard, and the queue is part of the borrowed channel.
+        let woken = unsafe {
+            let enqueued = state.queue(side).enqueue(&guard, reason, place, options);
+            drop(state);
+            enqueued.park(&mut guard, |guard, remove| {
+                remove(self.state.lock(guard).queue(side))
             })
-            .is_some();
+        }
+        .is_some();
         drop(guard);
         if woken && side == Side::Receive && slot.is_none() {
             Err(None)
@@ -281,8 +277,8 @@ impl<T> Channel<T> {
 
     /// Closes the channel, and drops what it holds, since nobody is left to receive that.
     pub fn abandon(&self) {
-        if let Some(clockwork) = &self.clockwork {
-            clockwork.stop();
+        if let Some(timer) = &self.timer {
+            timer.stop();
             return;
         }
         // With no handle left, nobody can tell whether it is closed.

@@ -17,19 +17,20 @@
 mod accessors;
 mod buffer;
 mod channel;
-pub(crate) mod clockwork;
 mod error;
 mod offer;
 mod receiver;
+mod scratch;
 pub(crate) mod select;
 mod select_list;
 mod select_macro;
 mod sender;
 mod state;
+pub(crate) mod timer;
 
 use core::time::Duration;
 
-use crate::sched::clock::Instant;
+use crate::cpu::clock::Instant;
 use channel::Channel;
 pub use error::*;
 pub use receiver::{IntoIter, Iter, Receiver, TryIter};
@@ -75,12 +76,12 @@ pub fn never<T>() -> Receiver<T> {
 /// # }
 /// ```
 pub fn after(delay: Duration) -> Receiver<Instant> {
-    clockwork::started(Instant::now().checked_add(delay), None)
+    timer::started(Instant::now().checked_add(delay), None)
 }
 
 /// As [`after`], at `deadline`.
 pub fn at(deadline: Instant) -> Receiver<Instant> {
-    clockwork::started(Some(deadline), None)
+    timer::started(Some(deadline), None)
 }
 
 /// A channel that gets the time every `period`, and skips ticks while one waits to be received.
@@ -102,9 +103,9 @@ pub fn at(deadline: Instant) -> Receiver<Instant> {
 /// If `period` is zero.
 #[track_caller]
 pub fn tick(period: Duration) -> Receiver<Instant> {
-    clockwork::started(
+    timer::started(
         Instant::now().checked_add(period),
-        Some(clockwork::period(period)),
+        Some(timer::period(period)),
     )
 }
 

@@ -13,7 +13,7 @@ use super::channel::{Channel, hand_over, slot_of};
 use super::state::{Attempt, Side, State};
 use crate::cpu::{Guard, SpinLock};
 use crate::sched::WaitReason;
-use crate::sched::wait_queue::{Claimed, WaitQueue};
+use crate::wait::{Claimed, WaitOptions, WaitQueue};
 
 /// The slot of a `Select`'s case, with what an offer needs behind it.
 #[repr(C)]
@@ -109,7 +109,7 @@ impl<T> Channel<T> {
                 Grant::Nothing => None,
                 Grant::Receiver(receiver) => {
                     match slot {
-                        None => receiver.turn_away(),
+                        None => receiver.abort(),
                         Some(_) => hand_over(slot, slot_of(&receiver)),
                     }
                     Some(receiver)
@@ -193,7 +193,7 @@ impl<T> Channel<T> {
 pub unsafe fn collect(state: &SpinLock<State>, offer: Claimed, slot: *mut ()) -> bool {
     let mut guard = Guard::enter();
     if guard.is_nested() {
-        offer.turn_away();
+        offer.abort();
         offer.wake(&guard);
         return false;
     }
@@ -201,9 +201,13 @@ pub unsafe fn collect(state: &SpinLock<State>, offer: Claimed, slot: *mut ()) ->
     let grant = offer.slot().cast::<Grant>();
     offer.wake(&guard);
     let mut alone = WaitQueue::new();
-    let enqueued = alone.enqueue(&guard, WaitReason::ChanReceive, slot, None);
-    // SAFETY: the woken sender takes the lock before it touches its berth or lets go of it.
-    unsafe { grant.write(alone.claim().map_or(Grant::Nothing, Grant::Receiver)) };
-    drop(locked);
-    enqueued.park(&mut guard, |_, _| ()) == Some(slot)
+    let options = WaitOptions::until(None);
+    // SAFETY: it parks under the same guard, with no deadline. The woken sender takes the lock before
+    // it touches its berth or lets go of it.
+    unsafe {
+        let enqueued = alone.enqueue(&guard, WaitReason::ChanReceive, slot, options);
+        grant.write(alone.claim().map_or(Grant::Nothing, Grant::Receiver));
+        drop(locked);
+        enqueued.park(&mut guard, |_, _| ()) == Some(slot)
+    }
 }

@@ -10,8 +10,8 @@ use super::channel::Channel;
 use super::state::{self, Patience, Side};
 use super::{RecvError, RecvTimeoutError, TryRecvError};
 use crate::cpu::atomic::Ordering::*;
+use crate::cpu::clock::{self, Instant};
 use crate::sched::WaitReason;
-use crate::sched::clock::{self, Instant};
 
 /// The receiving side of a channel. Each message goes to one clone. Dropping the last closes the
 /// channel and drops what it holds.

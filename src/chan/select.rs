@@ -17,13 +17,13 @@ use core::time::Duration;
 
 use super::channel::Channel;
 use super::offer::collect;
+use super::scratch;
 pub use super::sender::outcome as send_outcome;
 use super::state::{Attempt, Patience, Side, State};
 use super::{Receiver, Sender};
-use crate::cpu::{Guard, SpinLock};
-use crate::sched::m::M;
-use crate::sched::wait_queue::{self, Waiter};
-use crate::sched::{WaitReason, clock, contest};
+use crate::cpu::{Guard, SpinLock, clock};
+use crate::sched::{WaitReason, random_below};
+use crate::wait::{self, WaitOptions, Waiter};
 
 /// One operation of a select, without its type. It is not `Clone`, because `select!` makes it public,
 /// and a send that is offered twice would read an empty slot.
@@ -138,7 +138,7 @@ impl<'a, 'b, const SORTED: bool> Locked<'a, 'b, SORTED> {
         for (position, case) in self.0.iter().enumerate() {
             if self.state(case).looks_ready(case.side) {
                 ready += 1;
-                if ready == 1 || M::current(guard).random_below(ready) == 0 {
+                if ready == 1 || random_below(guard, ready) == 0 {
                     chosen = Some((position, case.duplicate()));
                 }
             }
@@ -233,10 +233,11 @@ fn take_turn<const SORTED: bool>(cases: &[Case], patience: Patience) -> Option<O
         return Some(None);
     }
 
-    let terms = contest::Terms::until(patience.deadline());
-    let g = contest::prepare_contest(&guard, WaitReason::Select, terms);
+    let options = WaitOptions::until(patience.deadline());
+    // SAFETY: it parks below, under the same guard.
+    let g = unsafe { wait::prepare_claimable(&guard, WaitReason::Select, options) };
     // SAFETY: the nodes are used for this wait only. Each has won or been removed before the return.
-    let waiters = unsafe { wait_queue::spare_waiters(&guard, cases.len()) };
+    let waiters = unsafe { scratch::waiters(&guard, cases.len()) };
     for (position, case) in cases.iter().enumerate() {
         // SAFETY: as above; there is room for a node for each case.
         unsafe {
@@ -250,7 +251,9 @@ fn take_turn<const SORTED: bool>(cases: &[Case], patience: Patience) -> Option<O
         }
     }
     drop(locked);
-    let winner = contest::park_contested(&mut guard, terms).map(|number| number as usize - 1);
+    // SAFETY: the wait was prepared above.
+    let winner = unsafe { wait::park_claimable(&mut guard, options) };
+    let winner = winner.map(|number| number as usize - 1);
     for (position, case) in cases.iter().enumerate() {
         if Some(position) != winner {
             // SAFETY: that node was pushed on this queue.

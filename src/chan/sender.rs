@@ -9,7 +9,7 @@ use super::channel::Channel;
 use super::state::{self, Patience, Side};
 use super::{SendError, SendTimeoutError, TrySendError};
 use crate::cpu::atomic::Ordering::*;
-use crate::sched::clock::{self, Instant};
+use crate::cpu::clock::{self, Instant};
 
 /// The sending side of a channel. Dropping the last clone closes the channel.
 ///

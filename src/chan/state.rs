@@ -1,9 +1,8 @@
 //! The part of a channel that does not depend on the type of its messages, which is all that a select
 //! sees of it.
 
-use crate::cpu::{Guard, SpinLock};
-use crate::sched::clock;
-use crate::sched::wait_queue::{Claimed, WaitQueue};
+use crate::cpu::{Guard, SpinLock, clock};
+use crate::wait::{Claimed, WaitQueue};
 
 pub struct State {
     /// A test of these keeps all that is rare off an operation's path.

@@ -5,15 +5,15 @@
 //! interrupt without pause; so a step that runs out of budget is followed up by a timer instead. The
 //! same timer polls a UART that has no interrupt.
 
-use core::ptr::NonNull;
+use core::pin::Pin;
 use core::time::Duration;
 
 use super::backlog::Backlog;
-use crate::cpu::{Guard, SpinLock};
+use crate::cpu::{Guard, clock};
 use crate::irq::{Handler, Interrupt};
 use crate::machine::{Line, Uart};
-use crate::sched::wait_queue::WaitQueue;
-use crate::sched::{Timer, alarm, clock};
+use crate::timer::{Callback, Timer};
+use crate::wait::{Locked, WaitLock};
 
 /// The most bytes that a step sends, and receives.
 pub const SEND_STEP: usize = 64;
@@ -28,29 +28,30 @@ const POLL: Duration = Duration::from_millis(1);
 /// Ctrl-\.
 const QUIT: u8 = 0x1c;
 
-pub static DEVICE: SpinLock<Device> = SpinLock::new(Device {
+/// The wait queues of [`DEVICE`].
+pub const WRITERS: usize = 0;
+pub const READERS: usize = 1;
+
+pub type LockedDevice = Locked<'static, Device, 2>;
+
+pub static DEVICE: WaitLock<Device, 2> = WaitLock::new(Device {
     uart: None,
     backlog: Backlog::new(),
     input: heapless::Deque::new(),
-    writers: WaitQueue::new(),
-    readers: WaitQueue::new(),
     raw: false,
     returned: false,
     mid_line: false,
     listening: (false, false),
-    timer_running: false,
     on_quit: None,
 });
 
 static HANDLER: spin::Once<Handler> = spin::Once::new();
-static TIMER: Timer = Timer::new(on_timer).background(true);
+static TIMER: Timer<Poll> = Timer::new(Poll, ());
 
 pub struct Device {
     pub uart: Option<Uart>,
     pub backlog: Backlog,
     pub input: heapless::Deque<u8, 4096>,
-    pub writers: WaitQueue,
-    pub readers: WaitQueue,
     pub raw: bool,
     /// The carriage return has been sent for the line feed that comes next.
     returned: bool,
@@ -58,7 +59,6 @@ pub struct Device {
     pub mid_line: bool,
     /// The interrupts that are on: for receiving and for sending.
     listening: (bool, bool),
-    timer_running: bool,
     /// Set once there are interrupts and timers to take steps.
     on_quit: Option<fn()>,
 }
@@ -72,15 +72,20 @@ pub enum Halt {
     Budget,
 }
 
+/// The outcome of one step.
+struct Transfer {
+    wake_writers: bool,
+    /// It ran out of budget.
+    has_more: bool,
+}
+
 impl Device {
     /// Whether steps are taken in the background.
     pub fn is_driven(&self) -> bool {
         self.on_quit.is_some()
     }
 
-    /// Returns whether there is more to do, of which no interrupt will tell.
-    #[must_use]
-    pub fn step(&mut self, guard: &Guard) -> bool {
+    fn transfer(&mut self) -> Transfer {
         let (mut to_send, mut to_receive) = (SEND_STEP, RECEIVE_STEP);
         let halts = loop {
             let halts = (self.receive(&mut to_receive), self.send(&mut to_send));
@@ -92,13 +97,10 @@ impl Device {
             self.listening = wanted;
             self.listen();
         };
-        if halts.1 == Halt::Buffer || to_send < SEND_STEP && self.backlog.is_low() {
-            wake_some(guard, &mut self.writers);
+        Transfer {
+            wake_writers: halts.1 == Halt::Buffer || to_send < SEND_STEP && self.backlog.is_low(),
+            has_more: halts.0 == Halt::Budget || halts.1 == Halt::Budget,
         }
-        if !self.input.is_empty() {
-            wake_some(guard, &mut self.readers);
-        }
-        halts.0 == Halt::Budget || halts.1 == Halt::Budget
     }
 
     fn listen(&self) {
@@ -166,25 +168,31 @@ impl Device {
     }
 }
 
-fn wake_some(guard: &Guard, queue: &mut WaitQueue) {
-    let waiting = core::iter::from_fn(|| queue.claim());
-    waiting
-        .take(WAKE_STEP)
-        .for_each(|waiter| waiter.wake(guard));
+/// Moves some bytes each way, and wakes those who wait for that. Returns whether there is more to do,
+/// of which no interrupt will tell.
+#[must_use]
+pub fn step(device: &mut LockedDevice) -> bool {
+    let step = device.transfer();
+    if step.wake_writers {
+        device.wake_some(WRITERS, WAKE_STEP);
+    }
+    if !device.input.is_empty() {
+        device.wake_some(READERS, WAKE_STEP);
+    }
+    step.has_more
 }
 
 /// Has steps taken in the background from now on. `on_quit` is called for each Ctrl-\, like an
 /// interrupt handler and under the console's lock.
 pub fn start(on_quit: fn()) {
-    let guard = Guard::enter();
-    let Some(uart) = DEVICE.lock(&guard).uart else {
+    let Some(uart) = DEVICE.lock().uart else {
         return;
     };
     let claim = |Line { number, trigger }| Interrupt::claim_number(number, trigger).ok();
     if let Some(interrupt) = uart.interrupt().and_then(claim) {
         HANDLER.call_once(|| interrupt.attach_in_background(on_interrupt));
     }
-    DEVICE.lock(&guard).on_quit = Some(on_quit);
+    DEVICE.lock().on_quit = Some(on_quit);
     on_interrupt();
 }
 
@@ -197,26 +205,30 @@ pub fn hand_over() {
 }
 
 fn on_interrupt() {
-    let guard = Guard::enter();
-    let mut device = DEVICE.lock(&guard);
+    let mut device = DEVICE.lock();
     device.listen();
-    let wants_timer = device.step(&guard) || !HANDLER.is_completed();
-    if wants_timer && !core::mem::replace(&mut device.timer_running, true) {
-        // The timers' lock comes before the console's.
-        drop(device);
-        // SAFETY: the flag says that the timer is idle.
-        unsafe { alarm::start(&guard, NonNull::from_ref(&TIMER), clock::after(FOLLOW_UP)) };
+    let needs_timer = step(&mut device) || !HANDLER.is_completed();
+    // The timers' lock comes before the console's.
+    drop(device);
+    if needs_timer {
+        Pin::static_ref(&TIMER).start_unless_pending(&Guard::enter(), clock::after(FOLLOW_UP));
     }
 }
 
-unsafe fn on_timer(_: NonNull<Timer>, guard: &Guard, _now: u64) -> Option<u64> {
-    let mut device = DEVICE.lock(guard);
-    let pause = match (device.step(guard), HANDLER.is_completed()) {
-        (true, _) => Some(FOLLOW_UP),
-        (false, true) => None,
-        (false, false) if !device.backlog.front().is_empty() => Some(FOLLOW_UP),
-        (false, false) => Some(POLL),
-    };
-    device.timer_running = pause.is_some();
-    pause.map(clock::after)
+/// Takes the steps that no interrupt brings.
+struct Poll;
+
+impl Callback for Poll {
+    const BACKGROUND: bool = true;
+
+    fn expire(&self, (): &mut (), _: &Guard, _now: u64) -> Option<u64> {
+        let mut device = DEVICE.lock();
+        let pause = match (step(&mut device), HANDLER.is_completed()) {
+            (true, _) => Some(FOLLOW_UP),
+            (false, true) => None,
+            (false, false) if !device.backlog.front().is_empty() => Some(FOLLOW_UP),
+            (false, false) => Some(POLL),
+        };
+        pause.map(clock::after)
+    }
 }

@@ -8,10 +8,10 @@ use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use core::time::Duration;
 
 use super::backlog::SHORT;
-use super::device::{self, DEVICE, Device};
+use super::device::{self, DEVICE, Device, READERS};
 use super::{wait, wait_to_write, write};
-use crate::cpu::Guard;
-use crate::sched::{clock, park};
+use crate::cpu::{Guard, clock};
+use crate::time::sleep;
 
 /// The most bytes that one read takes, which keeps its time under the lock short.
 const READ_STEP: usize = 256;
@@ -51,7 +51,7 @@ impl Console {
     /// every goroutine's backtrace instead of being read. It waits for earlier output first.
     pub fn set_raw(&self, raw: bool) {
         flush();
-        DEVICE.lock(&Guard::enter()).raw = raw;
+        DEVICE.lock().raw = raw;
     }
 
     /// Reads a line, with echo and backspace, and returns it without its end: CR, LF or both. Bytes
@@ -104,7 +104,7 @@ fn read(buffer: &mut [u8], deadline: Option<u64>) -> usize {
             .count();
         (count > 0).then_some(count)
     };
-    wait(|device| &mut device.readers, deadline, take).unwrap_or(0)
+    wait(READERS, deadline, take).unwrap_or(0)
 }
 
 /// Waits until all that has been printed has left the wire, unless the caller cannot park.
@@ -114,7 +114,7 @@ pub(super) fn flush() {
     if Guard::enter().is_nested() {
         return;
     }
-    let mark = DEVICE.lock(&Guard::enter()).backlog.mark();
+    let mark = DEVICE.lock().backlog.mark();
     wait_to_write(|device| device.backlog.has_sent(mark).then_some(()));
     // Others may keep the wire busy for ever, but no FIFO is deeper than this.
     let deadline = clock::after(PAUSE * 256);
@@ -122,8 +122,8 @@ pub(super) fn flush() {
         let is_alone = device.backlog.front().is_empty();
         device.uart.is_some_and(|uart| !uart.is_drained()) && (is_alone || clock::now() < deadline)
     };
-    while is_busy(&DEVICE.lock(&Guard::enter())) {
-        park::sleep(clock::after(PAUSE), false);
+    while is_busy(&DEVICE.lock()) {
+        sleep(PAUSE);
     }
 }
 
@@ -139,7 +139,7 @@ impl embedded_io::Read for Console {
 
 impl embedded_io::ReadReady for Console {
     fn read_ready(&mut self) -> Result<bool, Infallible> {
-        Ok(!DEVICE.lock(&Guard::enter()).input.is_empty())
+        Ok(!DEVICE.lock().input.is_empty())
     }
 }
 
@@ -158,7 +158,7 @@ impl embedded_io::Write for Console {
 
 impl embedded_io::WriteReady for Console {
     fn write_ready(&mut self) -> Result<bool, Infallible> {
-        Ok(DEVICE.lock(&Guard::enter()).backlog.admits(SHORT))
+        Ok(DEVICE.lock().backlog.admits(SHORT))
     }
 }
 

@@ -7,7 +7,7 @@ use core::fmt;
 use core::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use super::device::{DEVICE, Device};
-use crate::cpu::{Guard, relax};
+use crate::cpu::relax;
 
 static SEIZED: AtomicBool = AtomicBool::new(false);
 
@@ -19,10 +19,9 @@ pub(super) fn is_seized() -> bool {
 fn with_device<R>(action: impl FnOnce(&mut Device) -> R) -> R {
     const ATTEMPTS: usize = 1 << 20;
     if !SEIZED.swap(true, SeqCst) {
-        let guard = Guard::enter();
         let lock = |_| {
             relax();
-            DEVICE.try_lock(&guard)
+            DEVICE.try_lock()
         };
         // Kept for good: a core that waits for it has been told to stop.
         core::mem::forget((0..ATTEMPTS).find_map(lock));

@@ -3,7 +3,7 @@
 use log::{LevelFilter, Log, Metadata, Record, SetLoggerError};
 
 use super::println;
-use crate::sched::clock::Instant;
+use crate::cpu::clock::Instant;
 
 struct Logger;
 

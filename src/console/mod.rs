@@ -13,7 +13,7 @@ use core::fmt::{self, Write};
 
 use backlog::SHORT;
 pub use device::start;
-use device::{DEVICE, Device, Halt, SEND_STEP};
+use device::{DEVICE, Device, Halt, SEND_STEP, WRITERS, step};
 pub use handle::{Console, console};
 pub use last_words::{LastWords, drain};
 use line::Line;
@@ -22,11 +22,10 @@ pub use logger::log_to_console;
 use crate::cpu::{Guard, relax};
 use crate::machine::Uart;
 use crate::sched::WaitReason;
-use crate::sched::rest::WakeSource;
-use crate::sched::wait_queue::WaitQueue;
+use crate::wait::WakeSource;
 
 pub fn set_uart(uart: Uart) {
-    DEVICE.lock(&Guard::enter()).uart = Some(uart);
+    DEVICE.lock().uart = Some(uart);
 }
 
 /// See [`print!`](crate::print).
@@ -55,9 +54,8 @@ pub fn write(text: &[u8]) {
     });
     // Send for as long as the UART takes it, with interrupts let in between steps.
     loop {
-        let guard = Guard::enter();
-        let mut device = DEVICE.lock(&guard);
-        if !device.step(&guard) {
+        let mut device = DEVICE.lock();
+        if !step(&mut device) {
             break;
         }
         if device.backlog.has_sent(mark) {
@@ -74,8 +72,7 @@ fn write_without_parking(text: &[u8]) {
     if last_words::is_seized() {
         return;
     }
-    let guard = Guard::enter();
-    let mut device = DEVICE.lock(&guard);
+    let mut device = DEVICE.lock();
     if !device.is_driven() {
         // Nothing else would send it: the machine is booting.
         for &byte in text {
@@ -88,32 +85,31 @@ fn write_without_parking(text: &[u8]) {
     // A long step is better than a loss, if the UART takes the bytes without waiting.
     while !device.backlog.can_hold(text.len()) && device.send(&mut { SEND_STEP }) == Halt::Budget {}
     device.backlog.offer(text);
-    if device.step(&guard) {
+    if step(&mut device) {
         device::hand_over();
     }
 }
 
 fn wait_to_write<R>(attempt: impl FnMut(&mut Device) -> Option<R>) -> R {
-    wait(|device| &mut device.writers, None, attempt).expect("there is no deadline")
+    wait(WRITERS, None, attempt).expect("there is no deadline")
 }
 
 /// Parks in `queue` until `attempt` succeeds, or until `deadline`.
 fn wait<R>(
-    queue: fn(&mut Device) -> &mut WaitQueue,
+    queue: usize,
     deadline: Option<u64>,
     mut attempt: impl FnMut(&mut Device) -> Option<R>,
 ) -> Option<R> {
     loop {
-        let mut guard = Guard::enter();
-        let mut device = DEVICE.lock(&guard);
+        let mut device = DEVICE.lock_for(queue);
         if let Some(result) = attempt(&mut device) {
             // A step wakes only a few, so pass that on.
-            if !queue(&mut device).is_empty() && device.step(&guard) {
+            if device.has_waiters() && step(&mut device) {
                 device::hand_over();
             }
             return Some(result);
         }
-        if device.step(&guard) {
+        if step(&mut device) {
             device::hand_over();
             continue;
         }
@@ -121,12 +117,7 @@ fn wait<R>(
             return Some(result);
         }
         let _awaited = WakeSource::new();
-        let place = core::ptr::null_mut();
-        let enqueued = queue(&mut device).enqueue(&guard, WaitReason::Io, place, deadline);
-        drop(device);
-        enqueued.park(&mut guard, |guard, leave| {
-            leave(queue(&mut DEVICE.lock(guard)))
-        })?;
+        device.wait(WaitReason::Io, 0, deadline)?;
     }
 }
 

@@ -1,23 +1,7 @@
-//! The atomics of all model-checked code: the real ones, or loom's.
+//! The atomics and the raw lock of all model-checked code. `tests/host` puts loom's in their place.
 
-#[cfg(not(all(loom, test)))]
+#![forbid(unsafe_code)]
+
 pub use core::sync::atomic::*;
-#[cfg(all(loom, test))]
-pub use loom::sync::atomic::*;
 
-/// An `AtomicUsize` whose `new` is `const` under loom too.
-#[cfg(not(all(loom, test)))]
-pub type Word = AtomicUsize;
-#[cfg(all(loom, test))]
-pub use super::modelled::Word;
-
-/// Defines a function that is `const` except under loom, whose types are made at run time.
-macro_rules! const_unless_loom {
-    ($(#[$attribute:meta])* $visibility:vis fn $($rest:tt)*) => {
-        #[cfg(not(all(loom, test)))]
-        $(#[$attribute])* $visibility const fn $($rest)*
-        #[cfg(all(loom, test))]
-        $(#[$attribute])* $visibility fn $($rest)*
-    };
-}
-pub(crate) use const_unless_loom;
+pub use spin::mutex::{SpinMutex, SpinMutexGuard};

@@ -1,34 +1,36 @@
 //! The runtime guard: while it is held, no handler runs on this core and the goroutine stays on it.
+//! It does the job of Go's `acquirem` and of Linux's `local_irq_save`.
 //!
 //! It is a flag in the running goroutine, because a store to per-core data could land on a core
-//! that the goroutine has just left. An interrupt that finds the flag set marks the core and
-//! returns masked; the outermost release sees the mark and unmasks. Masking for real would cost
-//! two system-register writes on every channel operation.
+//! that the goroutine has just left. An interrupt that finds the flag set is *deferred*: it sets the
+//! core's `has_deferred` and returns masked, and the outermost release unmasks. Masking for real
+//! would cost two system-register writes on every channel operation.
 
-use core::fmt;
 use core::marker::PhantomData;
 use core::mem::ManuallyDrop;
+use core::ops::Deref;
 use core::ptr::NonNull;
 use core::sync::atomic::{Ordering::*, compiler_fence};
 
 use crate::arch::interrupts;
 use crate::arch::local::{self, CoreHead, TaskHead};
+use crate::upcall;
 
-pub use crate::arch::interrupts::give_way as relax;
+pub use crate::arch::interrupts::cpu_relax as relax;
 
-/// Proof that the guard is held. Guards nest, and must be dropped innermost first.
+/// Proof that the guard is held. Guards nest, and are dropped innermost first; a debug build checks
+/// that.
 pub struct Guard {
     task: NonNull<TaskHead>,
-    /// What the flag was before.
+    /// The flag's value before this guard was entered.
     outer: u8,
 }
 
 impl Guard {
     #[inline(always)]
     pub fn enter() -> Self {
-        // SAFETY: the register always names a live task.
-        let task = unsafe { NonNull::new_unchecked(local::task().cast_mut()) };
-        // SAFETY: as above; a goroutine outlives the code that it runs.
+        let task = local::task();
+        // SAFETY: the running task outlives the code that it runs.
         let flag = unsafe { &task.as_ref().guarded };
         let outer = flag.load(Relaxed);
         flag.store(1, Relaxed);
@@ -42,9 +44,10 @@ impl Guard {
     /// The task is guarded, and no other `Guard` will release it.
     #[inline(always)]
     pub unsafe fn adopt() -> Self {
-        // SAFETY: the register always names a live task.
-        let task = unsafe { NonNull::new_unchecked(local::task().cast_mut()) };
-        Self { task, outer: 0 }
+        Self {
+            task: local::task(),
+            outer: 0,
+        }
     }
 
     /// Releases the guard without letting a deferred interrupt in.
@@ -53,12 +56,16 @@ impl Guard {
     /// Interrupts are masked, and stay so until an exception return.
     #[inline(always)]
     pub unsafe fn release_masked(self) {
+        ManuallyDrop::new(self).restore_flag();
+    }
+
+    #[inline(always)]
+    fn restore_flag(&self) {
         compiler_fence(SeqCst);
-        // SAFETY: the task is still running.
-        unsafe { self.task.as_ref() }
-            .guarded
-            .store(self.outer, Relaxed);
-        core::mem::forget(self);
+        // SAFETY: a guard cannot leave its task, which is therefore still running.
+        let flag = unsafe { &self.task.as_ref().guarded };
+        debug_assert!(flag.load(Relaxed) != 0, "an outer guard was dropped first");
+        flag.store(self.outer, Relaxed);
     }
 
     /// Whether the guard was held already: in a handler, in a critical section or by the runtime.
@@ -68,28 +75,32 @@ impl Guard {
         self.outer != 0
     }
 
-    /// Says what a goroutine that has been resumed knows, so that it need not be saved.
+    /// Whether this core is running an interrupt handler or a timer's callback.
+    #[inline(always)]
+    pub fn in_interrupt(&self) -> bool {
+        self.core().in_interrupt.load(Relaxed)
+    }
+
+    /// Rebuilds the guard after a context switch, so that the compiler need not save it across one.
     ///
     /// # Safety
     /// The guard is not nested, and `task` is the running one.
     #[inline(always)]
-    pub unsafe fn resume(&mut self, task: *const TaskHead) {
-        // SAFETY: the caller's promise.
-        self.task = unsafe { NonNull::new_unchecked(task.cast_mut()) };
-        self.outer = 0;
+    pub unsafe fn resume(&mut self, task: NonNull<TaskHead>) {
+        (self.task, self.outer) = (task, 0);
     }
 
     /// For a function that is not inlined: passing `&self` would make the caller keep it in memory.
     #[inline(always)]
-    pub fn proof(&self) -> Guarded<'_> {
-        Guarded(PhantomData)
+    pub fn token(&self) -> GuardToken<'_> {
+        GuardToken(PhantomData)
     }
 
     /// Has the scheduler consider preemption when the outermost guard is released.
     #[inline(always)]
     pub fn defer_preemption(&self) {
         self.core().preemption_deferred.store(true, Relaxed);
-        self.core().marked.store(true, Relaxed);
+        self.core().has_deferred.store(true, Relaxed);
     }
 
     /// The running task.
@@ -110,58 +121,62 @@ impl Guard {
     }
 }
 
-/// Stands for a `&Guard`, and takes no register.
+/// A `&Guard` that takes no register.
 #[derive(Clone, Copy)]
-pub struct Guarded<'a>(PhantomData<&'a Guard>);
+pub struct GuardToken<'a>(PhantomData<&'a Guard>);
 
-impl Guarded<'_> {
-    /// The guard again, to be borrowed within the call that was given `self`.
+impl<'a> GuardToken<'a> {
+    /// The guard that this token borrows.
     #[inline(always)]
-    pub fn guard(self) -> ManuallyDrop<Guard> {
-        // SAFETY: the guard is held, and this one releases nothing.
-        let mut guard = ManuallyDrop::new(unsafe { Guard::adopt() });
-        guard.outer = 1;
-        guard
+    pub fn guard(self) -> GuardRef<'a> {
+        let (task, outer) = (local::task(), 1);
+        GuardRef(ManuallyDrop::new(Guard { task, outer }), self)
+    }
+}
+
+/// A borrowed guard. It counts as nested, so nothing can park through it.
+pub struct GuardRef<'a>(ManuallyDrop<Guard>, GuardToken<'a>);
+
+impl Deref for GuardRef<'_> {
+    type Target = Guard;
+
+    #[inline(always)]
+    fn deref(&self) -> &Guard {
+        &self.0
     }
 }
 
 impl Drop for Guard {
     #[inline(always)]
     fn drop(&mut self) {
+        self.restore_flag();
         compiler_fence(SeqCst);
-        // SAFETY: the task is still running.
-        unsafe { self.task.as_ref() }
-            .guarded
-            .store(self.outer, Relaxed);
-        compiler_fence(SeqCst);
-        if this_core().marked.load(Relaxed) {
-            admit_deferred();
+        if this_core().has_deferred.load(Relaxed) {
+            run_deferred();
         }
     }
 }
 
+/// Lets in the interrupt, or carries out the preemption, that the guard held back.
 #[cold]
 #[inline(never)]
-fn admit_deferred() {
-    unsafe extern "Rust" {
-        safe fn gobare_deferred_preemption();
-    }
-    // The caller may have moved and read another core's mark, so look again, held still.
+fn run_deferred() {
+    // The caller may have changed cores since it read the flag, so read it again, masked.
     let was_masked = interrupts::mask();
     let core = this_core();
-    // SAFETY: the register always names a live task.
-    let outermost = unsafe { &*local::task() }.guarded.load(Relaxed) == 0;
-    let admit = outermost && core.marked.load(Relaxed);
-    let preempt = admit && core.preemption_deferred.load(Relaxed);
-    if admit {
-        core.marked.store(false, Relaxed);
+    // SAFETY: the running task outlives the code that it runs.
+    let outermost = unsafe { local::task().as_ref() }.guarded.load(Relaxed) == 0;
+    let run = outermost && core.has_deferred.load(Relaxed);
+    let preempt = run && core.preemption_deferred.load(Relaxed);
+    if run {
+        core.has_deferred.store(false, Relaxed);
         core.preemption_deferred.store(false, Relaxed);
     }
-    // SAFETY: all code that masks for its own sake also holds the guard, so when the guard is free
-    // a marked core is masked only on a deferred interrupt's account.
-    unsafe { interrupts::restore(was_masked && !admit) };
+    // SAFETY: all code that masks for its own sake also holds the guard. So once the guard is free,
+    // only a deferred interrupt can have left the core masked.
+    unsafe { interrupts::restore(was_masked && !run) };
     if preempt {
-        gobare_deferred_preemption();
+        upcall::deferred_preemption();
     }
 }
 
@@ -171,18 +186,8 @@ fn this_core() -> &'static CoreHead {
     unsafe { &*local::core() }
 }
 
-/// The core that this instruction runs on. It holds good only while guarded or masked.
+/// The core that this instruction runs on. It stays true only while guarded or masked.
 #[inline(always)]
 pub fn core_index() -> usize {
     this_core().index
-}
-
-/// See [`fatal`](super::fatal).
-#[cold]
-#[inline(always)]
-pub fn stop(message: fmt::Arguments) -> ! {
-    unsafe extern "Rust" {
-        safe fn gobare_fatal(message: fmt::Arguments) -> !;
-    }
-    gobare_fatal(message)
 }

@@ -1,28 +1,18 @@
-//! Per-core data, the runtime guard, spin locks and `fatal`.
+//! Per-core data, the clock, the runtime guard, spin locks and fatal errors.
 
 pub mod atomic;
-#[cfg(target_os = "none")]
+pub mod clock;
+mod cpu_set;
 pub mod critical;
 pub mod events;
-#[cfg(target_os = "none")]
+mod fatal;
 mod guard;
-#[cfg(not(target_os = "none"))]
-#[path = "hosted.rs"]
-mod guard;
-#[cfg(all(loom, test))]
-pub mod modelled;
 mod per_core;
 mod spin_lock;
 
-pub use guard::*;
+pub use cpu_set::{AtomicCpuSet, CpuSet, MAX_CORES, ONLINE, num_online};
+pub(crate) use fatal::fatal;
+pub use fatal::{Cause, Exception, die};
+pub use guard::{Guard, GuardToken, core_index, relax};
 pub use per_core::PerCore;
-pub use spin_lock::{GiveWay, SpinLock};
-
-/// The most cores that the runtime uses.
-pub const MAX_CORES: usize = 8;
-
-/// Stops the machine with a report that begins `fatal error: `.
-macro_rules! fatal {
-    ($($message:tt)*) => { $crate::cpu::stop(format_args!($($message)*)) };
-}
-pub(crate) use fatal;
+pub use spin_lock::{Relax, SpinLock, SpinLockGuard};

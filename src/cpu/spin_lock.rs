@@ -1,25 +1,19 @@
 //! The runtime's short locks.
 
 use super::Guard;
+use super::atomic::{SpinMutex, SpinMutexGuard};
 
 /// A lock that can only be taken under the guard, so that no handler or preemption comes between
 /// its holder and the unlock. It is unfair: a ticket lock stalls behind any waiter that is slow.
-pub struct SpinLock<T>(Inner<T>);
+pub struct SpinLock<T>(SpinMutex<T, Relax>);
 
-#[cfg(not(all(loom, test)))]
-type Inner<T> = spin::mutex::SpinMutex<T, GiveWay>;
 /// Access to what a [`SpinLock`] protects.
-#[cfg(not(all(loom, test)))]
-pub type SpinLockGuard<'a, T> = spin::mutex::SpinMutexGuard<'a, T, GiveWay>;
+pub type SpinLockGuard<'a, T> = SpinMutexGuard<'a, T, Relax>;
 
-#[cfg(all(loom, test))]
-type Inner<T> = super::modelled::SpinMutex<T>;
-#[cfg(all(loom, test))]
-pub type SpinLockGuard<'a, T> = super::modelled::SpinMutexGuard<'a, T>;
+/// Spins with [`relax`](super::relax).
+pub struct Relax;
 
-pub struct GiveWay;
-
-impl spin::RelaxStrategy for GiveWay {
+impl spin::RelaxStrategy for Relax {
     #[inline(always)]
     fn relax() {
         super::relax();
@@ -29,7 +23,7 @@ impl spin::RelaxStrategy for GiveWay {
 impl<T> SpinLock<T> {
     #[inline(always)]
     pub const fn new(value: T) -> Self {
-        Self(Inner::new(value))
+        Self(SpinMutex::new(value))
     }
 
     #[inline(always)]
@@ -37,7 +31,7 @@ impl<T> SpinLock<T> {
         self.0.lock()
     }
 
-    /// For one who holds a number of locks that is not known when compiling.
+    /// Locks until [`unlock_raw`](Self::unlock_raw), for a caller that cannot keep a lock guard.
     #[inline(always)]
     pub fn lock_raw(&self, guard: &Guard) {
         core::mem::forget(self.lock(guard));

@@ -9,9 +9,7 @@ use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use super::report::{Backtrace, Heading, Origin};
 use crate::console::print;
 use crate::goroutine::{Builder, current};
-use crate::sched::g::G;
-use crate::sched::priority::Priority;
-use crate::sched::registry;
+use crate::sched::{G, Priority, registry};
 
 static UNDER_WAY: AtomicBool = AtomicBool::new(false);
 

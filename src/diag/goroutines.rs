@@ -6,9 +6,7 @@ use core::fmt;
 use core::panic::Location;
 use core::time::Duration;
 
-use crate::sched::g::G;
-use crate::sched::priority::Priority;
-use crate::sched::{WaitReason, registry, stats};
+use crate::sched::{G, Priority, WaitReason, registry};
 
 /// What a goroutine is doing. It displays in the words of Go's goroutine dumps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,7 +24,7 @@ pub enum State {
 impl State {
     pub(super) fn of(g: &G) -> Self {
         let on_core = g.stack().is_some_and(|stack| stack.is_in_use());
-        match g.waits_for() {
+        match g.wait_reason() {
             Some(reason) => Self::Waiting(reason),
             None if !on_core => Self::Runnable,
             None if g.is_blocking() => Self::Blocking,
@@ -88,10 +86,10 @@ pub fn goroutines() -> Vec<GoroutineInfo> {
         id: g.id,
         name: g.name().map(String::from),
         state: State::of(g),
-        priority: g.route.priority(),
-        pinned_to: g.route.core(),
+        priority: g.attrs.priority(),
+        pinned_to: g.attrs.core(),
         spawned_at: g.spawned_at,
-        cpu_time: stats::cpu_time(g),
+        cpu_time: g.cpu_time(),
         stack_size: g.stack().map_or(0, |stack| stack.size()),
         peak_stack_size: g.stack().map_or(0, |stack| stack.peak_size()),
     });

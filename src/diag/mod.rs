@@ -1,7 +1,7 @@
 //! Diagnostics: what goroutines are doing, and the reports of fatal errors.
 
 pub mod dump;
-pub mod exception;
+mod exception;
 pub mod goroutines;
 pub mod report;
 pub mod schedtrace;

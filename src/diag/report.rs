@@ -1,43 +1,122 @@
 //! The reports of fatal errors. Nothing here allocates or takes a lock, and only the system stack is
 //! used: the heap, the scheduler or the goroutine's stack may be what has failed.
 
+#![forbid(unsafe_code)]
+
 use core::fmt::{self, Arguments, Write};
 use core::panic::{Location, PanicInfo};
 use core::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
+use super::exception::Decoded;
 use super::goroutines::State;
 use super::stop;
+use crate::arch::vectors::Frame;
 use crate::arch::{frames, on_system_stack};
 use crate::console::LastWords;
-use crate::cpu::Guard;
-use crate::sched::g::G;
-use crate::sched::{GPtr, registry};
+use crate::cpu::{Cause, Exception, Guard};
+use crate::sched::{G, registry};
 use crate::{heap, trace, vm};
 
 const MOST_FRAMES: usize = 64;
-const OUT_OF_MEMORY: &str = "out of memory";
+
+/// Reports `cause` and ends the program.
+#[inline(never)]
+pub fn fatal(cause: Cause) -> ! {
+    let here = frames::current();
+    match cause {
+        Cause::Message(message) => crash(format_args!("fatal error: {message}"), here),
+        Cause::NoMemoryForGoroutine => {
+            out_of_memory(format_args!("no room for a goroutine or its stack"), here)
+        }
+        Cause::Deadlock => deadlock(),
+        Cause::Exception(frame, exception) => fatal_exception(frame, exception),
+    }
+}
+
+#[inline(never)]
+pub fn panic(info: &PanicInfo) -> ! {
+    let (message, frame) = (info.message(), frames::current());
+    match info.location() {
+        // On stable Rust a failed allocation arrives only as a panic from the `alloc` crate.
+        Some(at) if at.file().ends_with("alloc/src/alloc.rs") => {
+            out_of_memory(format_args!("{message}"), frame)
+        }
+        Some(at) => crash(format_args!("panic: {message}\n\tat {at}"), frame),
+        None => crash(format_args!("panic: {message}"), frame),
+    }
+}
+
+fn fatal_exception(frame: &Frame, exception: Exception) -> ! {
+    let (start, sp) = (frame.record(), frame.stack_pointer());
+    match exception {
+        Exception::SystemStackOverflow => crash(
+            format_args!(
+                "fatal error: stack overflow on the system stack, which interrupt handlers use"
+            ),
+            start,
+        ),
+        Exception::StackOverflow { limit, bounds } => crash(
+            format_args!(
+                "fatal error: stack overflow\ngoroutine stack exceeds {limit}-byte limit\nsp={sp:#x} stack=[{:#x}, {:#x}]",
+                bounds.start, bounds.end
+            ),
+            start,
+        ),
+        Exception::NoMemoryForStack => {
+            out_of_memory(format_args!("no room for a stack to grow"), start)
+        }
+        Exception::Other(syndrome) => crash(
+            format_args!(
+                "fatal error: {}\nesr={:#x} sp={sp:#x} lr={:#x}",
+                Decoded(syndrome),
+                syndrome.register,
+                frame.link
+            ),
+            start,
+        ),
+    }
+}
+
+fn out_of_memory(detail: Arguments, frame: usize) -> ! {
+    let (usage, count) = (heap::Report, registry::count());
+    crash(
+        format_args!("fatal error: out of memory\n{detail}\n{usage}\n{count} goroutines"),
+        frame,
+    )
+}
 
 /// Reports a fatal error of the running code, whose backtrace starts at `frame`.
-pub fn crash(cause: Arguments, frame: usize) -> ! {
+fn crash(heading: Arguments, frame: usize) -> ! {
     end(|out| {
-        writeln!(out, "{cause}")?;
-        let (guard, g) = (Guard::enter(), GPtr::running());
-        let place = if guard.core().in_handler.load(Relaxed) {
+        writeln!(out, "{heading}")?;
+        let guard = Guard::enter();
+        let (g, core) = (G::current(&guard), guard.core_index());
+        let place = if guard.in_interrupt() {
             ", in an interrupt handler"
         } else {
             ""
         };
-        write!(
-            out,
-            "\n{} on core {}{place}:\n",
-            Heading(&g),
-            guard.core_index()
-        )?;
-        let read = |address: usize| {
-            // SAFETY: it is aligned and mapped.
-            vm::is_readable(address).then(|| unsafe { (address as *const usize).read_volatile() })
-        };
-        backtrace(out, &g, frame, read)
+        write!(out, "\n{} on core {core}{place}:\n", Heading(g))?;
+        backtrace(out, g, frame, vm::read_word)
+    })
+}
+
+fn deadlock() -> ! {
+    end(|out| {
+        let mut written = writeln!(out, "fatal error: all goroutines are asleep - deadlock!");
+        // Every other core is in WFI, so no shard is locked.
+        registry::for_each_unless_locked(&Guard::enter(), |g| {
+            written = written.and_then(|()| parked_backtrace(out, g));
+        });
+        written
+    })
+}
+
+fn parked_backtrace(out: &mut dyn Write, g: &G) -> fmt::Result {
+    write!(out, "\n{}:\n", Heading(g))?;
+    g.stack().map_or(Ok(()), |stack| {
+        let frame = stack.saved_pointer().unwrap_or(0);
+        backtrace(out, g, frame, |address| stack.read(address))
     })
 }
 
@@ -59,55 +138,6 @@ fn end(report: impl FnOnce(&mut LastWords) -> fmt::Result) -> ! {
         trace::last_words(true);
     });
     stop::after_report()
-}
-
-/// See [`fatal`](crate::cpu::fatal).
-#[inline(never)]
-pub fn fatal(message: Arguments) -> ! {
-    if message.as_str() == Some(OUT_OF_MEMORY) {
-        out_of_memory(
-            format_args!("no room for a goroutine or its stack"),
-            frames::current(),
-        );
-    }
-    crash(format_args!("fatal error: {message}"), frames::current())
-}
-
-pub fn out_of_memory(detail: Arguments, frame: usize) -> ! {
-    let (usage, count) = (heap::Report, registry::count());
-    crash(
-        format_args!("fatal error: {OUT_OF_MEMORY}\n{detail}\n{usage}\n{count} goroutines"),
-        frame,
-    )
-}
-
-#[inline(never)]
-pub fn panic(info: &PanicInfo) -> ! {
-    let (message, frame) = (info.message(), frames::current());
-    match info.location() {
-        // On stable Rust a failed allocation arrives as a panic from the `alloc` crate.
-        Some(at) if at.file().ends_with("alloc/src/alloc.rs") => {
-            out_of_memory(format_args!("{message}"), frame)
-        }
-        Some(at) => crash(format_args!("panic: {message}\n\tat {at}"), frame),
-        None => crash(format_args!("panic: {message}"), frame),
-    }
-}
-
-pub fn deadlock() -> ! {
-    end(|out| {
-        writeln!(out, "fatal error: all goroutines are asleep - deadlock!")?;
-        // SAFETY: every other core is asleep, and has been told to stop.
-        for g in unsafe { registry::after_stop() } {
-            write!(out, "\n{}:\n", Heading(g))?;
-            if let Some(stack) = g.stack() {
-                backtrace(out, g, stack.saved_pointer().unwrap_or(0), |address| {
-                    stack.read(address)
-                })?;
-            }
-        }
-        Ok(())
-    })
 }
 
 /// Lists the calls that lead to `frame`, for the runner to resolve, and where `g` was started.
@@ -173,7 +203,7 @@ pub(super) struct Heading<'a>(pub &'a G);
 impl fmt::Display for Heading<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let Self(g) = self;
-        if g.is_stand_in() {
+        if g.is_placeholder() {
             return f.write_str("goroutine 0 [system]");
         }
         write!(f, "goroutine {} [{}]", g.id, State::of(g))?;

@@ -4,47 +4,38 @@
 
 use alloc::boxed::Box;
 use core::fmt;
-use core::ptr::NonNull;
+use core::pin::Pin;
 use core::time::Duration;
 
 use super::goroutines::{State, goroutines};
 use crate::console::print;
 use crate::cpu::Guard;
-use crate::sched::clock::{self, Instant};
-use crate::sched::stats::sched_stats;
-use crate::sched::{Timer, alarm};
+use crate::cpu::clock::{self, Instant};
+use crate::sched::sched_stats;
+use crate::timer::{Callback, Timer};
 
-#[repr(C)]
+/// Displays one report. Its timer's state is when the report was due.
 struct Tracer {
-    timer: Timer,
     period: u64,
     detail: bool,
 }
 
 pub fn start(period: Duration, detail: bool) {
-    let tracer = Tracer {
-        timer: Timer::new(fire).background(true),
-        period: clock::ticks(period),
-        detail,
-    };
-    let timer = NonNull::from_mut(Box::leak(Box::new(tracer))).cast();
-    // SAFETY: it is new, and lives for ever.
-    unsafe { alarm::start(&Guard::enter(), timer, clock::now()) };
+    let (period, now) = (clock::ticks(period), clock::now());
+    let timer = Box::leak(Box::new(Timer::new(Tracer { period, detail }, now)));
+    Pin::static_ref(timer).start_unless_pending(&Guard::enter(), now);
 }
 
-unsafe fn fire(timer: NonNull<Timer>, _: &Guard, _now: u64) -> Option<u64> {
-    // SAFETY: only `start` uses this function, for the timer that a `Tracer` begins with.
-    let tracer = unsafe { timer.cast::<Tracer>().as_ref() };
-    print!("{tracer}");
-    // If printing takes longer than the period, the program must still get to run.
-    let earliest = clock::now().saturating_add(tracer.period / 2);
-    Some(
-        tracer
-            .timer
-            .deadline()
-            .saturating_add(tracer.period)
-            .max(earliest),
-    )
+impl Callback<u64> for Tracer {
+    const BACKGROUND: bool = true;
+
+    fn expire(&self, due: &mut u64, _: &Guard, _now: u64) -> Option<u64> {
+        print!("{self}");
+        // If printing takes longer than the period, the program must still get to run.
+        let earliest = clock::now().saturating_add(self.period / 2);
+        *due = due.saturating_add(self.period).max(earliest);
+        Some(*due)
+    }
 }
 
 /// Go's way to write an absent P, M or G.

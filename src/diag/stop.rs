@@ -4,8 +4,7 @@ use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicUsize, Ordering:
 
 use crate::arch::{firmware, interrupts};
 use crate::cpu::{Guard, core_index};
-use crate::machine::Power;
-use crate::sched::interrupt;
+use crate::machine::{Power, interrupt};
 use crate::{console, trace};
 
 static POWER: spin::Once<Power> = spin::Once::new();

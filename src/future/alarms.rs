@@ -8,10 +8,9 @@ use alloc::collections::BTreeMap;
 use core::task::Waker;
 
 use crate::chan::{self, Receiver, Sender};
-use crate::cpu::{Guard, SpinLock, fatal};
+use crate::cpu::{Cause, Guard, SpinLock, clock, die};
 use crate::goroutine::Builder;
-use crate::sched::priority::Priority;
-use crate::sched::{WaitReason, clock};
+use crate::sched::{Priority, WaitReason};
 
 /// What `Waker::will_wake` compares.
 type Identity = (usize, usize);
@@ -92,7 +91,7 @@ fn start() -> Sender<()> {
         .name("runtime.futureAlarms")
         .priority(Priority::Highest);
     if ringer.go(move || ring(&changes)).is_err() {
-        fatal!("out of memory");
+        die(Cause::NoMemoryForGoroutine);
     }
     changed
 }

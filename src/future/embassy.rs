@@ -6,7 +6,7 @@ use core::time::Duration;
 use embassy_time_driver::{Driver, TICK_HZ, time_driver_impl};
 
 use super::alarms;
-use crate::sched::clock::{self, Instant};
+use crate::cpu::clock::{self, Instant};
 
 const NANOS_PER_SECOND: u128 = 1_000_000_000;
 

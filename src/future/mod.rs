@@ -2,6 +2,8 @@
 //!
 //! With the `embassy-time` feature, gobare is also that crate's time driver.
 
+#![forbid(unsafe_code)]
+
 pub(crate) mod alarms;
 #[cfg(feature = "embassy-time")]
 mod embassy;

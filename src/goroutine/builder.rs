@@ -1,18 +1,15 @@
 //! Goroutines with a name, a stack, a core or a priority of the caller's choosing.
 
-use alloc::alloc::{Layout, alloc};
-use alloc::boxed::Box;
+#![forbid(unsafe_code)]
+
 use alloc::string::String;
 use core::fmt;
-use core::marker::PhantomData;
-use core::ptr::NonNull;
+use core::time::Duration;
 
 use super::{JoinHandle, Scope, ScopedJoinHandle};
-use crate::sched::g::Extras;
-use crate::sched::job::{self, Order};
-use crate::sched::m::M;
-use crate::sched::priority::Priority;
-use crate::sched::stacks::Reserved;
+use crate::cpu::{Guard, num_online};
+use crate::sched::{self, Priority, ReservedStack, SpawnOptions};
+use crate::time::sleep;
 use crate::vm::MAX_STACK_LIMIT;
 
 /// Starts a goroutine with settings of its own, and reports failure instead of stopping the machine.
@@ -91,8 +88,8 @@ impl Builder {
         F: FnOnce() -> T + Send + 'static,
         T: Send + 'static,
     {
-        // SAFETY: nothing is borrowed.
-        unsafe { self.spawn(f, || ()) }
+        let spawned = sched::spawn(f, || (), Some(self.into_options()?));
+        spawned.map(JoinHandle).or(Err(SpawnError::OutOfMemory))
     }
 
     /// Runs `f` in a new goroutine of `scope`. If that fails, `f` is dropped.
@@ -106,27 +103,11 @@ impl Builder {
         F: FnOnce() -> T + Send + 'scope,
         T: Send + 'scope,
     {
-        // SAFETY: the scope outlasts the epilogue, and the handle cannot leave it.
-        unsafe { self.spawn(f, scope.epilogue()) }
-            .map(|handle| ScopedJoinHandle(handle, PhantomData))
+        let spawned = scope.spawn(f, Some(self.into_options()?));
+        spawned.or(Err(SpawnError::OutOfMemory))
     }
 
-    /// # Safety
-    /// As for [`job::spawn`].
-    #[track_caller]
-    unsafe fn spawn<T: Send>(
-        self,
-        f: impl FnOnce() -> T + Send,
-        epilogue: impl FnOnce() + Send + 'static,
-    ) -> Result<JoinHandle<T>, SpawnError> {
-        let order = self.into_order()?;
-        // SAFETY: the caller's promise.
-        unsafe { job::spawn(f, epilogue, Some(order)) }
-            .map(JoinHandle)
-            .map_err(|_| SpawnError::OutOfMemory)
-    }
-
-    fn into_order(self) -> Result<Order, SpawnError> {
+    fn into_options(self) -> Result<SpawnOptions, SpawnError> {
         let Self {
             name,
             min_stack,
@@ -134,33 +115,28 @@ impl Builder {
             core,
             priority,
         } = self;
-        if let Some(core) = core.filter(|&core| core >= M::all().len()) {
+        if let Some(core) = core.filter(|&core| core >= num_online()) {
             return Err(SpawnError::NoSuchCore(core));
         }
         let limit = max_stack.unwrap_or(MAX_STACK_LIMIT);
         if limit > MAX_STACK_LIMIT || min_stack > limit {
             return Err(SpawnError::StackTooLarge);
         }
-        let stack = Reserved::new(min_stack, max_stack).map_err(|_| SpawnError::OutOfMemory)?;
-        if name.is_none() && core.is_none() && priority == Priority::Normal {
-            return Ok(Order {
-                stack,
-                extras: None,
-            });
-        }
-        let mut extras = Extras::default();
-        (extras.name, extras.core, extras.priority) = (name, core, priority);
-        // Stable Rust has no `Box::try_new`.
-        // SAFETY: the layout is not empty, and a box may own a block of that layout once it is filled.
-        unsafe {
-            let block = NonNull::new(alloc(Layout::new::<Extras>()))
-                .ok_or(SpawnError::OutOfMemory)?
-                .cast();
-            block.write(extras);
-            Ok(Order {
-                stack,
-                extras: Some(Box::from_raw(block.as_ptr())),
-            })
+        let stack = reserve_stack(min_stack, max_stack).ok_or(SpawnError::OutOfMemory)?;
+        SpawnOptions::new(stack, name, core, priority).or(Err(SpawnError::OutOfMemory))
+    }
+}
+
+/// If memory is short, it waits for earlier goroutines to start, since their stacks can then be packed.
+fn reserve_stack(min_size: usize, limit: Option<usize>) -> Option<ReservedStack> {
+    let mut delays = [1, 2, 4, 8, 16, 32].into_iter().map(Duration::from_millis);
+    loop {
+        match ReservedStack::new(min_size, limit) {
+            Ok(stack) => return Some(stack),
+            Err(error) if error.may_succeed_later && !Guard::enter().is_nested() => {
+                sleep(delays.next()?);
+            }
+            Err(_) => return None,
         }
     }
 }

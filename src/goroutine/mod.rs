@@ -6,13 +6,11 @@ mod scope;
 use alloc::string::String;
 use core::cell::OnceCell;
 use core::fmt;
-use core::marker::PhantomData;
 
 pub use builder::{Builder, SpawnError};
 pub use scope::{Scope, ScopedJoinHandle, scope};
 
-use crate::sched::GPtr;
-use crate::sched::job::{self, Handle};
+use crate::sched::{self, RawJoinHandle, Running};
 
 /// Runs `f` in a new goroutine.
 ///
@@ -35,14 +33,13 @@ where
     F: FnOnce() -> T + Send + 'static,
     T: Send + 'static,
 {
-    // SAFETY: nothing is borrowed.
-    JoinHandle(job::or_die(unsafe { job::spawn(f, || (), None) }))
+    JoinHandle(sched::or_die(sched::spawn(f, || (), None)))
 }
 
 /// The right to wait for a goroutine and take its result. Dropping it lets the goroutine run on.
 ///
 /// See [`go`] for an example.
-pub struct JoinHandle<T>(Handle<T>);
+pub struct JoinHandle<T>(RawJoinHandle<T>);
 
 impl<T> JoinHandle<T> {
     /// Parks until the goroutine has finished, and returns its result.
@@ -58,7 +55,7 @@ impl<T> JoinHandle<T> {
 
     /// The goroutine's [`id`](Goroutine::id).
     pub fn id(&self) -> u64 {
-        self.0.goroutine().id
+        self.0.id()
     }
 }
 
@@ -83,11 +80,9 @@ impl<T> fmt::Debug for JoinHandle<T> {
 /// ```
 #[derive(Clone)]
 pub struct Goroutine {
-    g: GPtr,
+    g: Running,
     /// A copy, because a leaked `Goroutine` lends a `&'static str`, which another goroutine can keep.
     name: OnceCell<Option<String>>,
-    /// Staying with its goroutine is what keeps it from outliving the descriptor.
-    not_send: PhantomData<*const ()>,
 }
 
 /// The goroutine that calls this. In an interrupt handler it is the one that was interrupted, or
@@ -95,9 +90,8 @@ pub struct Goroutine {
 #[inline]
 pub fn current() -> Goroutine {
     Goroutine {
-        g: GPtr::running(),
+        g: Running::get(),
         name: OnceCell::new(),
-        not_send: PhantomData,
     }
 }
 
@@ -105,27 +99,29 @@ impl Goroutine {
     /// A number that no other goroutine has had or will have. That of `main` is 1.
     #[inline]
     pub fn id(&self) -> u64 {
-        self.g.id
+        self.g.with(|g| g.id)
     }
 
     /// The name that [`Builder::name`] gave it.
     pub fn name(&self) -> Option<&str> {
         self.name
-            .get_or_init(|| self.g.name().map(String::from))
+            .get_or_init(|| self.g.with(|g| g.name().map(String::from)))
             .as_deref()
     }
 
     /// The present size of its stack, in bytes.
     pub fn stack_size(&self) -> usize {
-        self.g.stack().map_or(0, |stack| stack.size())
+        self.g.with(|g| g.stack().map_or(0, |stack| stack.size()))
     }
 }
 
 impl fmt::Debug for Goroutine {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.debug_struct("Goroutine")
-            .field("id", &self.id())
-            .field("name", &self.g.name())
-            .finish()
+        self.g.with(|g| {
+            f.debug_struct("Goroutine")
+                .field("id", &g.id)
+                .field("name", &g.name())
+                .finish()
+        })
     }
 }

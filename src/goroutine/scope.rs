@@ -5,8 +5,9 @@ use core::fmt;
 use core::marker::PhantomData;
 
 use super::JoinHandle;
-use crate::sched::job;
+use crate::sched::{self, SpawnOptions};
 use crate::sync::wait_group::{Counter, Member};
+use crate::vm::OutOfMemory;
 
 /// Runs `f`, and then waits for every goroutine that it started through the [`Scope`]. Those may
 /// therefore borrow whatever outlives this call.
@@ -56,16 +57,20 @@ impl<'scope> Scope<'scope, '_> {
         F: FnOnce() -> T + Send + 'scope,
         T: Send + 'scope,
     {
-        // SAFETY: the scope outlasts the epilogue, and the handle cannot leave it.
-        let handle = job::or_die(unsafe { job::spawn(f, self.epilogue(), None) });
-        ScopedJoinHandle(JoinHandle(handle), PhantomData)
+        sched::or_die(self.spawn(f, None))
     }
 
-    /// The scope does not end until this has been called or dropped.
     #[inline]
-    pub(super) fn epilogue(&self) -> impl FnOnce() + Send + use<> {
+    #[track_caller]
+    pub(super) fn spawn<T: Send + 'scope>(
+        &'scope self,
+        f: impl FnOnce() -> T + Send + 'scope,
+        options: Option<SpawnOptions>,
+    ) -> Result<ScopedJoinHandle<'scope, T>, OutOfMemory> {
         let member = Member::new(self.running.clone());
-        move || drop(member)
+        // SAFETY: the scope does not end before `member` is dropped, and the handle cannot leave it.
+        let handle = unsafe { sched::spawn_unchecked(f, move || drop(member), options) }?;
+        Ok(ScopedJoinHandle(JoinHandle(handle), PhantomData))
     }
 }
 
@@ -77,10 +82,7 @@ impl fmt::Debug for Scope<'_, '_> {
 
 /// A [`JoinHandle`] that cannot leave its [`scope`].
 #[derive(Debug)]
-pub struct ScopedJoinHandle<'scope, T>(
-    pub(super) JoinHandle<T>,
-    pub(super) PhantomData<&'scope ()>,
-);
+pub struct ScopedJoinHandle<'scope, T>(JoinHandle<T>, PhantomData<&'scope ()>);
 
 impl<T> ScopedJoinHandle<'_, T> {
     /// Parks until the goroutine has finished, and returns its result.

@@ -5,6 +5,7 @@ use super::cache;
 use super::drain_state::DrainState;
 use crate::arch::counter;
 use crate::cpu::{Guard, MAX_CORES, PerCore, relax};
+use crate::upcall;
 
 static STATES: PerCore<DrainState> = PerCore::new([const { DrainState::new() }; MAX_CORES]);
 
@@ -40,10 +41,6 @@ pub fn drain_caches(guard: &Guard) -> bool {
 /// Drains every core's cache, before an allocation is refused.
 #[cold]
 pub fn drain_all_caches() {
-    unsafe extern "Rust" {
-        /// Has `core` call `handle_drain_request`, unless it is not to be disturbed.
-        safe fn gobare_recall_cache(core: usize) -> bool;
-    }
     // Give up after 100 ms: a masked core never answers, and a busy one refills its cache.
     let deadline = counter::now() + counter::frequency() / 10;
     let in_time = || counter::now() < deadline;
@@ -53,7 +50,9 @@ pub fn drain_all_caches() {
         return;
     }
     for core in (0..MAX_CORES).filter(|&core| !cache::is_empty(core)) {
-        STATES.of(core).request(|| gobare_recall_cache(core));
+        STATES
+            .of(core)
+            .request(|| upcall::interrupt_unless_reserved(core));
     }
     while in_time() && STATES.iter().any(DrainState::is_requested) {
         relax();

@@ -8,8 +8,8 @@ use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use super::Error;
 use super::line::Claim;
 use crate::cpu::{Guard, SpinLock};
-use crate::sched::interrupt::controller;
-use crate::sched::rest::WakeSource;
+use crate::machine::interrupt::controller;
+use crate::wait::WakeSource;
 
 /// A handler's closure. A core that is serving the line may hold it for a moment after its removal.
 pub struct Routine {

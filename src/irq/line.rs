@@ -10,17 +10,17 @@
 
 use alloc::sync::Arc;
 use alloc::vec::Vec;
-use core::ptr::NonNull;
+use core::pin::Pin;
 use core::time::Duration;
 
-use super::Error;
 use super::handler::Routine;
+use super::{Error, table};
 use crate::chan::Sender;
-use crate::cpu::{Guard, Guarded, SpinLock};
+use crate::cpu::{Guard, GuardToken, ONLINE, SpinLock, clock, num_online};
+use crate::machine::interrupt::controller;
 use crate::machine::{self, Trigger};
-use crate::sched::interrupt::controller;
-use crate::sched::m::{M, RESERVED};
-use crate::sched::{Timer, alarm, clock};
+use crate::sched::reserved_cores;
+use crate::timer::{Callback, Timer};
 
 const GRACE: Duration = Duration::from_millis(1);
 
@@ -28,9 +28,8 @@ const GRACE: Duration = Duration::from_millis(1);
 static CONFIGURING: SpinLock<()> = SpinLock::new(());
 
 /// It is made when it is first claimed, and lasts for good.
-#[repr(C)]
 pub struct Line {
-    grace: Timer,
+    grace: Timer<EndGrace>,
     pub number: u32,
     state: SpinLock<State>,
 }
@@ -38,7 +37,6 @@ pub struct Line {
 struct State {
     trigger: Trigger,
     masked: bool,
-    grace_running: bool,
     last_id: u64,
     waiters: Vec<Waiter>,
     /// Replaced as a whole, so that they can run outside the lock.
@@ -62,12 +60,11 @@ pub struct Claim {
 impl Line {
     pub fn new(number: u32) -> Self {
         Self {
-            grace: Timer::new(end_grace).background(true),
+            grace: Timer::new(EndGrace(number), ()),
             number,
             state: SpinLock::new(State {
                 trigger: Trigger::Level,
                 masked: true,
-                grace_running: false,
                 last_id: 0,
                 waiters: Vec::new(),
                 handlers: None,
@@ -99,19 +96,19 @@ impl Line {
 
     /// Tells every sharer that the line has fired.
     #[inline(always)]
-    pub fn serve(&self, guard: &Guard) {
+    pub fn handle(&'static self, guard: &Guard) {
         let mut state = self.state.lock(guard);
         if state.waiters.len() == 1 && state.handlers.is_none() {
             self.signal_waiters(&mut state);
         } else {
             drop(state);
-            self.serve_several(guard.proof());
+            self.handle_shared(guard.token());
         }
     }
 
     #[inline(never)]
-    fn serve_several(&self, proof: Guarded) {
-        let guard = &proof.guard();
+    fn handle_shared(&'static self, token: GuardToken) {
+        let guard = &token.guard();
         let mut state = self.state.lock(guard);
         let masked = self.signal_waiters(&mut state);
         if let Some(handlers) = state.handlers.clone() {
@@ -141,7 +138,7 @@ impl Line {
 
     /// Sends the line to the core that a sharer asked for, or else to one that is not reserved.
     fn route(&self, state: &State) {
-        let unreserved = || M::all().iter().position(|m| !RESERVED.has(m));
+        let unreserved = || (ONLINE.get() - reserved_cores()).next_from(0);
         if let Some(core) = state.aims.iter().find_map(|aim| aim.1).or_else(unreserved) {
             controller().route(self.number, core);
         }
@@ -163,29 +160,30 @@ impl Line {
 
     /// Sees that the line is unmasked within [`GRACE`].
     #[cold]
-    fn limit_masking(&self, guard: &Guard) {
-        // The timers' lock comes before the line's.
-        let is_running = core::mem::replace(&mut self.state.lock(guard).grace_running, true);
-        if !is_running {
-            // SAFETY: the flag says that the timer is idle, and lines last for good.
-            unsafe { alarm::start(guard, NonNull::from_ref(self).cast(), clock::after(GRACE)) };
-        }
+    fn limit_masking(&'static self, guard: &Guard) {
+        // The caller has released the line's lock, which comes after the timers' in the lock order.
+        Pin::static_ref(&self.grace).start_unless_pending(guard, clock::after(GRACE));
     }
 }
 
-unsafe fn end_grace(timer: NonNull<Timer>, guard: &Guard, _now: u64) -> Option<u64> {
-    // SAFETY: this function is only for the timer that a line begins with.
-    let line = unsafe { timer.cast::<Line>().as_ref() };
-    let mut state = line.state.lock(guard);
-    state.grace_running = false;
-    if !state.aims.is_empty() {
-        state
-            .waiters
-            .iter_mut()
-            .for_each(|waiter| waiter.owes = false);
-        line.unmask_if_settled(&mut state);
+/// Unmasks the line with this number.
+struct EndGrace(u32);
+
+impl Callback for EndGrace {
+    const BACKGROUND: bool = true;
+
+    fn expire(&self, (): &mut (), guard: &Guard, _now: u64) -> Option<u64> {
+        let line = table::line(self.0)?;
+        let mut state = line.state.lock(guard);
+        if !state.aims.is_empty() {
+            state
+                .waiters
+                .iter_mut()
+                .for_each(|waiter| waiter.owes = false);
+            line.unmask_if_settled(&mut state);
+        }
+        None
     }
-    None
 }
 
 impl Claim {
@@ -215,7 +213,7 @@ impl Claim {
         if state.aims.iter().any(objects) {
             return Err(Error::OtherCore(line));
         }
-        if core >= M::all().len() || !controller().route(line, core) {
+        if core >= num_online() || !controller().route(line, core) {
             return Err(Error::CannotAim { line, core });
         }
         state.aims.retain(|aim| aim.0 != id);

@@ -14,6 +14,8 @@
 //! # }
 //! ```
 
+#![forbid(unsafe_code)]
+
 mod error;
 mod handler;
 mod line;
@@ -27,15 +29,15 @@ use core::time::Duration;
 pub use error::Error;
 pub use handler::Handler;
 use line::Claim;
-pub(crate) use table::{leave_reserved_cores, serve};
+pub(crate) use table::{handle, leave_reserved_cores};
 
 use crate::chan::{self, Receiver};
+use crate::cpu::clock::{self, Instant};
 use crate::machine::Node;
+use crate::machine::interrupt::controller;
 pub use crate::machine::{Line, Trigger};
 use crate::sched::WaitReason;
-use crate::sched::clock::{self, Instant};
-use crate::sched::interrupt::controller;
-use crate::sched::rest::WakeSource;
+use crate::wait::WakeSource;
 
 /// A share of one interrupt line. Dropping the last share disables the line.
 ///

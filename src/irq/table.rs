@@ -1,25 +1,19 @@
 //! From a line's number to its sharers.
 
 use alloc::boxed::Box;
-use core::ptr;
-use core::sync::atomic::{AtomicPtr, Ordering::*, fence};
+use core::sync::atomic::{Ordering::SeqCst, fence};
+
+use once_cell::race::OnceBox;
 
 use super::line::Line;
 use crate::cpu::Guard;
 use crate::machine::FIRST_SHARED_LINE;
-use crate::sched::interrupt::controller;
+use crate::machine::interrupt::controller;
 
 /// No controller numbers its lines past this.
 const MOST_LINES: usize = 1024;
 
-static LINES: [AtomicPtr<Line>; MOST_LINES] =
-    [const { AtomicPtr::new(ptr::null_mut()) }; MOST_LINES];
-
-#[inline(always)]
-fn read(entry: &AtomicPtr<Line>) -> Option<&'static Line> {
-    // SAFETY: an entry is null, or a line that is never freed.
-    unsafe { entry.load(Acquire).as_ref() }
-}
+static LINES: [OnceBox<Line>; MOST_LINES] = [const { OnceBox::new() }; MOST_LINES];
 
 /// The device line with this number, if the controller has one.
 pub(super) fn line(number: u32) -> Option<&'static Line> {
@@ -27,22 +21,17 @@ pub(super) fn line(number: u32) -> Option<&'static Line> {
         return None;
     }
     let entry = LINES.get(number as usize)?;
-    if read(entry).is_none() {
-        let new = Box::into_raw(Box::new(Line::new(number)));
-        if (entry.compare_exchange(ptr::null_mut(), new, AcqRel, Acquire)).is_err() {
-            // SAFETY: it was never shared.
-            drop(unsafe { Box::from_raw(new) });
-        }
-    }
+    let line = entry.get_or_init(|| Box::new(Line::new(number)));
     // Either `leave_reserved_cores` finds the line, or the claim finds the core reserved.
     fence(SeqCst);
-    read(entry)
+    Some(line)
 }
 
+/// Handles an interrupt of the line with this number.
 #[inline(always)]
-pub(crate) fn serve(guard: &Guard, number: u32) {
-    match read(&LINES[number as usize % MOST_LINES]) {
-        Some(line) => line.serve(guard),
+pub fn handle(guard: &Guard, number: u32) {
+    match LINES[number as usize % MOST_LINES].get() {
+        Some(line) => line.handle(guard),
         None => controller().disable(number),
     }
 }
@@ -50,5 +39,8 @@ pub(crate) fn serve(guard: &Guard, number: u32) {
 /// Moves every line that is not aimed at a core to one that is not reserved.
 pub(crate) fn leave_reserved_cores() {
     fence(SeqCst);
-    LINES.iter().filter_map(read).for_each(Line::reroute);
+    LINES
+        .iter()
+        .filter_map(OnceBox::get)
+        .for_each(Line::reroute);
 }

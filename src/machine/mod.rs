@@ -1,10 +1,12 @@
-//! The drivers that booting needs: interrupt controllers, UARTs and power control.
+//! The drivers that booting needs: interrupt controllers, UARTs and power control. Also interrupt
+//! dispatch.
 //!
 //! They run before there is a heap and again on the fatal path, so nothing here allocates or takes
 //! a lock. `gobare_devicetree` finds each device, and its driver maps the registers when opened.
 
 mod console;
 mod controller;
+pub mod interrupt;
 mod power;
 mod registers;
 mod uart;

@@ -1,93 +1,48 @@
 //! The scheduler: goroutines (G), the cores that run them (M), and the right to do so (P).
 //!
-//! ```text
-//!            ready                pick
-//!   New ────────────▶ Runnable ──────────▶ Running ───▶ finished
-//!                      ▲    ▲  yield, preempt │ │
-//!                      │    └─────────────────┘ │ park
-//!                      └──────── Waiting ◀──────┘
-//!                       ready
-//! ```
+//! | Folder | Job | Go's counterparts |
+//! |---|---|---|
+//! | [`task`] | A goroutine and its life | `g`, `newproc`, `gopark`, `goready`, `goexit` |
+//! | [`queue`] | Where runnable goroutines wait | `runqput`, `runqget`, `globrunqput` |
+//! | [`policy`] | Who runs next, and who must give up a core | `findRunnable`'s first half, `preemptone` |
+//! | [`idle`] | What a core does without work, and waking it | `schedule`, `stealWork`, `stopm`, `wakep` |
 //!
-//! A runnable goroutine is on exactly one queue, and whoever takes it off may resume it. A waiting
-//! one is claimed by exactly one waker, through `wait_queue`. Either can happen before the
-//! goroutine has switched away; `arch::switch` makes the resumer wait for that. So once a
-//! goroutine has published itself, it writes none of its own fields until it is resumed.
+//! The fast path is [`ready`] into run-next, then [`park`], which picks run-next and switches
+//! straight to it. Everything rare is behind one test of the core's [`pending`] flags.
 //!
-//! The fast path is `ready` into run-next, then `pick` and a direct switch. All that is rare hides
-//! behind one `attention` word. A core with nothing at hand goes to its system stack to `search`,
-//! and then to `rest`; `idle` holds the protocol that keeps it from sleeping beside waiting work.
-//!
-//! docs/architecture.md has the execution contexts and the lock order.
+//! docs/architecture.md has the state diagram, the execution contexts and the lock order, and
+//! follows a spawn, a channel hand-off and a preemption through the code. The list below is all
+//! that the other floors see.
 
-pub mod clock;
 mod idle;
-mod reason;
-mod run_queue;
-mod timer_queue;
+mod m;
+mod p;
+mod pending;
+mod policy;
+mod queue;
+mod stats;
+mod task;
+pub mod trace;
 
-pub use reason::WaitReason;
-pub use timer_queue::{Herald, Timer};
-
-#[cfg(target_os = "none")]
-pub mod alarm;
-#[cfg(target_os = "none")]
-pub mod attention;
-#[cfg(target_os = "none")]
-pub mod blocking;
-#[cfg(any(target_os = "none", all(loom, test)))]
-pub mod contest;
-#[cfg(target_os = "none")]
-pub mod g;
-#[cfg(target_os = "none")]
-pub mod housekeeping;
-#[cfg(target_os = "none")]
-pub mod inherit;
-#[cfg(target_os = "none")]
-pub mod interrupt;
-#[cfg(target_os = "none")]
-pub mod job;
-#[cfg(target_os = "none")]
-mod lifecycle;
-#[cfg(target_os = "none")]
-pub mod m;
-#[cfg(target_os = "none")]
-pub mod observe;
-#[cfg(target_os = "none")]
-pub mod p;
-#[cfg(target_os = "none")]
-pub mod park;
-#[cfg(target_os = "none")]
-mod pick;
-#[cfg(target_os = "none")]
-pub mod pin;
-#[cfg(target_os = "none")]
-pub mod preempt;
-#[cfg(target_os = "none")]
-pub mod priority;
-#[cfg(target_os = "none")]
-mod ready;
-#[cfg(target_os = "none")]
-pub mod registry;
-#[cfg(target_os = "none")]
-pub mod rest;
-#[cfg(target_os = "none")]
-pub mod search;
-#[cfg(target_os = "none")]
-mod shared_queue;
-#[cfg(target_os = "none")]
-pub mod stacks;
-#[cfg(target_os = "none")]
-pub mod stats;
-#[cfg(any(target_os = "none", all(loom, test)))]
-pub mod wait_queue;
-#[cfg(target_os = "none")]
-mod wake;
-
-#[cfg(target_os = "none")]
-pub use {g::GPtr, ready::ready};
-
-#[cfg(all(loom, test))]
-pub mod hosted;
-#[cfg(all(loom, test))]
-pub use hosted::*;
+pub use idle::{
+    AllIdle, all_ps_resized, gomaxprocs, reserved_cores, schedule, set_gomaxprocs, start_m,
+};
+pub use m::{init_m, random_below};
+pub use pending::{pack_at_every_park, running_timers};
+pub use policy::blocking::{blocking, blocking_cores, is_core_blocking};
+pub use policy::boost::{mutex_acquired, mutex_released, requeue};
+pub use policy::pin::{ThreadLock, interrupt_unless_reserved, lock_os_thread, reserve_core};
+pub use policy::preempt::{deferred_preemption, interrupt_entry, preempted, yield_now};
+pub use policy::tick::{next_tick, set_time_slice, tick_if_due, time_slice};
+pub use queue::{local_queue_len, timer_woken_len};
+pub use stats::{CoreStats, ProcStats, SchedStats, sched_stats};
+pub use task::attrs::{Priority, priorities_in_use};
+pub use task::g::G;
+pub use task::local::LocalKey;
+pub use task::park::{park, prepare_park};
+pub use task::ready::{ready, ready_from_timer};
+pub use task::reason::WaitReason;
+pub use task::registry;
+pub use task::spawn::{RawJoinHandle, SpawnOptions, or_die, spawn, spawn_unchecked};
+pub use task::stacks::{ReservedStack, set_default_stack_limit};
+pub use task::state::{GPtr, Running, Waiting};

@@ -1,34 +1,34 @@
 //! What the scheduler counts. None of it is counted at a switch.
 
+#![forbid(unsafe_code)]
+
 use alloc::vec::Vec;
-use core::cell::Cell;
-use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use core::time::Duration;
 
-use super::clock;
-use super::g::{G, GPtr};
-use super::idle::bit;
-use super::m::{BLOCKING, M, count};
-use super::p::{P, global_len, gomaxprocs};
-use super::wake::IDLE;
-use crate::cpu::Guard;
+use super::idle::{self, gomaxprocs};
+use super::m::{M, ThisM};
+use super::p::P;
+use super::policy::blocking::blocking_cores;
+use super::queue::global;
+use super::task::g::G;
+use crate::cpu::atomic::{AtomicU64, Ordering::Relaxed};
+use crate::cpu::{Guard, clock, num_online};
 
 /// One core's counters. Only that core writes them.
-pub(super) struct Usage {
+pub struct Counters {
     pub steals: AtomicU64,
     pub preemptions: AtomicU64,
-    /// Twice the ticks spent awake. While awake it is odd, and less twice the present time.
+    /// Bit 0: awake. Upper bits: busy ticks, minus the wake-up time while awake. One word, so that
+    /// another core reads both together.
     busy: AtomicU64,
-    charged_until: Cell<u64>,
 }
 
-impl Usage {
+impl Counters {
     pub const fn new() -> Self {
         Self {
             steals: AtomicU64::new(0),
             preemptions: AtomicU64::new(0),
             busy: AtomicU64::new(0),
-            charged_until: Cell::new(0),
         }
     }
 
@@ -53,19 +53,20 @@ impl Usage {
         // The core may have woken since `now` was read.
         (doubled.cast_signed() >> 1).max(0).cast_unsigned()
     }
-
-    /// Puts the time since the last sample down to `g`. Samples are taken at each tick, and when
-    /// the core runs out of goroutines.
-    #[inline]
-    pub fn charge(&self, g: GPtr) {
-        let now = clock::now();
-        count(&g.cpu_time, now - self.charged_until.replace(now));
-    }
 }
 
-/// The CPU time that has been put down to `g`.
-pub fn cpu_time(g: &G) -> Duration {
-    clock::duration(g.cpu_time.load(Relaxed))
+/// Adds to a counter that only one core writes.
+#[inline(always)]
+pub(super) fn count(counter: &AtomicU64, amount: u64) {
+    counter.store(counter.load(Relaxed).wrapping_add(amount), Relaxed);
+}
+
+/// Charges the time since the last charge to `g`. That is done at each tick, and when the core runs
+/// out of goroutines.
+#[inline]
+pub(super) fn charge_cpu_time(m: &ThisM, g: &G) {
+    let now = clock::now();
+    count(&g.cpu_ticks, now - m.charged_until.replace(now));
 }
 
 /// The scheduler at one moment, from [`sched_stats`].
@@ -133,35 +134,33 @@ pub struct CoreStats {
 /// # }
 /// ```
 pub fn sched_stats() -> SchedStats {
-    let idle = {
-        let guard = Guard::enter();
-        IDLE.with(&guard, |idle| *idle)
+    let state = idle::snapshot(&Guard::enter());
+    let owner = |p: &P| p.owner().filter(|_| state.owned_ps().contains(p.index));
+    let total = |counter: fn(&Counters) -> &AtomicU64| {
+        M::all().map(|m| counter(&m.counters).load(Relaxed)).sum()
     };
-    let holder = |p: &P| p.holder().filter(|_| idle.held & bit(p.index) != 0);
-    let total =
-        |counter: fn(&M) -> &AtomicU64| M::all().iter().map(|m| counter(m).load(Relaxed)).sum();
     let proc_stats = |p: &P| ProcStats {
-        core: holder(p),
-        queue: p.len(),
-        schedules: p.switches(),
+        core: owner(p),
+        queue: p.queue.len(),
+        schedules: p.queue.switches(),
     };
     let core_stats = |m: &M| CoreStats {
-        busy: clock::duration(m.usage.busy_at(clock::now())),
-        idle: idle.sleeping & bit(m.index()) != 0,
-        blocking: BLOCKING.has(m),
-        proc: P::all().iter().position(|p| holder(p) == Some(m.index())),
+        busy: clock::duration(m.counters.busy_at(clock::now())),
+        idle: state.idle_cores().contains(m.index()),
+        blocking: blocking_cores().contains(m.index()),
+        proc: P::all().iter().position(|p| owner(p) == Some(m.index())),
     };
     let procs: Vec<_> = P::all().iter().take(gomaxprocs()).map(proc_stats).collect();
     SchedStats {
-        steals: total(|m| &m.usage.steals),
-        preemptions: total(|m| &m.usage.preemptions),
+        steals: total(|counters| &counters.steals),
+        preemptions: total(|counters| &counters.preemptions),
         gomaxprocs: procs.len(),
-        idle_procs: idle.free().count_ones() as usize,
-        threads: M::all().len(),
-        spinning_threads: idle.spinning.into(),
-        idle_threads: idle.sleeping.count_ones() as usize,
-        global_queue: global_len(),
+        idle_procs: state.free_ps().len(),
+        threads: num_online(),
+        spinning_threads: state.spinning_count(),
+        idle_threads: state.idle_cores().len(),
+        global_queue: global::len(),
         procs,
-        cores: M::all().iter().map(core_stats).collect(),
+        cores: M::all().map(core_stats).collect(),
     }
 }

@@ -1,10 +1,11 @@
 //! The barrier.
 
-use core::{fmt, mem, ptr};
+#![forbid(unsafe_code)]
 
-use crate::cpu::{Guard, SpinLock};
+use core::fmt;
+
 use crate::sched::WaitReason;
-use crate::sched::wait_queue::WaitQueue;
+use crate::wait::WaitLock;
 
 /// Holds goroutines until a number of them have arrived. It can be used again at once.
 ///
@@ -29,19 +30,13 @@ use crate::sched::wait_queue::WaitQueue;
 /// ```
 pub struct Barrier {
     parties: usize,
-    round: SpinLock<Round>,
+    round: WaitLock<Round>,
 }
 
+/// A waiter's tag is the number of its round.
 struct Round {
+    number: usize,
     arrived: usize,
-    waiters: WaitQueue,
-}
-
-impl Round {
-    const EMPTY: Self = Self {
-        arrived: 0,
-        waiters: WaitQueue::new(),
-    };
 }
 
 /// What [`Barrier::wait`] returns.
@@ -60,27 +55,25 @@ impl Barrier {
     pub const fn new(parties: usize) -> Self {
         Self {
             parties,
-            round: SpinLock::new(Round::EMPTY),
+            round: WaitLock::new(Round {
+                number: 0,
+                arrived: 0,
+            }),
         }
     }
 
     /// Parks until the round is complete.
     pub fn wait(&self) -> BarrierWaitResult {
-        let mut guard = Guard::enter();
-        let mut round = self.round.lock(&guard);
-        round.arrived += 1;
-        if round.arrived >= self.parties {
-            let complete = mem::replace(&mut *round, Round::EMPTY);
-            drop(round);
-            complete.waiters.wake_all(guard);
-            return BarrierWaitResult(true);
+        let mut round = self.round.lock();
+        let (number, is_last) = (round.number, round.arrived + 1 >= self.parties);
+        if is_last {
+            (round.number, round.arrived) = (number + 1, 0);
+            round.wake_up_to(number);
+        } else {
+            round.arrived += 1;
+            round.wait(WaitReason::Barrier, number, None);
         }
-        let enqueued = round
-            .waiters
-            .enqueue(&guard, WaitReason::Barrier, ptr::null_mut(), None);
-        drop(round);
-        enqueued.park(&mut guard, |_, _| ());
-        BarrierWaitResult(false)
+        BarrierWaitResult(is_last)
     }
 }
 

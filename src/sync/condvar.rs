@@ -1,18 +1,17 @@
 //! The condition variable.
 //!
-//! Each waiter draws a ticket, so that a broadcast, which unlocks between its batches, wakes exactly
+//! Each waiter takes a ticket, so that `notify_all`, which unlocks between its batches, wakes exactly
 //! those who came before it.
 
+use core::fmt;
 use core::time::Duration;
-use core::{fmt, ptr};
 
 use lock_api::RawMutex as _;
 
 use super::{MutexGuard, RawMutex};
-use crate::cpu::{Guard, SpinLock};
+use crate::cpu::clock::{self, Instant};
 use crate::sched::WaitReason;
-use crate::sched::clock::{self, Instant};
-use crate::sched::wait_queue::{WAKE_BATCH, WaitQueue};
+use crate::wait::WaitLock;
 
 /// Waits for a change in what a [`Mutex`](super::Mutex) protects, like Go's `sync.Cond`. Waiters
 /// wake in the order that they came, and never without a notification or a time-out.
@@ -37,12 +36,7 @@ use crate::sched::wait_queue::{WAKE_BATCH, WaitQueue};
 /// # }
 /// ```
 pub struct Condvar {
-    pub(super) state: SpinLock<State>,
-}
-
-pub(super) struct State {
-    pub last_ticket: usize,
-    pub waiters: WaitQueue,
+    last_ticket: WaitLock<usize>,
 }
 
 /// How a wait with a time limit ended.
@@ -60,39 +54,21 @@ impl Condvar {
     /// One that nobody waits on.
     pub const fn new() -> Self {
         Self {
-            state: SpinLock::new(State {
-                last_ticket: 0,
-                waiters: WaitQueue::new(),
-            }),
+            last_ticket: WaitLock::new(0),
         }
     }
 
     /// Wakes the oldest waiter, and tells whether there was one. Interrupt handlers may call it.
     #[inline]
     pub fn notify_one(&self) -> bool {
-        let guard = Guard::enter();
-        let waiter = self.state.lock(&guard).waiters.claim();
-        waiter.map(|waiter| waiter.wake(&guard)).is_some()
+        self.last_ticket.lock().wake_one()
     }
 
     /// Wakes every waiter, and tells how many. Interrupt handlers may call it.
     pub fn notify_all(&self) -> usize {
-        let (mut woken, mut last_ticket) = (0, None);
-        loop {
-            let guard = Guard::enter();
-            let mut state = self.state.lock(&guard);
-            let last_ticket = *last_ticket.get_or_insert(state.last_ticket);
-            for _ in 0..WAKE_BATCH {
-                match state
-                    .waiters
-                    .claim_if(|ticket| ticket.addr() <= last_ticket)
-                {
-                    Some(waiter) => waiter.wake(&guard),
-                    None => return woken,
-                }
-                woken += 1;
-            }
-        }
+        let locked = self.last_ticket.lock();
+        let last = *locked;
+        locked.wake_up_to(last)
     }
 
     /// Unlocks the mutex and parks, in one step. Once notified, it locks the mutex again.
@@ -148,6 +124,40 @@ impl Condvar {
         self.wait_while_by(locked, condition, Some(deadline.deadline()))
     }
 
+    /// As [`wait`](Self::wait), or [`wait_until`](Self::wait_until) if there is a `deadline`, but
+    /// goroutine dumps and traces show `reason`. It is for a library whose callers should see what
+    /// they wait for, not how the library waits. The reason has no other effect.
+    ///
+    /// ```
+    /// # #![no_std]
+    /// # #![no_main]
+    /// use gobare::{go, runtime::WaitReason, sync::{Condvar, Mutex}};
+    ///
+    /// static RECEIVED: Mutex<Option<u8>> = Mutex::new(None);
+    /// static READABLE: Condvar = Condvar::new();
+    ///
+    /// # #[gobare::main]
+    /// # fn main() {
+    /// go(|| {
+    ///     *RECEIVED.lock() = Some(7);
+    ///     READABLE.notify_one();
+    /// });
+    /// let mut received = RECEIVED.lock();
+    /// while received.is_none() {
+    ///     READABLE.wait_with_reason(&mut received, WaitReason::Io, None);
+    /// }
+    /// # }
+    /// ```
+    #[inline]
+    pub fn wait_with_reason<T: ?Sized>(
+        &self,
+        locked: &mut MutexGuard<T>,
+        reason: WaitReason,
+        deadline: Option<Instant>,
+    ) -> WaitTimeoutResult {
+        self.wait_as(reason, locked, deadline.map(Instant::deadline))
+    }
+
     fn wait_while_by<T: ?Sized>(
         &self,
         locked: &mut MutexGuard<T>,
@@ -173,9 +183,8 @@ impl Condvar {
         self.wait_as(WaitReason::Condvar, locked, deadline)
     }
 
-    /// Waits under another name in dumps and traces.
     #[inline]
-    pub(super) fn wait_as<T: ?Sized>(
+    fn wait_as<T: ?Sized>(
         &self,
         reason: WaitReason,
         locked: &mut MutexGuard<T>,
@@ -193,18 +202,12 @@ impl Condvar {
         reason: WaitReason,
         deadline: Option<u64>,
     ) -> WaitTimeoutResult {
-        let mut guard = Guard::enter();
-        let mut state = self.state.lock(&guard);
+        let mut last_ticket = self.last_ticket.lock();
         // SAFETY: the caller's promise. The mutex's next owner cannot notify before this is queued.
         unsafe { mutex.unlock() };
-        state.last_ticket += 1;
-        let ticket = ptr::without_provenance_mut(state.last_ticket);
-        let enqueued = state.waiters.enqueue(&guard, reason, ticket, deadline);
-        drop(state);
-        let notified = enqueued.park(&mut guard, |guard, leave| {
-            leave(&mut self.state.lock(guard).waiters)
-        });
-        drop(guard);
+        *last_ticket += 1;
+        let ticket = *last_ticket;
+        let notified = last_ticket.wait(reason, ticket, deadline);
         mutex.lock();
         WaitTimeoutResult(notified.is_none())
     }

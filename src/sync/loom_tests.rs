@@ -6,10 +6,10 @@ use loom::cell::Cell;
 use loom::thread::{JoinHandle, spawn};
 
 use super::*;
+use crate::cpu::clock::Instant;
 use crate::sched::GPtr;
-use crate::sched::clock::Instant;
+use crate::sched::Priority;
 use crate::sched::hosted::{model, pass_time};
-use crate::sched::priority::Priority;
 
 fn go<S: 'static, T: 'static>(
     shared: &Arc<S>,

@@ -9,7 +9,6 @@ mod once;
 mod rw_lock;
 mod semaphore;
 pub(crate) mod wait_group;
-mod with_reason;
 
 pub use barrier::{Barrier, BarrierWaitResult};
 pub use condvar::{Condvar, WaitTimeoutResult};

@@ -8,17 +8,14 @@
 //!
 //! A waiter above Normal queues by priority, asks for that at once, and lends the owner its priority.
 
-use core::ptr;
+use core::num::NonZero;
 use core::time::Duration;
 
-use crate::cpu::atomic::{Ordering::*, Word};
-use crate::cpu::{Guard, SpinLock, relax};
-use crate::sched::clock::{self, Instant};
-use crate::sched::inherit::{self, Loan};
-use crate::sched::p::gomaxprocs;
-use crate::sched::priority::Priority;
-use crate::sched::wait_queue::WaitQueue;
-use crate::sched::{GPtr, WaitReason};
+use crate::cpu::atomic::{AtomicUsize, Ordering::*};
+use crate::cpu::clock::{self, Instant};
+use crate::cpu::relax;
+use crate::sched::{self, G, GPtr, Priority, Running, WaitReason, gomaxprocs};
+use crate::wait::{PriorityBoost, WaitLock};
 
 /// Exclusive access to a value. A goroutine that finds it locked parks, and none is starved.
 ///
@@ -50,16 +47,16 @@ pub type MappedMutexGuard<'a, T> = lock_api::MappedMutexGuard<'a, RawMutex, T>;
 /// The lock inside a [`Mutex`], for crates that are generic over `lock_api`.
 pub struct RawMutex {
     /// The owner's address and `CONTENDED`, or 0.
-    word: Word,
-    waiters: SpinLock<WaitQueue>,
+    word: AtomicUsize,
+    waiters: WaitLock<()>,
 }
 
 const CONTENDED: usize = 1;
 
-/// What a waiter and its waker tell each other through the node's slot.
-const PATIENT: *mut () = ptr::without_provenance_mut(0);
-const STARVING: *mut () = ptr::without_provenance_mut(1);
-const HANDED_OVER: *mut () = ptr::without_provenance_mut(2);
+// A waiter's tag. It sets one of the first two, and its waker may change that to the third.
+const NORMAL: usize = 0;
+const STARVING: usize = 1;
+const HANDED_OFF: usize = 2;
 
 const STARVATION: Duration = Duration::from_millis(1);
 /// How often to look again before parking, if the owner may be running on another core.
@@ -72,24 +69,24 @@ impl RawMutex {
     }
 
     #[inline(always)]
-    fn try_take(&self, me: GPtr) -> bool {
+    fn try_take(&self, me: Running) -> bool {
         self.word
-            .compare_exchange(0, me.address(), Acquire, Relaxed)
+            .compare_exchange(0, me.ptr().address(), Acquire, Relaxed)
             .is_ok()
     }
 
     #[inline(never)]
     fn lock_contended(&self, deadline: Option<u64>) -> bool {
-        let me = GPtr::running();
-        let taken = self.spin(me) || self.queue_up(me, deadline);
+        let me = Running::get();
+        let taken = self.spin(me) || self.wait_for_lock(me, deadline);
         if taken {
-            inherit::locked(me);
+            sched::mutex_acquired(me);
         }
         taken
     }
 
     #[inline(always)]
-    fn spin(&self, me: GPtr) -> bool {
+    fn spin(&self, me: Running) -> bool {
         for _ in 0..if gomaxprocs() > 1 { SPINS } else { 0 } {
             match self.word.load(Relaxed) {
                 0 if self.try_take(me) => return true,
@@ -101,80 +98,70 @@ impl RawMutex {
     }
 
     #[inline(always)]
-    fn queue_up(&self, me: GPtr, deadline: Option<u64>) -> bool {
+    fn wait_for_lock(&self, me: Running, deadline: Option<u64>) -> bool {
         let mut starves_at = None;
-        let mut loan = Loan::default();
+        let mut boost = PriorityBoost::default();
         loop {
-            let mut guard = Guard::enter();
-            let mut waiters = self.waiters.lock(&guard);
-            let mine = me.address() | usize::from(!waiters.is_empty());
+            let waiters = self.waiters.lock();
+            let mine = me.ptr().address() | usize::from(waiters.has_waiters());
             let take_or_flag = |word| if word == 0 { mine } else { word | CONTENDED };
             let owner = self.word.update(Acquire, Relaxed, take_or_flag) & !CONTENDED;
-            if owner == 0 {
+            let Some(owner) = NonZero::new(owner).map(GPtr::from_address) else {
                 return true;
-            }
+            };
             let now = clock::now();
             if deadline.is_some_and(|deadline| deadline <= now) {
                 return false;
             }
             // SAFETY: with the flag set, the owner needs `waiters` to unlock. If it has ended without
             // unlocking, its descriptor is kept.
-            let owner = unsafe { GPtr::from_address(owner) };
-            let terms = loan.renew(&guard, owner, now, deadline);
-            let (priority, is_newcomer) = (me.route.priority(), starves_at.is_none());
+            let options = unsafe { boost.apply(waiters.guard(), owner, now, deadline) };
+            let (priority, is_first_wait) = (me.with(|g| g.attrs.priority()), starves_at.is_none());
             let starves_at = *starves_at.get_or_insert_with(|| now + clock::ticks(STARVATION));
-            let plea = if now >= starves_at || priority > Priority::Normal {
+            let tag = if now >= starves_at || priority > Priority::Normal {
                 STARVING
             } else {
-                PATIENT
+                NORMAL
             };
-            let enqueued = if is_newcomer && priority == Priority::Normal {
-                waiters.append(&guard, WaitReason::Mutex, plea, terms)
-            } else {
-                let overtakes =
-                    |other: GPtr| (other.route.priority(), is_newcomer) < (priority, true);
-                waiters.insert(&guard, WaitReason::Mutex, plea, terms, overtakes)
-            };
-            drop(waiters);
-            let reply = enqueued.park(&mut guard, |guard, leave| {
-                leave(&mut self.waiters.lock(guard))
-            });
-            if reply == Some(HANDED_OVER) {
+            // One that has waited before goes ahead of its equals too.
+            let overtakes = |other: &G| (other.attrs.priority(), is_first_wait) < (priority, true);
+            let goes_last = is_first_wait && priority == Priority::Normal;
+            let overtakes = (!goes_last).then_some(overtakes);
+            if waiters.wait_with(WaitReason::Mutex, tag, options, overtakes) == Some(HANDED_OFF) {
                 return true;
             }
         }
     }
 
+    /// # Safety
+    /// The caller owns the mutex.
     #[inline(always)]
-    fn release(&self, fair: bool) {
-        let me = GPtr::running();
+    unsafe fn release(&self, fair: bool) {
+        let me = Running::get();
         if self
             .word
-            .compare_exchange(me.address(), 0, Release, Relaxed)
+            .compare_exchange(me.ptr().address(), 0, Release, Relaxed)
             .is_err()
         {
             self.release_contended(fair);
         }
-        inherit::unlocked(me);
+        // SAFETY: the word named this goroutine, and no longer does.
+        unsafe { sched::mutex_released(me) };
     }
 
     #[inline(never)]
     fn release_contended(&self, fair: bool) {
-        let guard = Guard::enter();
-        let mut waiters = self.waiters.lock(&guard);
+        let mut waiters = self.waiters.lock();
         let waiter = waiters.claim();
-        let heir = waiter
+        let next_owner = waiter
             .as_ref()
-            .filter(|waiter| fair || waiter.slot() == STARVING);
-        let word = heir.map_or(0, |heir| {
-            heir.set_slot(HANDED_OVER);
-            heir.goroutine().address() | usize::from(!waiters.is_empty())
+            .filter(|waiter| fair || waiter.tag() == STARVING);
+        let word = next_owner.map_or(0, |next_owner| {
+            next_owner.set_tag(HANDED_OFF);
+            next_owner.goroutine().address() | usize::from(waiters.has_waiters())
         });
         self.word.store(word, Release);
-        drop(waiters);
-        if let Some(waiter) = waiter {
-            waiter.wake(&guard);
-        }
+        waiters.unlock_and_wake(waiter);
     }
 }
 
@@ -182,8 +169,8 @@ impl RawMutex {
 // atomic update that saw 0. Taking it acquires, and giving it up releases.
 unsafe impl lock_api::RawMutex for RawMutex {
     const INIT: Self = Self {
-        word: Word::new(0),
-        waiters: SpinLock::new(WaitQueue::new()),
+        word: AtomicUsize::new(0),
+        waiters: WaitLock::new(()),
     };
 
     type GuardMarker = lock_api::GuardNoSend;
@@ -195,17 +182,18 @@ unsafe impl lock_api::RawMutex for RawMutex {
 
     #[inline(always)]
     fn try_lock(&self) -> bool {
-        let me = GPtr::running();
+        let me = Running::get();
         let taken = self.try_take(me);
         if taken {
-            inherit::locked(me);
+            sched::mutex_acquired(me);
         }
         taken
     }
 
     #[inline(always)]
     unsafe fn unlock(&self) {
-        self.release(false);
+        // SAFETY: the caller's promise.
+        unsafe { self.release(false) };
     }
 
     fn is_locked(&self) -> bool {
@@ -217,7 +205,8 @@ unsafe impl lock_api::RawMutex for RawMutex {
 unsafe impl lock_api::RawMutexFair for RawMutex {
     #[inline]
     unsafe fn unlock_fair(&self) {
-        self.release(true);
+        // SAFETY: the caller's promise.
+        unsafe { self.release(true) };
     }
 }
 

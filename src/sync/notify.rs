@@ -1,17 +1,16 @@
 //! A notification that carries no data and needs no mutex.
 //!
-//! It is a condition variable's queue and one permit. The permit is set only when no waiter could be
-//! claimed, and a goroutine queues only when it is clear. Both happen under the queue's lock, so no
-//! goroutine waits while there is a permit.
+//! The permit is set only when no waiter could be claimed, and a goroutine queues only when it is
+//! clear. Both happen under one lock, so no goroutine waits while there is a permit.
 
-use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+#![forbid(unsafe_code)]
+
 use core::time::Duration;
-use core::{fmt, ptr};
+use core::{fmt, mem};
 
-use super::Condvar;
-use crate::cpu::Guard;
+use crate::cpu::clock::{self, Instant};
 use crate::sched::WaitReason;
-use crate::sched::clock::{self, Instant};
+use crate::wait::WaitLock;
 
 /// Tells a goroutine that something has happened, like Tokio's `Notify` or a Go `chan struct{}` of
 /// capacity 1. Interrupt handlers may signal it, and it never allocates.
@@ -43,35 +42,41 @@ use crate::sched::clock::{self, Instant};
 /// # }
 /// ```
 pub struct Notify {
-    queue: Condvar,
-    /// Changed only under the lock of `queue`.
-    permit: AtomicBool,
+    state: WaitLock<State>,
+}
+
+struct State {
+    permit: bool,
+    /// Waiters take tickets, so that `notify_all` wakes exactly those who came before it.
+    last_ticket: usize,
 }
 
 impl Notify {
     /// One with no permit and no waiters.
     pub const fn new() -> Self {
         Self {
-            queue: Condvar::new(),
-            permit: AtomicBool::new(false),
+            state: WaitLock::new(State {
+                permit: false,
+                last_ticket: 0,
+            }),
         }
     }
 
     /// Wakes the oldest waiter and returns true or, if nobody waits, stores a permit for the next
     /// wait and returns false. At most one permit is stored. Interrupt handlers may call it.
     pub fn notify_one(&self) -> bool {
-        let guard = Guard::enter();
-        let mut state = self.queue.state.lock(&guard);
-        let waiter = state.waiters.claim();
-        self.permit.store(waiter.is_none(), Relaxed);
-        drop(state);
-        waiter.map(|waiter| waiter.wake(&guard)).is_some()
+        let mut state = self.state.lock();
+        let waiter = state.claim();
+        state.permit = waiter.is_none();
+        state.unlock_and_wake(waiter)
     }
 
     /// Wakes every goroutine that is waiting now, and tells how many. It neither stores a permit nor
     /// takes one. Interrupt handlers may call it.
     pub fn notify_all(&self) -> usize {
-        self.queue.notify_all()
+        let state = self.state.lock();
+        let last = state.last_ticket;
+        state.wake_up_to(last)
     }
 
     /// Takes the permit if there is one, and otherwise parks until notified.
@@ -83,9 +88,7 @@ impl Notify {
     /// Takes the permit, and tells whether there was one. Interrupt handlers may call it.
     #[must_use]
     pub fn try_wait(&self) -> bool {
-        let guard = Guard::enter();
-        let _state = self.queue.state.lock(&guard);
-        self.take_permit()
+        mem::take(&mut self.state.lock().permit)
     }
 
     /// As [`wait`](Self::wait), for at most `timeout`. Returns false if the time ran out.
@@ -100,28 +103,35 @@ impl Notify {
         self.wait_as(WaitReason::Condvar, Some(deadline.deadline()))
     }
 
-    pub(super) fn wait_as(&self, reason: WaitReason, deadline: Option<u64>) -> bool {
-        let mut guard = Guard::enter();
-        let mut state = self.queue.state.lock(&guard);
-        if self.take_permit() {
+    /// As [`wait`](Self::wait), or [`wait_deadline`](Self::wait_deadline) if there is a `deadline`,
+    /// but goroutine dumps and traces show `reason`. Returns false if the time ran out.
+    ///
+    /// ```
+    /// # #![no_std]
+    /// # #![no_main]
+    /// use gobare::{go, runtime::WaitReason, sync::Notify};
+    ///
+    /// static TRANSFER_DONE: Notify = Notify::new();
+    ///
+    /// # #[gobare::main]
+    /// # fn main() {
+    /// go(|| TRANSFER_DONE.notify_one());
+    /// assert!(TRANSFER_DONE.wait_with_reason(WaitReason::Io, None));
+    /// # }
+    /// ```
+    #[inline]
+    pub fn wait_with_reason(&self, reason: WaitReason, deadline: Option<Instant>) -> bool {
+        self.wait_as(reason, deadline.map(Instant::deadline))
+    }
+
+    fn wait_as(&self, reason: WaitReason, deadline: Option<u64>) -> bool {
+        let mut state = self.state.lock();
+        if mem::take(&mut state.permit) {
             return true;
         }
         state.last_ticket += 1;
-        let ticket = ptr::without_provenance_mut(state.last_ticket);
-        let enqueued = state.waiters.enqueue(&guard, reason, ticket, deadline);
-        drop(state);
-        let notified = enqueued.park(&mut guard, |guard, leave| {
-            leave(&mut self.queue.state.lock(guard).waiters)
-        });
-        notified.is_some()
-    }
-
-    /// The caller holds the queue's lock, so this needs no atomic swap.
-    #[inline(always)]
-    fn take_permit(&self) -> bool {
-        let permit = self.permit.load(Relaxed);
-        self.permit.store(false, Relaxed);
-        permit
+        let ticket = state.last_ticket;
+        state.wait(reason, ticket, deadline).is_some()
     }
 }
 
@@ -133,8 +143,9 @@ impl Default for Notify {
 
 impl fmt::Debug for Notify {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let permit = self.state.lock().permit;
         f.debug_struct("Notify")
-            .field("permit", &self.permit.load(Relaxed))
+            .field("permit", &permit)
             .finish_non_exhaustive()
     }
 }

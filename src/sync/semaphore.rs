@@ -1,15 +1,16 @@
 //! The semaphore.
 //!
 //! A release gives its permits straight to the waiters at the front, so a woken goroutine has nothing
-//! left to do. A waiter's slot says how many it wants.
+//! left to do. A waiter's tag says how many it wants.
+
+#![forbid(unsafe_code)]
 
 use core::time::Duration;
-use core::{fmt, mem, ptr};
+use core::{fmt, mem};
 
-use crate::cpu::{Guard, SpinLock};
+use crate::cpu::clock::{self, Instant};
 use crate::sched::WaitReason;
-use crate::sched::clock::{self, Instant};
-use crate::sched::wait_queue::{WAKE_BATCH, WaitQueue};
+use crate::wait::{Locked, WaitLock};
 
 /// A count of permits. Waiters are served in the order that they came, so small requests cannot
 /// starve a large one.
@@ -35,49 +36,24 @@ use crate::sched::wait_queue::{WAKE_BATCH, WaitQueue};
 /// # }
 /// ```
 pub struct Semaphore {
-    state: SpinLock<State>,
+    permits: WaitLock<usize>,
 }
 
-struct State {
-    permits: usize,
-    waiters: WaitQueue,
-}
-
-impl State {
-    #[inline(always)]
-    fn take(&mut self, count: usize) -> bool {
-        let taken = self.waiters.is_empty() && count <= self.permits;
-        if taken {
-            self.permits -= count;
-        }
-        taken
+/// Takes `count` permits, unless there are too few or an earlier request is waiting.
+#[inline(always)]
+fn try_take(permits: &mut Locked<usize>, count: usize) -> bool {
+    let taken = !permits.has_waiters() && count <= **permits;
+    if taken {
+        **permits -= count;
     }
-
-    /// Serves a batch of waiters, and tells whether there may be more to serve.
-    #[inline(never)]
-    fn serve(&mut self, guard: &Guard) -> bool {
-        for _ in 0..WAKE_BATCH {
-            let Some(waiter) = self
-                .waiters
-                .claim_if(|wanted| wanted.addr() <= self.permits)
-            else {
-                return false;
-            };
-            self.permits -= waiter.slot().addr();
-            waiter.wake(guard);
-        }
-        true
-    }
+    taken
 }
 
 impl Semaphore {
     /// A semaphore with `permits` to give.
     pub const fn new(permits: usize) -> Self {
         Self {
-            state: SpinLock::new(State {
-                permits,
-                waiters: WaitQueue::new(),
-            }),
+            permits: WaitLock::new(permits),
         }
     }
 
@@ -103,7 +79,7 @@ impl Semaphore {
     /// Takes `count` permits if that needs no waiting. Interrupt handlers may call it.
     #[inline]
     pub fn try_acquire_many(&self, count: usize) -> Option<SemaphorePermit<'_>> {
-        let taken = self.state.lock(&Guard::enter()).take(count);
+        let taken = try_take(&mut self.permits.lock(), count);
         taken.then(|| self.permit(count))
     }
 
@@ -125,24 +101,28 @@ impl Semaphore {
     /// If the number of permits overflows.
     #[inline]
     #[track_caller]
-    pub fn release(&self, mut count: usize) {
-        loop {
-            let guard = Guard::enter();
-            let mut state = self.state.lock(&guard);
-            let Some(permits) = state.permits.checked_add(mem::take(&mut count)) else {
-                break;
-            };
-            state.permits = permits;
-            if state.waiters.is_empty() || !state.serve(&guard) {
-                return;
-            }
+    pub fn release(&self, count: usize) {
+        #[inline(never)]
+        fn wake_waiters(permits: Locked<usize>) {
+            permits.wake_while(
+                |&permits, wanted| wanted <= permits,
+                |permits, wanted| *permits -= wanted,
+            );
         }
-        panic!("Semaphore permit count overflow");
+        let mut permits = self.permits.lock();
+        let Some(sum) = permits.checked_add(count) else {
+            drop(permits);
+            panic!("Semaphore permit count overflow");
+        };
+        *permits = sum;
+        if permits.has_waiters() {
+            wake_waiters(permits);
+        }
     }
 
     /// How many permits nobody has.
     pub fn available_permits(&self) -> usize {
-        self.state.lock(&Guard::enter()).permits
+        *self.permits.lock()
     }
 
     fn permit(&self, count: usize) -> SemaphorePermit<'_> {
@@ -156,21 +136,12 @@ impl Semaphore {
     /// permit free it would have been served, so it can leave without serving those behind it.
     #[inline(always)]
     fn take_by(&self, count: usize, deadline: Option<u64>) -> bool {
-        let mut guard = Guard::enter();
-        let mut state = self.state.lock(&guard);
-        if count == 0 || state.take(count) {
-            return true;
-        }
-        let wanted = ptr::without_provenance_mut(count);
-        let enqueued = state
-            .waiters
-            .enqueue(&guard, WaitReason::Semaphore, wanted, deadline);
-        drop(state);
-        enqueued
-            .park(&mut guard, |guard, leave| {
-                leave(&mut self.state.lock(guard).waiters)
-            })
-            .is_some()
+        let mut permits = self.permits.lock();
+        count == 0
+            || try_take(&mut permits, count)
+            || permits
+                .wait(WaitReason::Semaphore, count, deadline)
+                .is_some()
     }
 }
 

@@ -2,12 +2,11 @@
 
 use alloc::sync::Arc;
 use core::sync::atomic::{AtomicPtr, Ordering::*};
-use core::{fmt, mem, ptr};
+use core::{fmt, ptr};
 
-use crate::cpu::atomic::Word;
-use crate::cpu::{Guard, SpinLock};
-use crate::sched::wait_queue::WaitQueue;
-use crate::sched::{WaitReason, job};
+use crate::cpu::atomic::AtomicUsize;
+use crate::sched::{self, WaitReason};
+use crate::wait::WaitLock;
 
 /// Waits for a number of tasks to finish. Share it by reference or in an `Arc`; it can be used again.
 ///
@@ -78,8 +77,7 @@ impl WaitGroup {
             Arc::from_raw(counter)
         };
         let member = Member::new(counter);
-        // SAFETY: `f` borrows nothing.
-        job::or_die(unsafe { job::spawn(f, move || drop(member), None) });
+        sched::or_die(sched::spawn(f, move || drop(member), None));
     }
 
     #[inline(always)]
@@ -123,8 +121,9 @@ impl fmt::Debug for WaitGroup {
 pub(crate) struct Counter {
     /// The count in units of `ONE`, and `AWAITED`. That flag changes only under the lock, and the
     /// count reaches zero with it, so no later waiter is released along with the earlier ones.
-    word: Word,
-    waiters: SpinLock<WaitQueue>,
+    word: AtomicUsize,
+    /// How often waiters have been released. It is their tag.
+    generation: WaitLock<usize>,
 }
 
 const AWAITED: usize = 1;
@@ -133,8 +132,8 @@ const ONE: usize = 2;
 impl Counter {
     pub fn new() -> Arc<Self> {
         Arc::new(Self {
-            word: Word::new(0),
-            waiters: SpinLock::new(WaitQueue::new()),
+            word: AtomicUsize::new(0),
+            generation: WaitLock::new(0),
         })
     }
 
@@ -155,18 +154,17 @@ impl Counter {
     #[inline(never)]
     #[track_caller]
     fn add_and_release(&self, delta: isize) {
-        let guard = Guard::enter();
-        let mut waiters = self.waiters.lock(&guard);
+        let mut generation = self.generation.lock();
         let settle = |word| Self::sum(word, delta).map(|sum| if sum == AWAITED { 0 } else { sum });
         let before = self.word.try_update(AcqRel, Relaxed, settle);
         let at_zero = before.is_ok_and(|word| settle(word) == Some(0));
-        let released = if at_zero {
-            mem::replace(&mut *waiters, WaitQueue::new())
+        if at_zero {
+            let ended = *generation;
+            *generation += 1;
+            generation.wake_up_to(ended);
         } else {
-            WaitQueue::new()
-        };
-        drop(waiters);
-        released.wake_all(guard);
+            drop(generation);
+        }
         assert!(before.is_ok() || delta > 0, "negative WaitGroup counter");
         assert!(before.is_ok(), "WaitGroup counter overflow");
     }
@@ -175,8 +173,7 @@ impl Counter {
         if self.word.load(Acquire) == 0 {
             return;
         }
-        let mut guard = Guard::enter();
-        let mut waiters = self.waiters.lock(&guard);
+        let generation = self.generation.lock();
         if self
             .word
             .try_update(Relaxed, Acquire, |word| {
@@ -184,9 +181,8 @@ impl Counter {
             })
             .is_ok()
         {
-            let enqueued = waiters.enqueue(&guard, WaitReason::WaitGroup, ptr::null_mut(), None);
-            drop(waiters);
-            enqueued.park(&mut guard, |_, _| ());
+            let tag = *generation;
+            generation.wait(WaitReason::WaitGroup, tag, None);
         }
     }
 }

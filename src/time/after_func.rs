@@ -1,16 +1,17 @@
 //! A timer that starts a goroutine.
 //!
-//! While the timer is pending it has a share in the callback, which it passes to the goroutine. So
-//! the program's closure is never dropped by the timer, under the guard.
+//! While the timer is pending, its state holds an `Arc` of itself, which it passes to the goroutine.
+//! So the call outlives a dropped handle, and the program's closure is never dropped in the interrupt.
 
 use alloc::sync::Arc;
 use core::fmt;
 use core::mem::ManuallyDrop;
-use core::ptr::NonNull;
+use core::pin::Pin;
 use core::time::Duration;
 
-use crate::cpu::{Guard, SpinLock};
-use crate::sched::{Timer, alarm, clock, job};
+use crate::cpu::{Guard, clock};
+use crate::sched;
+use crate::timer::{Callback, Timer};
 
 /// Calls `f` in a new goroutine once `delay` has passed. It is `Fn` because
 /// [`AfterFunc::reset`] can have it called again.
@@ -34,25 +35,31 @@ pub fn after_func<F: Fn() + Send + Sync + 'static>(delay: Duration, f: F) -> Aft
 }
 
 /// Controls a call that [`after_func`] has arranged. Dropping it leaves the call as it is.
-pub struct AfterFunc(Arc<Callback<dyn Fn() + Send + Sync>>);
+pub struct AfterFunc(SharedTimer);
 
-#[repr(C)]
-struct Callback<F: ?Sized> {
-    timer: Timer,
-    /// Keeps those who start and stop the timer apart.
-    control: SpinLock<()>,
-    f: F,
+type SharedTimer = Pin<Arc<Timer<Spawn<dyn Fn() + Send + Sync>, SelfRef>>>;
+
+struct Spawn<F: ?Sized>(F);
+
+/// `Some` exactly while the timer is pending.
+struct SelfRef(Option<SharedTimer>);
+
+impl<F: Fn() + Send + Sync + 'static> Callback<SelfRef> for Spawn<F> {
+    const BACKGROUND: bool = false;
+
+    fn expire(&self, this: &mut SelfRef, _: &Guard, _now: u64) -> Option<u64> {
+        // A failed spawn drops its closure, and a callback must not drop a timer.
+        let timer = ManuallyDrop::new(this.0.take()?);
+        let call = move || (ManuallyDrop::into_inner(timer).callback().0)();
+        sched::or_die(sched::spawn(call, || (), None));
+        None
+    }
 }
 
 impl AfterFunc {
     pub(crate) fn at<F: Fn() + Send + Sync + 'static>(deadline: u64, f: F) -> Self {
-        let this = Self(Arc::new(Callback {
-            timer: Timer::new(fire::<F>),
-            control: SpinLock::new(()),
-            f,
-        }));
-        // SAFETY: it is new, and nobody else has it.
-        unsafe { this.start(&Guard::enter(), deadline) };
+        let this = Self(Arc::pin(Timer::new(Spawn(f), SelfRef(None))));
+        this.set(Some(deadline));
         this
     }
 
@@ -70,40 +77,14 @@ impl AfterFunc {
 
     fn set(&self, deadline: Option<u64>) -> bool {
         let guard = Guard::enter();
-        let _control = self.0.control.lock(&guard);
-        // SAFETY: `control` is held. A pending timer has a share, and `self` has another.
-        unsafe {
-            let was_pending = alarm::cancel(&guard, NonNull::from_ref(&self.0.timer));
-            if was_pending {
-                Arc::decrement_strong_count(Arc::as_ptr(&self.0));
-            }
-            if let Some(deadline) = deadline {
-                self.start(&guard, deadline);
-            }
-            was_pending
+        let mut timer = self.0.as_ref().stop(&guard);
+        let was_pending = timer.was_pending();
+        timer.0 = deadline.map(|_| self.0.clone());
+        if let Some(deadline) = deadline {
+            timer.start(deadline);
         }
+        was_pending
     }
-
-    /// # Safety
-    /// The timer is idle, and nobody else is starting or stopping it.
-    unsafe fn start(&self, guard: &Guard, deadline: u64) {
-        let share = Arc::into_raw(self.0.clone()).cast_mut();
-        // SAFETY: the caller's promise; the share keeps the timer, which comes first, alive.
-        unsafe { alarm::start(guard, NonNull::new_unchecked(share).cast(), deadline) };
-    }
-}
-
-unsafe fn fire<F: Fn() + Send + Sync + 'static>(
-    timer: NonNull<Timer>,
-    _: &Guard,
-    _now: u64,
-) -> Option<u64> {
-    // SAFETY: the pointer is the timer's share in a callback of this type.
-    let share = ManuallyDrop::new(unsafe { Arc::from_raw(timer.cast::<Callback<F>>().as_ptr()) });
-    let call = move || (ManuallyDrop::into_inner(share).f)();
-    // SAFETY: nothing is borrowed.
-    job::or_die(unsafe { job::spawn(call, || (), None) });
-    None
 }
 
 impl fmt::Debug for AfterFunc {

@@ -1,15 +1,16 @@
 //! A timer and a sleep that deadlock detection ignores.
 
-use alloc::sync::Arc;
+use alloc::boxed::Box;
 use core::fmt;
 use core::ops::Deref;
-use core::ptr::NonNull;
+use core::pin::Pin;
 use core::time::Duration;
 
 use super::Instant;
-use crate::cpu::{Guard, SpinLock};
-use crate::sched::{Timer, alarm, clock, park};
+use crate::cpu::{Guard, clock};
 use crate::sync::Notify;
+use crate::timer::{Callback, Timer};
+use crate::wait;
 
 /// As [`sleep`](super::sleep), but ignored by deadlock detection: if every other goroutine is
 /// blocked for good, that is still reported. It is for periodic chores that no goroutine waits for.
@@ -31,7 +32,7 @@ use crate::sync::Notify;
 #[inline]
 pub fn sleep_in_background(duration: Duration) {
     if !duration.is_zero() {
-        park::sleep(clock::after(duration), true);
+        wait::sleep_in_background(clock::after(duration));
     }
 }
 
@@ -61,26 +62,23 @@ pub fn sleep_in_background(duration: Duration) {
 /// # }
 /// ```
 #[must_use = "dropping a timer cancels it"]
-pub struct BackgroundTimer<N = &'static Notify>(Arc<Shared<N>>);
+pub struct BackgroundTimer<N = &'static Notify>(Pin<Box<Timer<Signal<N>>>>);
 
-/// What the timer queue points to. It is in an `Arc` because a `Box` must not be aliased.
-#[repr(C)]
-struct Shared<N> {
-    /// First, so that `fire` can cast its pointer back.
-    timer: Timer,
-    /// Serialises starting and cancelling `timer`.
-    control: SpinLock<()>,
-    notify: N,
+struct Signal<N>(N);
+
+impl<N: Deref<Target = Notify> + Send + Sync + 'static> Callback for Signal<N> {
+    const BACKGROUND: bool = true;
+
+    fn expire(&self, (): &mut (), _: &Guard, _now: u64) -> Option<u64> {
+        self.0.notify_one();
+        None
+    }
 }
 
 impl<N: Deref<Target = Notify> + Send + Sync + 'static> BackgroundTimer<N> {
     /// A stopped timer. `notify` is a `&'static Notify` or an `Arc<Notify>`.
     pub fn new(notify: N) -> Self {
-        Self(Arc::new(Shared {
-            timer: Timer::new(fire::<N>).background(true),
-            control: SpinLock::new(()),
-            notify,
-        }))
+        Self(Box::pin(Timer::new(Signal(notify), ())))
     }
 }
 
@@ -88,43 +86,17 @@ impl<N> BackgroundTimer<N> {
     /// Sets it to fire once, at `deadline` instead of any earlier setting, and tells whether it was
     /// pending. A deadline in the past fires as soon as possible. Interrupt handlers may call it.
     pub fn reset(&self, deadline: Instant) -> bool {
-        self.set(Some(deadline.deadline()))
+        let guard = Guard::enter();
+        let timer = self.0.as_ref().stop(&guard);
+        let was_pending = timer.was_pending();
+        timer.start(deadline.deadline());
+        was_pending
     }
 
     /// Stops it, and tells whether it was pending. It signals nothing after this returns, but a
     /// permit that it has already stored stays. Interrupt handlers may call it.
     pub fn stop(&self) -> bool {
-        self.set(None)
-    }
-
-    fn set(&self, deadline: Option<u64>) -> bool {
-        let guard = Guard::enter();
-        let _control = self.0.control.lock(&guard);
-        let timer = NonNull::from_ref(&*self.0).cast::<Timer>();
-        // SAFETY: `control` keeps these calls from overlapping with others, and cancelling leaves
-        // the timer idle. It stays in place on the heap until `drop` has cancelled it.
-        unsafe {
-            let was_pending = alarm::cancel(&guard, timer);
-            if let Some(deadline) = deadline {
-                alarm::start(&guard, timer, deadline);
-            }
-            was_pending
-        }
-    }
-}
-
-/// # Safety
-/// `timer` points to a live `Shared<N>`.
-unsafe fn fire<N: Deref<Target = Notify>>(timer: NonNull<Timer>, _: &Guard, _: u64) -> Option<u64> {
-    // SAFETY: the caller's promise. Cancelling waits for this call, so `drop` cannot free it sooner.
-    let shared = unsafe { timer.cast::<Shared<N>>().as_ref() };
-    shared.notify.notify_one();
-    None
-}
-
-impl<N> Drop for BackgroundTimer<N> {
-    fn drop(&mut self) {
-        self.stop();
+        self.0.as_ref().stop(&Guard::enter()).was_pending()
     }
 }
 

@@ -3,9 +3,9 @@
 use core::task::Poll;
 use core::time::Duration;
 
-use crate::cpu::Guard;
+use crate::cpu::{Guard, clock};
 use crate::future::alarms;
-use crate::sched::{clock, park};
+use crate::wait;
 
 /// Below this, parking and being woken would take about as long as the delay.
 const WORTH_PARKING: Duration = Duration::from_micros(10);
@@ -37,7 +37,7 @@ fn block(duration: Duration) {
     if duration < WORTH_PARKING || Guard::enter().is_nested() {
         spin_until(deadline);
     } else {
-        park::sleep(deadline, false);
+        wait::sleep(deadline);
     }
 }
 

@@ -1,5 +1,7 @@
 //! The clock, sleeping, and timers.
 
+#![forbid(unsafe_code)]
+
 mod after_func;
 mod background;
 mod delay;
@@ -12,14 +14,15 @@ pub use background::{BackgroundTimer, sleep_in_background};
 pub use delay::Delay;
 pub use timer::{Ticker, Timer};
 
-pub use crate::sched::clock::Instant;
-use crate::sched::{clock, park};
+use crate::cpu::clock;
+pub use crate::cpu::clock::Instant;
+use crate::wait;
 
 /// Parks the goroutine for at least `duration`.
 #[inline(always)]
 pub fn sleep(duration: Duration) {
     if !duration.is_zero() {
-        park::sleep(clock::after(duration), false);
+        wait::sleep(clock::after(duration));
     }
 }
 
@@ -28,6 +31,6 @@ pub fn sleep(duration: Duration) {
 pub fn sleep_until(deadline: Instant) {
     let deadline = deadline.deadline();
     if deadline > clock::now() {
-        park::sleep(deadline, false);
+        wait::sleep(deadline);
     }
 }

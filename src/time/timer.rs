@@ -3,7 +3,7 @@
 use core::time::Duration;
 
 use super::Instant;
-use crate::chan::clockwork::{self, Clockwork};
+use crate::chan::timer::{self, ChanTimer};
 use crate::chan::{self, Receiver};
 
 /// Sends one message, the time that it was due, after a delay.
@@ -42,12 +42,12 @@ impl Timer {
 
     /// Stops it, and tells whether it was pending. Interrupt handlers may call it.
     pub fn stop(&self) -> bool {
-        Clockwork::of(&self.0).stop()
+        ChanTimer::of(&self.0).stop()
     }
 
     /// Starts it again, and tells whether it was pending. Interrupt handlers may call it.
     pub fn reset(&self, delay: Duration) -> bool {
-        Clockwork::of(&self.0).reset(Instant::now().checked_add(delay), None)
+        ChanTimer::of(&self.0).reset(Instant::now().checked_add(delay), None)
     }
 }
 
@@ -91,7 +91,7 @@ impl Ticker {
 
     /// Stops it. No tick can be received afterwards. Interrupt handlers may call it.
     pub fn stop(&self) {
-        Clockwork::of(&self.0).stop();
+        ChanTimer::of(&self.0).stop();
     }
 
     /// Stops it, and starts it again with a new period. Interrupt handlers may call it.
@@ -101,11 +101,11 @@ impl Ticker {
     #[track_caller]
     pub fn reset(&self, period: Duration) {
         let first = Instant::now().checked_add(period);
-        Clockwork::of(&self.0).reset(first, Some(clockwork::period(period)));
+        ChanTimer::of(&self.0).reset(first, Some(timer::period(period)));
     }
 
     /// How many ticks have been skipped since it was made.
     pub fn missed(&self) -> u64 {
-        Clockwork::of(&self.0).missed()
+        ChanTimer::of(&self.0).missed()
     }
 }

@@ -4,7 +4,7 @@ use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crate::cpu::Guard;
 use crate::cpu::events::{self, Event};
-use crate::sched::observe;
+use crate::sched::trace::{current_id, record_here};
 
 /// What belongs to no task.
 const BACKGROUND: &Task = &Task { id: 0 };
@@ -71,7 +71,7 @@ fn annotate<const TEXTS: usize>(event: impl FnOnce(u64) -> Event, texts: [&str; 
     #[inline(never)]
     fn record<const TEXTS: usize>(event: impl FnOnce(u64) -> Event, texts: [&str; TEXTS]) {
         let guard = &Guard::enter();
-        observe::record_here(guard, event(observe::actor(guard)), texts);
+        record_here(guard, event(current_id(guard)), texts);
     }
     if events::is_on() {
         record(event, texts);

@@ -16,11 +16,10 @@ use super::port;
 use super::session::{self, STEP_BYTES, Session};
 use crate::console::println;
 use crate::cpu::events::{self, WhenFull};
-use crate::cpu::{Guard, SpinLock, relax};
+use crate::cpu::{Guard, SpinLock, num_online, relax};
 use crate::goroutine::{Builder, current};
-use crate::sched::m::M;
-use crate::sched::{clock, park};
 use crate::sync::Mutex;
+use crate::time::sleep_in_background;
 use crate::vm;
 
 /// How long events wait in the rings before the writer comes for them.
@@ -218,7 +217,7 @@ fn begin(mode: Mode, sink: Sink, from_boot: bool) -> Result<(), Error> {
         Mode::Flight => (WhenFull::Overwrite, FLIGHT_BYTES_PER_CORE),
         _ => (
             WhenFull::Drop,
-            MOST_DEFAULT_BYTES.min(vm::usage().free / 16) / M::all().len(),
+            MOST_DEFAULT_BYTES.min(vm::usage().free / 16) / num_online(),
         ),
     };
     let bytes = match BYTES_PER_CORE.load(Relaxed) {
@@ -238,9 +237,8 @@ fn begin(mode: Mode, sink: Sink, from_boot: bool) -> Result<(), Error> {
         .then(spawn)
         .transpose()
         .map_err(|_| Error::OutOfMemory)?;
-    // SAFETY: `WRITER` is held and empty, and `end` drops a session before it lets go.
-    let mut session =
-        unsafe { Session::start(bytes, when_full) }.map_err(|_| Error::OutOfMemory)?;
+    // There is no other session: `WRITER` is held and empty, and `end` drops one under it.
+    let mut session = Session::start(bytes, when_full).map_err(|_| Error::OutOfMemory)?;
     vm::record_heap_size();
     if mode != Mode::Flight {
         session.list(session::goroutines());
@@ -260,7 +258,7 @@ fn begin(mode: Mode, sink: Sink, from_boot: bool) -> Result<(), Error> {
 fn write_periodically() {
     let own_id = Some(current().id());
     loop {
-        park::sleep(clock::after(PERIOD), true);
+        sleep_in_background(PERIOD);
         match WRITER
             .lock()
             .as_mut()

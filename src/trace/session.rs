@@ -13,11 +13,9 @@ use gobare_trace_format::{Encoder, Ending, MAX_LINE_BYTES, Stream};
 
 use crate::arch::counter;
 use crate::cpu::events::{Event, LANES, Record, Recorder, WhenFull};
-use crate::cpu::{Guard, MAX_CORES};
-use crate::sched::g::G;
-use crate::sched::m::M;
-use crate::sched::p::gomaxprocs;
-use crate::sched::{WaitReason, observe, registry};
+use crate::cpu::{Guard, MAX_CORES, num_online};
+use crate::sched::trace::set_tracing;
+use crate::sched::{G, WaitReason, gomaxprocs, registry};
 
 /// No step completes more lines than fit in this.
 pub const STEP_BYTES: usize = 2 * MAX_LINE_BYTES;
@@ -43,7 +41,7 @@ impl<'a, Name: From<&'a str>> From<&'a G> for Listed<Name> {
             id: g.id,
             name: g.name().unwrap_or_default().into(),
             spawned_at: g.spawned_at,
-            waits_for: g.waits_for(),
+            waits_for: g.wait_reason(),
         }
     }
 }
@@ -77,9 +75,9 @@ struct Output {
 impl Session {
     /// Starts recording, with a ring of `bytes` for each core.
     ///
-    /// # Safety
-    /// No other session exists until this one has been dropped.
-    pub unsafe fn start(bytes: usize, when_full: WhenFull) -> Result<Self, TryReserveError> {
+    /// # Panics
+    /// If another session exists.
+    pub fn start(bytes: usize, when_full: WhenFull) -> Result<Self, TryReserveError> {
         let mut lines = String::new();
         lines.try_reserve_exact(2 * STEP_BYTES)?;
         let record = Record::new(Event::Overwritten {}, 0);
@@ -89,11 +87,10 @@ impl Session {
             record,
             lines,
         });
-        // SAFETY: the caller's promise.
-        let recorder = unsafe { Recorder::new(M::all().len(), bytes, when_full) }?;
+        let recorder = Recorder::new(num_online(), bytes, when_full)?;
         out.origin = counter::now();
         out.encoder = Encoder::new(out.origin, counter::frequency());
-        observe::set_observed(true);
+        set_tracing(true);
         recorder.start();
         Ok(Self {
             recorder,
@@ -109,7 +106,7 @@ impl Session {
     /// Records no more. What the rings hold can still be sent.
     pub fn stop_recording(&self) {
         self.recorder.stop();
-        observe::set_observed(false);
+        set_tracing(false);
     }
 
     /// Adds the state of things to the trace. Call it once.

@@ -112,7 +112,7 @@ impl Stack {
     pub fn claim(&self) -> usize {
         let restore = || {
             with_frames(|space| space.restore_to_run(self))
-                .unwrap_or_else(|_| cpu::fatal!("out of memory"))
+                .unwrap_or_else(|_| cpu::die(cpu::Cause::NoMemoryForGoroutine))
         };
         self.word.claim(restore, cpu::relax)
     }
@@ -153,8 +153,17 @@ impl Stack {
 }
 
 /// Whether ordinary memory is mapped at `address` at this moment. Takes no lock.
-pub fn is_readable(address: usize) -> bool {
+pub(super) fn is_readable(address: usize) -> bool {
     physical_address(address).is_some()
+}
+
+/// The word at `address`, if ordinary memory is mapped there. It is for the backtrace of a fatal
+/// report: it takes no lock and never faults, so the value may be stale.
+pub fn read_word(address: usize) -> Option<usize> {
+    let physical = physical_address(address).filter(|_| address.is_multiple_of(size_of::<usize>()));
+    // SAFETY: the address is aligned and mapped. If a core unmaps it meanwhile, the read faults.
+    physical
+        .map(|_| unsafe { core::ptr::with_exposed_provenance::<usize>(address).read_volatile() })
 }
 
 /// Handles a translation fault at `address`, on G0. The instruction is then to be retried.

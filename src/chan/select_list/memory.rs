@@ -1,30 +1,21 @@
 //! The memory of a `Select`, which each goroutine keeps from one to the next.
 
 use alloc::alloc::{alloc, dealloc, handle_alloc_error};
-use alloc::boxed::Box;
 use alloc::vec::Vec;
 use core::alloc::Layout;
-use core::cell::Cell;
 use core::ptr::NonNull;
 
 use super::Place;
+use crate::chan::scratch::{SCRATCH, Scratch};
 use crate::chan::select::Case;
 use crate::cpu::Guard;
-use crate::sched::GPtr;
-
-#[derive(Default)]
-pub struct Spare {
-    /// Emptied.
-    pub lists: Cell<Option<Box<Lists>>>,
-    pub block: Cell<Option<Block>>,
-}
 
 #[derive(Default)]
 pub struct Lists {
     /// They borrow for as long as their `Select` does.
-    pub cases: Vec<Case<'static>>,
+    pub(super) cases: Vec<Case<'static>>,
     /// One for each type of message.
-    pub places: Vec<Place>,
+    pub(super) places: Vec<Place>,
 }
 
 impl Clone for Lists {
@@ -36,18 +27,9 @@ impl Clone for Lists {
     }
 }
 
-/// The guard keeps out a handler, which would use the store of the goroutine that it interrupted.
 #[inline]
-pub fn with_spare<R>(access: impl FnOnce(&Spare) -> R) -> R {
-    let guard = Guard::enter();
-    let g = GPtr::current(&guard);
-    let memory = g
-        .extras_or_default()
-        .select_memory
-        .get_or_init(|| Box::<Spare>::default());
-    debug_assert!(memory.is::<Spare>());
-    // SAFETY: nothing else is kept there.
-    access(unsafe { NonNull::from_ref(&**memory).cast().as_ref() })
+pub fn with_scratch<R>(access: impl FnOnce(&Scratch) -> R) -> R {
+    access(SCRATCH.get(&Guard::enter()))
 }
 
 /// Uninitialised memory.
@@ -60,7 +42,7 @@ impl Block {
     /// The goroutine's spare block if `wanted` fits in it, or else a larger one.
     #[inline]
     pub fn take(wanted: Layout) -> Self {
-        match with_spare(|spare| spare.block.take()) {
+        match with_scratch(|scratch| scratch.block.take()) {
             Some(block)
                 if block.layout.size() >= wanted.size()
                     && block.layout.align() >= wanted.align() =>
@@ -89,7 +71,7 @@ impl Block {
 
     #[inline]
     pub fn give_back(self) {
-        with_spare(|spare| spare.block.set(Some(self)));
+        with_scratch(|scratch| scratch.block.set(Some(self)));
     }
 }
 

@@ -14,14 +14,15 @@ use core::ptr;
 use core::time::Duration;
 use core::{fmt, mem};
 
-use self::memory::{Block, Lists, with_spare};
+use self::memory::with_scratch;
+pub(super) use self::memory::{Block, Lists};
 use self::operation::Kind;
 pub use self::operation::SelectedOperation;
 use super::channel::Channel;
 use super::select::{Case, complete_one};
 use super::state::Patience;
 use super::{Receiver, SelectTimeoutError, Sender, TrySelectError};
-use crate::sched::clock::{self, Instant};
+use crate::cpu::clock::{self, Instant};
 
 /// Waits on a list of channel operations that is built at run time. For a fixed list,
 /// [`select!`](crate::select) is shorter and faster.
@@ -71,7 +72,9 @@ impl<'a> Select<'a> {
     #[inline]
     pub fn new() -> Self {
         Self {
-            lists: ManuallyDrop::new(with_spare(|spare| spare.lists.take()).unwrap_or_default()),
+            lists: ManuallyDrop::new(
+                with_scratch(|scratch| scratch.lists.take()).unwrap_or_default(),
+            ),
             layout: Layout::new::<()>(),
             base: ptr::null_mut(),
             next_index: 0,
@@ -222,7 +225,7 @@ impl Drop for Select<'_> {
         self.lists.places.clear();
         // SAFETY: the field is not used again.
         let lists = unsafe { ManuallyDrop::take(&mut self.lists) };
-        with_spare(|spare| spare.lists.set(Some(lists)));
+        with_scratch(|scratch| scratch.lists.set(Some(lists)));
     }
 }
 

@@ -13,7 +13,7 @@ use core::{iter, ptr};
 
 use super::{Event, Ring, WhenFull};
 use crate::arch::counter;
-use crate::cpu::{Guard, MAX_CORES, PerCore, core_index, relax};
+use crate::cpu::{Guard, GuardToken, MAX_CORES, PerCore, core_index, relax};
 
 /// How many rings a core has.
 pub const LANES: usize = 2;
@@ -61,9 +61,21 @@ pub fn is_on() -> bool {
     ON.load(Relaxed)
 }
 
-/// Records an event. The caller has seen [`is_on`].
+/// Records an event if a trace is on, and only then works it out.
 #[inline(always)]
-pub fn record(guard: &Guard, event: Event) {
+pub fn record_if_on(guard: &Guard, event: impl FnOnce() -> Event) {
+    #[cold]
+    #[inline(never)]
+    fn out_of_line(token: GuardToken, event: impl FnOnce() -> Event) {
+        record(&token.guard(), event());
+    }
+    if is_on() {
+        out_of_line(guard.token(), event);
+    }
+}
+
+#[inline(always)]
+fn record(guard: &Guard, event: Event) {
     #[cold]
     #[inline(never)]
     fn record_slowly(slots: &[Slot; LANES], event: impl FnOnce() -> Event) {
@@ -147,22 +159,24 @@ pub struct Recorder {
     rings: Vec<Ring>,
 }
 
+/// Whether a [`Recorder`] exists. With two, stopping one could leave a core in the other's rings.
+static HAS_RECORDER: AtomicBool = AtomicBool::new(false);
+
 impl Recorder {
     /// Makes a ring of `bytes` for each core.
     ///
-    /// # Safety
-    /// No other recorder exists until this one has been dropped.
-    pub unsafe fn new(
-        cores: usize,
-        bytes: usize,
-        when_full: WhenFull,
-    ) -> Result<Self, TryReserveError> {
+    /// # Panics
+    /// If another recorder exists.
+    pub fn new(cores: usize, bytes: usize, when_full: WhenFull) -> Result<Self, TryReserveError> {
         // The second lane gets only the few events that interrupt another.
         let sizes = (0..cores).flat_map(|_| -> [usize; LANES] { [bytes, Ring::MIN_BYTES] });
         let rings = sizes.map(|bytes| Ring::new(bytes, when_full));
-        Ok(Self {
-            rings: rings.collect::<Result<_, _>>()?,
-        })
+        let rings = rings.collect::<Result<_, _>>()?;
+        assert!(
+            !HAS_RECORDER.swap(true, SeqCst),
+            "a trace is being recorded"
+        );
+        Ok(Self { rings })
     }
 
     /// Starts recording.
@@ -196,5 +210,6 @@ impl Recorder {
 impl Drop for Recorder {
     fn drop(&mut self) {
         self.stop();
+        HAS_RECORDER.store(false, SeqCst);
     }
 }

@@ -11,7 +11,7 @@
 #[cfg(all(test, loom))]
 mod loom_tests;
 
-use crate::cpu::atomic::{AtomicBool, AtomicU8, Ordering::*, const_unless_loom};
+use crate::cpu::atomic::{AtomicBool, AtomicU8, Ordering::*};
 use crate::cpu::relax;
 
 /// Set and cleared by the owner.
@@ -20,19 +20,16 @@ const OFFERED: u8 = 1;
 const TAKEN: u8 = 2;
 
 /// Who may use one core's cache, and whether its owner has been asked to drain it.
-#[derive(Default)]
 pub struct DrainState {
     access: AtomicU8,
     requested: AtomicBool,
 }
 
 impl DrainState {
-    const_unless_loom! {
-        pub fn new() -> Self {
-            Self {
-                access: AtomicU8::new(0),
-                requested: AtomicBool::new(false),
-            }
+    pub const fn new() -> Self {
+        Self {
+            access: AtomicU8::new(0),
+            requested: AtomicBool::new(false),
         }
     }
 

@@ -4,18 +4,19 @@
 //! them all, even those that have not run yet. A reader whose time runs out learns from the number of
 //! openings whether it was counted.
 
-use core::{mem, ptr};
+#![forbid(unsafe_code)]
 
-use crate::cpu::atomic::{Ordering::*, Word};
-use crate::cpu::{Guard, SpinLock};
+use core::mem;
+
+use crate::cpu::atomic::{AtomicUsize, Ordering::*};
 use crate::sched::WaitReason;
-use crate::sched::wait_queue::WaitQueue;
+use crate::wait::WaitLock;
 
 /// Only one goroutine at a time, the writer, may shut and open it.
 pub struct Gate {
     /// The readers inside in units of `READER`, with `SHUT` and `AWAITED`.
-    word: Word,
-    waiting: SpinLock<Waiting>,
+    word: AtomicUsize,
+    waiting: WaitLock<Waiting, 2>,
 }
 
 const SHUT: usize = 1;
@@ -23,23 +24,23 @@ const SHUT: usize = 1;
 const AWAITED: usize = 2;
 const READER: usize = 4;
 
+/// The wait queues.
+const READERS: usize = 0;
+const WRITER: usize = 1;
+
 struct Waiting {
-    readers: WaitQueue,
     /// How many readers the next opening lets in.
     count: usize,
     openings: usize,
-    writer: WaitQueue,
 }
 
 impl Gate {
     pub const fn new() -> Self {
         Self {
-            word: Word::new(0),
-            waiting: SpinLock::new(Waiting {
-                readers: WaitQueue::new(),
+            word: AtomicUsize::new(0),
+            waiting: WaitLock::new(Waiting {
                 count: 0,
                 openings: 0,
-                writer: WaitQueue::new(),
             }),
         }
     }
@@ -65,8 +66,7 @@ impl Gate {
 
     #[inline(never)]
     fn wait_for_opening(&self, deadline: Option<u64>) -> bool {
-        let mut guard = Guard::enter();
-        let mut waiting = self.waiting.lock(&guard);
+        let mut waiting = self.waiting.lock_for(READERS);
         let enter_or_flag = |word| {
             if word & SHUT == 0 {
                 word + READER
@@ -79,18 +79,10 @@ impl Gate {
         }
         waiting.count += 1;
         let openings = waiting.openings;
-        let enqueued =
-            waiting
-                .readers
-                .enqueue(&guard, WaitReason::RwLockRead, ptr::null_mut(), deadline);
-        drop(waiting);
-        let woken = enqueued.park(&mut guard, |guard, leave| {
-            leave(&mut self.waiting.lock(guard).readers)
-        });
-        if woken.is_some() {
+        if waiting.wait(WaitReason::RwLockRead, 0, deadline).is_some() {
             return true;
         }
-        let mut waiting = self.waiting.lock(&guard);
+        let mut waiting = self.waiting.lock();
         let counted = waiting.openings != openings;
         waiting.count -= usize::from(!counted);
         counted
@@ -105,11 +97,7 @@ impl Gate {
 
     #[inline(never)]
     fn wake_writer(&self) {
-        let guard = Guard::enter();
-        let writer = self.waiting.lock(&guard).writer.claim();
-        if let Some(writer) = writer {
-            writer.wake(&guard);
-        }
+        self.waiting.lock_for(WRITER).wake_one();
     }
 
     /// Shuts the gate if the only readers inside are the caller's `own`, which thereby leave.
@@ -130,21 +118,11 @@ impl Gate {
     fn wait_until_empty(&self, deadline: Option<u64>) -> bool {
         // A slow reader's wake may have been meant for an earlier writer, so look again each time.
         loop {
-            let mut guard = Guard::enter();
-            let mut waiting = self.waiting.lock(&guard);
+            let waiting = self.waiting.lock_for(WRITER);
             if self.word.load(Acquire) < READER {
                 return true;
             }
-            let enqueued =
-                waiting
-                    .writer
-                    .enqueue(&guard, WaitReason::RwLockWrite, ptr::null_mut(), deadline);
-            drop(waiting);
-            let woken = enqueued.park(&mut guard, |guard, leave| {
-                leave(&mut self.waiting.lock(guard).writer)
-            });
-            drop(guard);
-            if woken.is_none() {
+            if waiting.wait(WaitReason::RwLockWrite, 0, deadline).is_none() {
                 self.admit_waiting();
                 return false;
             }
@@ -164,19 +142,13 @@ impl Gate {
 
     #[inline(never)]
     fn admit_waiting(&self) {
-        let mut guard = Guard::enter();
-        let mut waiting = self.waiting.lock(&guard);
+        let mut waiting = self.waiting.lock_for(READERS);
         waiting.openings += 1;
         let admitted = mem::take(&mut waiting.count) * READER;
         self.word.update(Release, Relaxed, |word| {
             (word & !(SHUT | AWAITED)) + admitted
         });
         // The gate stays open until this returns, so nobody joins the queue meanwhile.
-        while waiting.readers.wake_batch(&guard) {
-            drop(waiting);
-            drop(guard);
-            guard = Guard::enter();
-            waiting = self.waiting.lock(&guard);
-        }
+        waiting.wake_up_to(usize::MAX);
     }
 }

@@ -11,7 +11,7 @@ use lock_api::{RawMutex as _, RawMutexTimed as _};
 
 use self::gate::Gate;
 use super::RawMutex;
-use crate::sched::clock::{self, Instant};
+use crate::cpu::clock::{self, Instant};
 
 /// Many readers of a value, or one writer. Neither side starves: a waiting writer holds new readers
 /// back, and they all go before the next writer. So, as in Go, reading twice in one goroutine can

@@ -8,11 +8,11 @@ use core::sync::atomic::{AtomicUsize, Ordering};
 use spin::mutex::{SpinMutex, SpinMutexGuard};
 
 use crate::arch::on_system_stack;
-use crate::cpu::{self, GiveWay};
+use crate::cpu::{self, Relax};
 use crate::vm::relaxed::RelaxedAccess;
 use crate::vm::space::{AddressSpace, Usage};
 
-static SPACE: SpinMutex<AddressSpace, GiveWay> = SpinMutex::new(AddressSpace::new());
+static SPACE: SpinMutex<AddressSpace, Relax> = SpinMutex::new(AddressSpace::new());
 static WAITERS: AtomicUsize = AtomicUsize::new(0);
 
 /// Runs one step under the lock.
@@ -22,7 +22,7 @@ pub fn with_space<R>(step: impl FnOnce(&mut AddressSpace) -> R) -> R {
 }
 
 #[cold]
-fn wait_for_space() -> SpinMutexGuard<'static, AddressSpace, GiveWay> {
+fn wait_for_space() -> SpinMutexGuard<'static, AddressSpace, Relax> {
     WAITERS.fetch_add(1, Ordering::Relaxed);
     let space = SPACE.lock();
     WAITERS.fetch_sub(1, Ordering::Relaxed);

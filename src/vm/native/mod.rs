@@ -1,6 +1,7 @@
 //! The parts of `vm` that build only for the real machine.
 
 mod contiguous;
+pub mod fault;
 pub(super) mod hardware;
 mod heap_pages;
 mod kernel_map;

@@ -14,8 +14,8 @@ use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use core::time::Duration;
 
 use crate::arch::{counter, interrupts};
+use crate::cpu::clock::{self, NEVER};
 use crate::cpu::{Guard, MAX_CORES, PerCore, SpinLock};
-use crate::sched::clock::{self, NEVER};
 use crate::vm::operations;
 use crate::vm::reclaim::ScanStatus;
 

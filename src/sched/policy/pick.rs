@@ -1,0 +1,265 @@
+//! Choosing what this core runs next from what it has at hand: Go's `findRunnable`, up to where that
+//! starts to steal.
+//!
+//! In order:
+//! 1. The most urgent goroutine above Normal.
+//! 2. Every other time, a pinned goroutine, or another core's need for the P.
+//! 3. A goroutine that a timer woke.
+//! 4. Run-next, then the P's ring, then the global queue.
+//!
+//! A pending flag announces each of the first three, so [`fast`] can go straight to the fourth.
+
+use super::{core_priority, pin};
+use crate::cpu::atomic::Ordering::Relaxed;
+use crate::cpu::{Guard, GuardToken};
+use crate::sched::idle::{self, Work, gomaxprocs};
+use crate::sched::m::ThisM;
+use crate::sched::p::OwnedP;
+use crate::sched::pending::Pending;
+use crate::sched::queue::global;
+use crate::sched::task::attrs::Priority;
+use crate::sched::task::g::G;
+use crate::sched::task::pack_always;
+use crate::sched::task::state::{Runnable, Waiting};
+use crate::sched::task::switch::Next;
+use crate::sched::{stats, trace};
+
+/// After this many timer-woken goroutines in a row, another gets a turn.
+pub const MAX_TIMER_WOKEN_STREAK: u8 = 32;
+
+/// The outcome of [`fast`].
+pub enum Fast {
+    Found(Runnable),
+    /// The switch has been counted, and the global queue must be polled.
+    PollGlobal,
+    Empty,
+}
+
+/// The fast path, for a core with no pending flag: run-next, or else the ring.
+#[inline(always)]
+pub fn fast(p: &OwnedP) -> Fast {
+    if p.count_switch() {
+        return Fast::PollGlobal;
+    }
+    p.get().map_or(Fast::Empty, Fast::Found)
+}
+
+/// What to switch to after a goroutine has parked or finished: G0, if none is at hand. It calls
+/// `before_slow_path` if it leaves the fast one.
+///
+/// # Safety
+/// As for [`slow`].
+#[inline(always)]
+pub unsafe fn next(guard: &Guard, before_slow_path: impl FnOnce()) -> Next {
+    match OwnedP::unless_pending(guard, Pending::all()).map(|p| fast(&p)) {
+        Some(Fast::Found(g)) => g.into(),
+        other => {
+            before_slow_path();
+            // SAFETY: the caller's promise.
+            unsafe { next_timer_woken(guard.token(), matches!(other, Some(Fast::PollGlobal))) }
+        }
+    }
+}
+
+/// Takes `woken` to run next without passing through run-next, if the fast path is open.
+#[inline(always)]
+pub fn bypass_queue(guard: &Guard, woken: Waiting) -> Option<Runnable> {
+    let p = OwnedP::unless_pending(guard, Pending::all()).filter(|_| woken.attrs.is_default())?;
+    p.pick_unless_polling(|| Some(woken.into_runnable()))
+}
+
+/// Timers wake goroutines often, so that case skips the other checks of the slow path.
+///
+/// # Safety
+/// As for [`slow`].
+#[inline(never)]
+unsafe fn next_timer_woken(token: GuardToken, poll_global: bool) -> Next {
+    let guard = &token.guard();
+    if !poll_global
+        && let Some(p) = OwnedP::unless_pending(guard, !Pending::TIMER_WOKEN)
+        && global::TIMER_WOKEN.is_empty()
+        && let Some(g) = p.pick_unless_polling(|| timer_woken(&p))
+    {
+        return g.into();
+    }
+    // SAFETY: the caller's promise.
+    unsafe { next_slow(token, poll_global) }
+}
+
+/// # Safety
+/// As for [`slow`].
+#[inline(never)]
+unsafe fn next_slow(token: GuardToken, poll_global: bool) -> Next {
+    let guard = &token.guard();
+    let m = ThisM::get(guard);
+    let needs_g0 = m.has_pending(Pending::PACK_ALWAYS) && pack_always::pack_after_switch(guard);
+    // SAFETY: the caller's promise.
+    let found = (!needs_g0).then(|| unsafe { slow(guard, Priority::Normal, poll_global) });
+    let Some(g) = found.flatten() else {
+        stats::charge_cpu_time(m, G::current(guard));
+        return Next::g0(m);
+    };
+    trace::go_start(guard, &g);
+    g.into()
+}
+
+/// Takes a goroutine of at least priority `least`, heeding every pending flag. It may release the P
+/// instead. `poll_global` is set after [`Fast::PollGlobal`].
+///
+/// # Safety
+/// No [`OwnedP`] from before the call is used after it.
+#[inline(always)]
+pub unsafe fn slow(guard: &Guard, least: Priority, poll_global: bool) -> Option<Runnable> {
+    const FOR_PINNED: Pending = Pending::PINNED.union(Pending::P_WANTED);
+    let m = ThisM::get(guard);
+    let Some(p) = OwnedP::current(guard) else {
+        return pin::is_reserved(m).then(|| on_reserved_core(guard.token(), least))?;
+    };
+    let poll_global = poll_global || p.count_switch();
+    if poll_global {
+        p.restart_poll_interval();
+    }
+    let pending = m.pending();
+    if pending.intersects(Pending::RELEASE_P | Pending::URGENT | FOR_PINNED)
+        || least > Priority::Normal
+    {
+        // SAFETY: the caller's promise, and `p` is not used once it has been released.
+        if pending.contains(Pending::RELEASE_P) && unsafe { release_p_if_needed(guard.token()) } {
+            return None;
+        }
+        let urgent = core_priority::pick_urgent(&p, least);
+        if urgent.is_some() || least > Priority::Normal {
+            return urgent;
+        }
+        if pending.intersects(FOR_PINNED) {
+            // SAFETY: as above.
+            return unsafe { pinned_or_unpinned(guard.token(), poll_global) };
+        }
+    }
+    unpinned(&p, poll_global)
+}
+
+/// Lets pinned goroutines, of this core or of one that waits for the P, alternate with all others.
+///
+/// # Safety
+/// As for [`slow`].
+#[inline(never)]
+unsafe fn pinned_or_unpinned(token: GuardToken, poll_global: bool) -> Option<Runnable> {
+    let guard = &token.guard();
+    let p = OwnedP::current(guard)?;
+    let (m, pinned_turn) = (p.m(), &p.p().pinned_turn);
+    let was_pinned_turn = pinned_turn.load(Relaxed);
+    pinned_turn.store(true, Relaxed);
+    if !was_pinned_turn
+        && m.ran_pinned.get()
+        && let Some(g) = unpinned(&p, poll_global)
+    {
+        return Some(g);
+    }
+    pinned_turn.store(false, Relaxed);
+    // A core that was given the P for its pinned goroutine runs that before passing the P on.
+    let must_run_pinned = !m.ran_pinned.replace(true) && m.pinned.highest().is_some();
+    let p = match !must_run_pinned && m.has_pending(Pending::P_WANTED) {
+        // SAFETY: the caller's promise.
+        true => unsafe { idle::pass_p_to_waiter(p) }.err()?,
+        false => p,
+    };
+    pinned(&p).or_else(|| unpinned(&p, poll_global))
+}
+
+/// A reserved core runs its pinned goroutines without a P.
+#[inline(never)]
+fn on_reserved_core(token: GuardToken, least: Priority) -> Option<Runnable> {
+    let guard = &token.guard();
+    let pinned = &ThisM::get(guard).pinned;
+    pinned.pop(guard, pinned.highest().filter(|&highest| highest >= least)?)
+}
+
+/// Releases the P if this core may not keep it or another waits for it, and returns whether it did.
+///
+/// # Safety
+/// If it returns true, no [`OwnedP`] from before the call is used again.
+#[cold]
+unsafe fn release_p_if_needed(token: GuardToken) -> bool {
+    let guard = &token.guard();
+    let Some(p) = OwnedP::current(guard) else {
+        return true;
+    };
+    p.m().acknowledge(Pending::RELEASE_P);
+    // SAFETY: the caller's promise.
+    unsafe {
+        if p.p().index >= gomaxprocs() || pin::is_reserved(p.m()) {
+            idle::handoff_p(p);
+            return true;
+        }
+        idle::pass_p_to_waiter(p).is_ok()
+    }
+}
+
+fn pinned(p: &OwnedP) -> Option<Runnable> {
+    let m = p.m();
+    m.acknowledge(Pending::PINNED);
+    let g = m.pinned.pop(p.guard(), Priority::Normal);
+    if m.pinned.highest().is_some() {
+        m.request(Pending::PINNED);
+    }
+    g
+}
+
+#[inline(always)]
+fn unpinned(p: &OwnedP, poll_global: bool) -> Option<Runnable> {
+    let (m, guard, streak) = (p.m(), p.guard(), &p.p().timer_woken_streak);
+    if poll_global && let Some(g) = global::NORMAL.pop(guard) {
+        // Run-next keeps the slice that it inherits, or those who switch often would lose theirs.
+        if p.p().queue.ring.peek_next().is_none() {
+            return Some(g);
+        }
+        p.put(g);
+    }
+    let queued = || p.get().or_else(|| p.get_global());
+    if !m.has_pending(Pending::TIMER_WOKEN) {
+        return queued();
+    }
+    if !global::TIMER_WOKEN.is_empty() {
+        take_global_timer_woken(guard.token());
+    }
+    if streak.load(Relaxed) >= MAX_TIMER_WOKEN_STREAK {
+        streak.store(0, Relaxed);
+        if let Some(g) = queued() {
+            return Some(g);
+        }
+    }
+    if let Some(g) = timer_woken(p) {
+        return Some(g);
+    }
+    streak.store(0, Relaxed);
+    m.acknowledge(Pending::TIMER_WOKEN);
+    // Only this core adds to its P's list, but any core may have added to the global one.
+    if !global::TIMER_WOKEN.is_empty() {
+        m.request(Pending::TIMER_WOKEN);
+    }
+    queued()
+}
+
+/// Takes a timer-woken goroutine, unless too many have run in a row.
+#[inline(always)]
+fn timer_woken(p: &OwnedP) -> Option<Runnable> {
+    let streak = p.p().timer_woken_streak.load(Relaxed);
+    let g = (streak < MAX_TIMER_WOKEN_STREAK).then(|| p.p().queue.timer_woken.pop(p.guard()))??;
+    p.p().timer_woken_streak.store(streak + 1, Relaxed);
+    Some(g)
+}
+
+/// Moves one goroutine from the global timer-woken list to this P's.
+#[cold]
+#[inline(never)]
+fn take_global_timer_woken(token: GuardToken) {
+    let guard = &token.guard();
+    if let Some(p) = OwnedP::current(guard)
+        && let Some(g) = global::TIMER_WOKEN.pop(guard)
+    {
+        p.p().queue.timer_woken.push(guard, g);
+        // A core that looked while it was on neither list may have gone idle.
+        idle::wake_p(guard, Work::Queued);
+    }
+}

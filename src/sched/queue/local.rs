@@ -1,0 +1,224 @@
+//! A P's own run queue, and what its owner does with it.
+
+use core::iter;
+use core::ptr::NonNull;
+
+use super::global;
+use super::ring::{CAPACITY, Entry, Owner, Ring};
+use super::shared::{SharedQueue, Tag};
+use crate::cpu::atomic::{AtomicU32, Ordering::Relaxed};
+use crate::cpu::{Guard, GuardToken};
+use crate::sched::idle::{self, Work, gomaxprocs};
+use crate::sched::p::OwnedP;
+use crate::sched::pending::Pending;
+use crate::sched::task::g::G;
+use crate::sched::task::state::{GPtr, Runnable};
+
+/// A P polls the global queue once in this many switches, however busy its own is.
+const POLL_INTERVAL: u32 = 61;
+
+#[repr(C)]
+pub struct LocalQueue {
+    /// With the run-next slot.
+    pub ring: Ring<Runnable>,
+    /// Switches left until the global queue is polled. Only the owner writes it, and `polls`.
+    until_poll: AtomicU32,
+    polls: AtomicU32,
+    /// Goroutines that timers woke. They go before the ring.
+    pub timer_woken: SharedQueue,
+}
+
+impl Entry for Runnable {
+    type Target = G;
+
+    #[inline(always)]
+    fn into_pointer(self) -> NonNull<G> {
+        self.into_raw().0
+    }
+
+    #[inline(always)]
+    unsafe fn from_pointer(g: NonNull<G>) -> Self {
+        // SAFETY: the caller's promise.
+        unsafe { Self::from_raw(GPtr(g)) }
+    }
+}
+
+impl LocalQueue {
+    /// # Safety
+    /// No other `LocalQueue` is made for P number `p`.
+    pub const unsafe fn new(p: usize) -> Self {
+        Self {
+            ring: Ring::new(),
+            until_poll: AtomicU32::new(POLL_INTERVAL),
+            polls: AtomicU32::new(0),
+            // SAFETY: the caller's promise.
+            timer_woken: unsafe { SharedQueue::new(Tag::TimerWoken { p }) },
+        }
+    }
+
+    /// A number that changes whenever the P switches goroutines (Go's `schedtick`).
+    pub fn switches(&self) -> u32 {
+        let polls = self.polls.load(Relaxed).wrapping_add(1);
+        polls
+            .wrapping_mul(POLL_INTERVAL)
+            .wrapping_sub(self.until_poll.load(Relaxed))
+    }
+
+    pub fn len(&self) -> usize {
+        self.ring.len() + usize::from(self.ring.peek_next().is_some()) + self.timer_woken.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.ring.is_empty() && self.timer_woken.is_empty()
+    }
+
+    /// Moves every goroutine to the global queues. It wakes no core.
+    ///
+    /// # Safety
+    /// The caller has detached the P, and has not yet returned it to `idle`.
+    pub unsafe fn drain_to_global(&self, guard: &Guard) {
+        // SAFETY: no other core can own the P until it has been returned.
+        let ring = unsafe { self.ring.owner() };
+        while let Some(g) = self.timer_woken.pop(guard) {
+            global::put_timer_woken(guard, g);
+        }
+        let queued = ring.take_next().into_iter();
+        for g in queued.chain(iter::from_fn(|| ring.pop())) {
+            global::NORMAL.push(guard, g);
+        }
+    }
+}
+
+impl OwnedP<'_> {
+    #[inline(always)]
+    fn queue(&self) -> &'static LocalQueue {
+        &self.p().queue
+    }
+
+    #[inline(always)]
+    fn ring(&self) -> Owner<'static, Runnable> {
+        // SAFETY: this core owns the P, the guard keeps its handlers out, and no function in this file
+        // uses one `Owner` while another is in the middle of an operation.
+        unsafe { self.queue().ring.owner() }
+    }
+
+    /// Takes run-next, or else the front of the ring (Go's `runqget`).
+    #[inline(always)]
+    pub fn get(&self) -> Option<Runnable> {
+        self.ring().take_next().or_else(|| self.ring().pop())
+    }
+
+    #[inline(always)]
+    pub fn take_next(&self) -> Option<Runnable> {
+        self.ring().take_next()
+    }
+
+    /// Puts `g` at the back of the ring (Go's `runqput`), and wakes a core that could steal it.
+    #[inline(always)]
+    pub fn put(&self, g: Runnable) {
+        if let Err(g) = self.ring().push(g) {
+            put_slow(self.guard().token(), g);
+        }
+        idle::wake_p(self.guard(), Work::Queued);
+    }
+
+    /// Puts `g` in run-next, and what was there at the back of the ring.
+    #[inline(always)]
+    pub fn put_next(&self, g: Runnable) {
+        match self.ring().replace_next(g) {
+            None => idle::wake_p(self.guard(), Work::RunNext),
+            Some(displaced) => self.put(displaced),
+        }
+    }
+
+    /// Like [`put`](Self::put), for a goroutine that a timer woke.
+    #[inline(always)]
+    pub fn put_timer_woken(&self, g: Runnable) {
+        self.queue().timer_woken.push(self.guard(), g);
+        self.m().request_locally(Pending::TIMER_WOKEN);
+        idle::wake_p(self.guard(), Work::Queued);
+    }
+
+    /// Moves half of `victim`'s ring to this one, which is empty (Go's `runqsteal`). Returns the count.
+    pub fn steal_half(&self, victim: &LocalQueue) -> usize {
+        self.ring().steal_half(&victim.ring)
+    }
+
+    /// Takes a goroutine from the global queue, and moves this P's share of the rest to its ring
+    /// (Go's `globrunqgetbatch`).
+    #[inline(always)]
+    pub fn get_global(&self) -> Option<Runnable> {
+        #[inline(never)]
+        fn get_batch(token: GuardToken) -> Option<Runnable> {
+            let guard = &token.guard();
+            let p = OwnedP::current(guard)?;
+            let first = global::NORMAL.pop(guard)?;
+            p.take_global_share();
+            Some(first)
+        }
+        (!global::NORMAL.is_empty()).then(|| get_batch(self.guard().token()))?
+    }
+
+    /// Moves this P's share of the global queue to the back of its ring, as far as there is room.
+    pub fn take_global_share(&self) {
+        let share = global::NORMAL.len().div_ceil(gomaxprocs());
+        let room = CAPACITY - self.queue().ring.len();
+        let mut moved = false;
+        global::NORMAL.take(self.guard(), share.min(room).min(CAPACITY / 2), |g| {
+            moved = self.ring().push(g).is_ok();
+            assert!(moved);
+        });
+        if moved {
+            // A core that looked while they were on neither queue may have gone idle.
+            idle::wake_p(self.guard(), Work::Queued);
+        }
+    }
+
+    /// Counts a switch, and returns whether the global queue is now to be polled.
+    #[inline(always)]
+    pub fn count_switch(&self) -> bool {
+        let left = self.queue().until_poll.load(Relaxed).wrapping_sub(1);
+        self.queue().until_poll.store(left, Relaxed);
+        left == 0
+    }
+
+    /// Counts a switch to what `pick` finds, unless the global queue would have to be polled.
+    #[inline(always)]
+    pub fn pick_unless_polling(&self, pick: impl FnOnce() -> Option<Runnable>) -> Option<Runnable> {
+        let left = self.queue().until_poll.load(Relaxed).wrapping_sub(1);
+        let g = (left != 0).then(pick)??;
+        self.queue().until_poll.store(left, Relaxed);
+        Some(g)
+    }
+
+    /// Starts counting towards the next poll of the global queue.
+    pub fn restart_poll_interval(&self) {
+        let LocalQueue {
+            until_poll, polls, ..
+        } = self.queue();
+        until_poll.store(POLL_INTERVAL, Relaxed);
+        polls.store(polls.load(Relaxed).wrapping_add(1), Relaxed);
+    }
+}
+
+/// Moves half of the full ring, and `g`, to the global queue (Go's `runqputslow`).
+#[cold]
+#[inline(never)]
+fn put_slow(token: GuardToken, g: Runnable) {
+    let guard = &token.guard();
+    let mut ring = OwnedP::current(guard).map(|p| p.ring());
+    let half = ring.iter_mut().flat_map(Owner::take_half);
+    global::NORMAL.extend(guard, half.chain([g]));
+}
+
+/// How many goroutines are in the ring of this core's P.
+#[inline]
+pub fn local_queue_len(guard: &Guard) -> usize {
+    OwnedP::current(guard).map_or(0, |p| p.queue().ring.len())
+}
+
+/// How many timer-woken goroutines wait on this core's P.
+#[inline(always)]
+pub fn timer_woken_len(guard: &Guard) -> usize {
+    OwnedP::current(guard).map_or(0, |p| p.queue().timer_woken.len())
+}

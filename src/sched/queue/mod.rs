@@ -1,0 +1,66 @@
+//! The run queues. A runnable goroutine is on exactly one, and [`enqueue`] chooses which.
+//!
+//! | Goroutine | Queue |
+//! |---|---|
+//! | Pinned | That of its core, for its priority |
+//! | Urgent | [`global::URGENT`], for its priority |
+//! | Other, on a core with a P | The P's [`LocalQueue`]: run-next, the ring, or the timer-woken list |
+//! | Other, without a P or preempted | [`global::NORMAL`] or [`global::TIMER_WOKEN`] |
+
+pub mod global;
+mod local;
+mod ring;
+mod shared;
+
+pub use local::{LocalQueue, local_queue_len, timer_woken_len};
+pub use shared::PriorityQueues;
+
+use super::idle::{self, Work};
+use super::m::M;
+use super::p::OwnedP;
+use super::policy::core_priority;
+use super::task::attrs::Priority;
+use super::task::state::Runnable;
+use crate::cpu::{Guard, GuardToken};
+
+/// Where a goroutine goes if it is Normal and not pinned, and this core has a P.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Place {
+    /// It runs next, in what is left of this slice.
+    RunNext,
+    /// Ahead of the ring, behind others that timers woke.
+    TimerWoken,
+    /// The back of the ring.
+    Back,
+    Global,
+}
+
+/// Queues `g`, and wakes or interrupts a core for it if it needs one.
+#[inline(always)]
+pub fn enqueue(guard: &Guard, g: Runnable, place: Place) {
+    if !g.attrs.is_default() {
+        let priority = g.attrs.priority();
+        if let Some(m) = g.attrs.core().map(M::of) {
+            return enqueue_pinned(guard.token(), g, m, priority);
+        }
+        if priority > Priority::Normal {
+            global::URGENT.push(guard, g, priority);
+            return core_priority::find_core(guard, priority);
+        }
+    }
+    match (OwnedP::current(guard), place) {
+        (Some(p), Place::RunNext) => return p.put_next(g),
+        (Some(p), Place::Back) => return p.put(g),
+        (Some(p), Place::TimerWoken) => return p.put_timer_woken(g),
+        (None, Place::TimerWoken) => global::put_timer_woken(guard, g),
+        (None, _) | (_, Place::Global) => global::NORMAL.push(guard, g),
+    }
+    idle::wake_p(guard, Work::Queued);
+}
+
+#[inline(never)]
+fn enqueue_pinned(token: GuardToken, g: Runnable, m: &M, priority: Priority) {
+    let guard = &token.guard();
+    m.pinned.push(guard, g, priority);
+    idle::wake_for_pinned(guard, m, priority);
+}

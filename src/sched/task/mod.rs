@@ -1,0 +1,17 @@
+//! A goroutine and its life: [`spawn`] makes one, [`park`] stops it, [`ready`] wakes it, and
+//! [`exit`] ends it. [`state`] has every change of state.
+
+pub mod attrs;
+pub mod exit;
+pub mod g;
+mod join;
+pub mod local;
+pub mod pack_always;
+pub mod park;
+pub mod ready;
+pub mod reason;
+pub mod registry;
+pub mod spawn;
+pub mod stacks;
+pub mod state;
+pub mod switch;

@@ -1,0 +1,337 @@
+//! Starting a goroutine (Go's `newproc`), and the handle that takes its result.
+//!
+//! A goroutine is one allocation: its descriptor, then its closure or its result. [`spawn`] fills it
+//! in, lists it in the registry and makes it ready. It gets a stack only when it first runs.
+
+use alloc::alloc::alloc;
+use alloc::boxed::Box;
+use alloc::string::String;
+use core::alloc::Layout;
+use core::mem::{ManuallyDrop, needs_drop, offset_of};
+use core::panic::Location;
+use core::ptr::NonNull;
+
+use super::attrs::Priority;
+use super::g::{Extras, G};
+use super::join::{AfterFinish, JoinWord};
+use super::park::{park, prepare_park};
+use super::ready::ready;
+use super::reason::WaitReason;
+use super::registry;
+use super::stacks::ReservedStack;
+use super::state::{GPtr, Waiting};
+use crate::cpu::{Cause, Guard, GuardToken, die};
+use crate::heap::{self, BlockLayout};
+use crate::vm::{AllocPriority, OutOfMemory};
+
+/// What a `Builder` has allocated for a goroutine in advance.
+pub struct SpawnOptions {
+    stack: ReservedStack,
+    extras: Option<Box<Extras>>,
+}
+
+impl SpawnOptions {
+    pub fn new(
+        stack: ReservedStack,
+        name: Option<String>,
+        core: Option<usize>,
+        base_priority: Priority,
+    ) -> Result<Self, OutOfMemory> {
+        let needs_extras = name.is_some() || core.is_some() || base_priority != Priority::Normal;
+        let extras = needs_extras.then(|| {
+            // Stable Rust has no `Box::try_new`.
+            // SAFETY: the layout is not empty.
+            let block = NonNull::new(unsafe { alloc(Layout::new::<Extras>()) }.cast());
+            let block: NonNull<Extras> = block.ok_or(OutOfMemory)?;
+            let extras = Extras {
+                name,
+                core,
+                base_priority,
+                ..Extras::default()
+            };
+            // SAFETY: the block is new, and has the layout that a box of `Extras` has.
+            Ok(unsafe {
+                block.write(extras);
+                Box::from_raw(block.as_ptr())
+            })
+        });
+        let extras = extras.transpose()?;
+        Ok(Self { stack, extras })
+    }
+}
+
+/// What the scheduler knows of the type of a [`Task`].
+pub(super) struct Vtable {
+    pub run: unsafe fn(GPtr),
+    layout: BlockLayout,
+}
+
+impl Vtable {
+    /// That of a placeholder.
+    pub const NONE: Self = Self {
+        run: |_| unreachable!(),
+        layout: BlockLayout::of(Layout::new::<G>()),
+    };
+}
+
+/// A goroutine's allocation.
+#[repr(C)]
+struct Task<F, E, T> {
+    g: G,
+    payload: Payload<(F, E), T>,
+}
+
+#[repr(C)]
+union Payload<C, T> {
+    closures: ManuallyDrop<C>,
+    result: ManuallyDrop<T>,
+}
+
+impl<F: FnOnce() -> T, E: FnOnce(), T> Task<F, E, T> {
+    const VTABLE: Vtable = Vtable {
+        run: Self::run,
+        layout: BlockLayout::of(Layout::new::<Self>()),
+    };
+
+    /// # Safety
+    /// `g` begins a `Self`.
+    #[inline(always)]
+    unsafe fn payload<P>(g: GPtr) -> NonNull<P> {
+        // SAFETY: the caller's promise.
+        unsafe { g.0.byte_add(offset_of!(Self, payload)).cast() }
+    }
+
+    /// # Safety
+    /// `g` is the running goroutine, which begins a `Self` that has not been run.
+    unsafe fn run(g: GPtr) {
+        // SAFETY: the payload is the goroutine's until it has published its result.
+        unsafe {
+            let (body, epilogue) = Self::payload::<(F, E)>(g).read();
+            let result = Self::payload::<T>(g);
+            result.write(body());
+            if needs_drop::<T>() && !g.as_ref().join.publish_result() {
+                result.drop_in_place();
+            }
+            epilogue();
+        }
+    }
+}
+
+/// Starts a goroutine that runs `body`, hands over or drops its result, and then runs `epilogue`.
+#[inline(always)]
+#[track_caller]
+pub fn spawn<T: Send + 'static>(
+    body: impl FnOnce() -> T + Send + 'static,
+    epilogue: impl FnOnce() + Send + 'static,
+    options: Option<SpawnOptions>,
+) -> Result<RawJoinHandle<T>, OutOfMemory> {
+    // SAFETY: nothing is borrowed.
+    unsafe { spawn_unchecked(body, epilogue, options) }
+}
+
+/// Like [`spawn`], for a `body` that borrows.
+///
+/// # Safety
+/// Whatever `body` and its result borrow lives until `epilogue` has been called and the handle is
+/// gone.
+#[inline(always)]
+#[track_caller]
+pub unsafe fn spawn_unchecked<F, E, T>(
+    body: F,
+    epilogue: E,
+    options: Option<SpawnOptions>,
+) -> Result<RawJoinHandle<T>, OutOfMemory>
+where
+    F: FnOnce() -> T + Send,
+    E: FnOnce() + Send + 'static,
+    T: Send,
+{
+    let vtable = &Task::<F, E, T>::VTABLE;
+    // A caller that can take a refusal gets it while the runtime still has its reserve.
+    let priority = match options {
+        None => AllocPriority::Runtime,
+        Some(_) => AllocPriority::Program,
+    };
+    let guard = Guard::enter();
+    let block = heap::allocate(&guard, &vtable.layout, priority).ok_or(OutOfMemory)?;
+    let g = GPtr(block.cast());
+    // SAFETY: the block has the layout of the task, and nobody else has it until it is started.
+    unsafe {
+        let closures = Task::<F, E, T>::payload::<(F, E)>(g);
+        closures.write((body, epilogue));
+        match options {
+            None => start(guard.token(), g, vtable, Location::caller()),
+            Some(options) => start_with(&guard, g, vtable, Location::caller(), options),
+        }
+        let result = closures.cast();
+        Ok(RawJoinHandle { g, result })
+    }
+}
+
+/// # Safety
+/// `g` is a new task of `vtable`'s type, with its closures in place.
+#[inline(always)]
+unsafe fn init_descriptor(
+    guard: &Guard,
+    g: GPtr,
+    vtable: &'static Vtable,
+    at: &'static Location<'static>,
+) -> Waiting {
+    let (id, core) = (registry::next_id(guard), guard.core_index() as u8);
+    // SAFETY: the caller's promise.
+    unsafe {
+        g.0.write(G::new(id, core, vtable, at));
+        Waiting::from_raw(g)
+    }
+}
+
+/// # Safety
+/// As for [`init_descriptor`].
+#[inline(never)]
+unsafe fn start(
+    token: GuardToken,
+    g: GPtr,
+    vtable: &'static Vtable,
+    at: &'static Location<'static>,
+) {
+    let guard = &token.guard();
+    // SAFETY: the caller's promise. It was made on this core.
+    unsafe {
+        let new = init_descriptor(guard, g, vtable, at);
+        registry::add(guard, g);
+        ready(guard, new);
+    }
+}
+
+/// # Safety
+/// As for [`init_descriptor`].
+unsafe fn start_with(
+    guard: &Guard,
+    g: GPtr,
+    vtable: &'static Vtable,
+    at: &'static Location<'static>,
+    SpawnOptions { stack, extras }: SpawnOptions,
+) {
+    // SAFETY: the caller's promise. It was made on this core, and has not run.
+    unsafe {
+        let new = init_descriptor(guard, g, vtable, at);
+        if let Some(extras) = extras {
+            new.attrs.set_priority(extras.base_priority);
+            new.attrs.set_core(extras.core);
+            new.set_extras(extras);
+        }
+        new.set_stack(stack.into_inner());
+        registry::add(guard, g);
+        ready(guard, new);
+    }
+}
+
+/// For a caller that cannot report failure.
+#[inline(always)]
+pub fn or_die<H>(spawned: Result<H, OutOfMemory>) -> H {
+    spawned.unwrap_or_else(|_| die(Cause::NoMemoryForGoroutine))
+}
+
+/// Gives up a goroutine's share of its allocation, and wakes its joiner.
+///
+/// # Safety
+/// `g` has been run and has left the registry. It is no core's current task, and is not used again.
+#[inline(always)]
+pub(super) unsafe fn finish(guard: &Guard, g: GPtr) {
+    // SAFETY: the goroutine's share keeps the descriptor alive up to the swap.
+    match unsafe { g.as_ref() }.join.finish() {
+        AfterFinish::Nothing => {}
+        // SAFETY: the handle is gone too, and whoever saw that first dropped the result.
+        AfterFinish::Free => unsafe { free(guard.token(), g) },
+        AfterFinish::Wake(joiner) => ready(guard, joiner),
+    }
+}
+
+/// # Safety
+/// Neither the goroutine nor its handle uses `g` again, and the payload is gone.
+#[cfg_attr(not(debug_assertions), inline(always))]
+unsafe fn free(token: GuardToken, g: GPtr) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        // A mutex whose guard was forgotten names the descriptor for ever.
+        if !g.as_ref().holds_mutex() {
+            let layout = &g.as_ref().vtable.layout;
+            g.0.drop_in_place();
+            heap::free(&token.guard(), g.0.cast(), layout);
+        }
+    }
+}
+
+/// The right to a goroutine's result. It has a share in the allocation.
+pub struct RawJoinHandle<T> {
+    g: GPtr,
+    result: NonNull<T>,
+}
+
+// SAFETY: it moves a `T` from one goroutine to another, and `&self` never reaches the `T`.
+unsafe impl<T: Send> Send for RawJoinHandle<T> {}
+// SAFETY: as above.
+unsafe impl<T: Send> Sync for RawJoinHandle<T> {}
+
+impl<T> RawJoinHandle<T> {
+    #[inline(always)]
+    fn word(&self) -> &JoinWord {
+        // SAFETY: the handle's share keeps the descriptor alive.
+        unsafe { &self.g.as_ref().join }
+    }
+
+    pub fn id(&self) -> u64 {
+        // SAFETY: as in `word`.
+        unsafe { self.g.as_ref().id }
+    }
+
+    #[inline(always)]
+    pub fn is_finished(&self) -> bool {
+        self.word().is_finished()
+    }
+
+    #[cfg_attr(debug_assertions, inline(never))]
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn join(self) -> T {
+        let this = ManuallyDrop::new(self);
+        let mut guard = Guard::enter();
+        if !this.is_finished() {
+            // SAFETY: it parks at once. Neither side uses the word after a failure.
+            unsafe {
+                let joiner = prepare_park(&guard, WaitReason::Join);
+                if let Err(joiner) = this.word().set_joiner(joiner) {
+                    ready(&guard, joiner);
+                }
+                park(&mut guard);
+            }
+        }
+        // SAFETY: the goroutine has finished, and left the result and the allocation to the handle.
+        unsafe {
+            let result = this.result.read();
+            free(guard.token(), this.g);
+            result
+        }
+    }
+}
+
+impl<T> Drop for RawJoinHandle<T> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        #[inline(never)]
+        unsafe fn free_unjoined(g: GPtr) {
+            // SAFETY: the caller's promise, which is that of `free`.
+            unsafe { free(Guard::enter().token(), g) };
+        }
+        if needs_drop::<T>() {
+            if self.word().detach_before_result() {
+                return;
+            }
+            // SAFETY: the goroutine has published its result, which is the handle's.
+            unsafe { self.result.drop_in_place() };
+        }
+        if self.word().detach() {
+            // SAFETY: both have finished with it.
+            unsafe { free_unjoined(self.g) };
+        }
+    }
+}
