@@ -78,9 +78,12 @@ impl<'a> OwnedP<'a> {
     /// This core's P, unless one of `flags` is pending. It takes one test, so the fast paths use it.
     #[inline(always)]
     pub fn unless_pending(guard: &'a Guard, flags: Pending) -> Option<Self> {
-        let is_clear = !ThisM::get(guard).has_pending(flags | Pending::NO_P);
-        // SAFETY: `NO_P` is clear.
-        is_clear.then(|| unsafe { Self::current_unchecked(guard) })
+        let m = ThisM::get(guard);
+        (!m.has_pending(flags | Pending::NO_P)).then(|| Self {
+            p: m.p.get(),
+            m,
+            guard,
+        })
     }
 
     /// # Safety

@@ -125,9 +125,12 @@ impl RawMutex {
             };
             // One that has waited before goes ahead of its equals too.
             let overtakes = |other: &G| (other.attrs.priority(), is_first_wait) < (priority, true);
-            let goes_last = is_first_wait && priority == Priority::Normal;
-            let overtakes = (!goes_last).then_some(overtakes);
-            if waiters.wait_with(WaitReason::Mutex, tag, options, overtakes) == Some(HANDED_OFF) {
+            let reply = if is_first_wait && priority == Priority::Normal {
+                waiters.wait_with(WaitReason::Mutex, tag, options)
+            } else {
+                waiters.wait_ahead(WaitReason::Mutex, tag, options, overtakes)
+            };
+            if reply == Some(HANDED_OFF) {
                 return true;
             }
         }

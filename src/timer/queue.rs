@@ -79,7 +79,7 @@ impl TimerQueue {
         // SAFETY: the caller's promise.
         let (fields, entry) = unsafe { (timer.as_ref(), UnsafeRef::from_raw(timer.as_ptr())) };
         fields.deadline.set(deadline);
-        self.foreground += usize::from(!fields.background);
+        self.foreground += usize::from(fields.foreground);
         let last = self.last.or_else(|| self.tree.back().get_ptr());
         // SAFETY: a queued timer is alive.
         if let Some(last) = last.filter(|last| unsafe { last.as_ref() }.deadline.get() <= deadline)
@@ -106,7 +106,7 @@ impl TimerQueue {
         if !fields.link.is_linked() {
             return false;
         }
-        self.foreground -= usize::from(!fields.background);
+        self.foreground -= usize::from(fields.foreground);
         // SAFETY: it is linked, so it is on this queue.
         let mut cursor = unsafe { self.tree.cursor_mut_from_ptr(timer.as_ptr()) };
         cursor.remove();

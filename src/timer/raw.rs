@@ -24,8 +24,8 @@ pub struct RawTimer {
     pub(super) ops: &'static TimerOps,
     /// The core whose queue it was last put on.
     pub(super) core: Cell<u8>,
-    /// Ignored by deadlock detection, unless it has waiters.
-    pub(super) background: bool,
+    /// Deadlock detection counts it as able to wake a goroutine, without asking for its waiters.
+    pub(super) foreground: bool,
 }
 
 // SAFETY: the link, the deadline and the core change only under the lock of the queue that the timer
@@ -34,13 +34,13 @@ unsafe impl Sync for RawTimer {}
 
 impl RawTimer {
     #[inline(always)]
-    pub const fn new(ops: &'static TimerOps, background: bool) -> Self {
+    pub const fn new(ops: &'static TimerOps, foreground: bool) -> Self {
         Self {
             link: RBTreeLink::new(),
             deadline: Cell::new(NEVER),
             ops,
             core: Cell::new(0),
-            background,
+            foreground,
         }
     }
 }

@@ -69,7 +69,7 @@ impl<C: Callback<S>, S: Send + 'static> Timer<C, S> {
     /// A timer that is not pending.
     pub const fn new(callback: C, state: S) -> Self {
         Self {
-            raw: RawTimer::new(&Self::OPS, C::BACKGROUND),
+            raw: RawTimer::new(&Self::OPS, !C::BACKGROUND),
             started: SpinLock::new(false),
             state: UnsafeCell::new(state),
             _pinned: PhantomPinned,

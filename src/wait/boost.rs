@@ -9,7 +9,7 @@
 use core::time::Duration;
 
 use super::claim::{WaitOptions, wake_interruptible};
-use crate::cpu::{Guard, clock};
+use crate::cpu::{Guard, GuardToken, clock};
 use crate::sched::{self, G, GPtr, Priority};
 
 const FIRST_RECHECK: Duration = Duration::from_micros(50);
@@ -40,7 +40,7 @@ impl PriorityBoost {
         // SAFETY: the caller's promise.
         unsafe {
             if me.attrs.priority() > Priority::Normal && !owner.as_ref().is_placeholder() {
-                let recheck = self.boost(guard, owner, now);
+                let recheck = self.boost(guard.token(), owner, now);
                 options.deadline = Some(deadline.map_or(recheck, |deadline| deadline.min(recheck)));
                 options.background = deadline.is_none();
             }
@@ -53,7 +53,8 @@ impl PriorityBoost {
     /// # Safety
     /// As for [`apply`](Self::apply).
     #[inline(never)]
-    unsafe fn boost(&mut self, guard: &Guard, owner: GPtr, now: u64) -> u64 {
+    unsafe fn boost(&mut self, token: GuardToken, owner: GPtr, now: u64) -> u64 {
+        let guard = &token.guard();
         let priority = G::current(guard).attrs.priority();
         // SAFETY: the caller's promise.
         let boosted = unsafe { owner.as_ref() }.attrs.boost(priority);

@@ -2,7 +2,8 @@
 //! compare-and-swap on the goroutine's [`WakeClaim`] decides which of them gets to wake it, as with
 //! Go's `g.selectDone`. Such a wait is *claimable*.
 
-use super::deadline::{self, owner_of};
+use super::deadline;
+use super::storage::owner_of;
 use crate::cpu::Guard;
 use crate::cpu::atomic::{AtomicU32, Ordering::*};
 use crate::sched::{self, G, GPtr, WaitReason, Waiting};
@@ -89,7 +90,7 @@ pub unsafe fn park_claimable(guard: &mut Guard, options: WaitOptions) -> Option<
     };
     // SAFETY: the caller's promise. The timer has expired or is cancelled before the return.
     unsafe {
-        let start = |deadline| deadline::start(guard.token(), deadline, options.background, &OPS);
+        let start = |deadline| deadline::start(guard.token(), deadline, !options.background, &OPS);
         let timer = options.deadline.map(start);
         sched::park(guard);
         let winner = G::current(guard).wake_claim.0.load(Relaxed);

@@ -8,7 +8,7 @@ use core::ops::{Deref, DerefMut};
 use core::ptr;
 
 use super::claim::WaitOptions;
-use super::queue::{Claimed, WAKE_BATCH, WaitQueue};
+use super::queue::{Claimed, Enqueued, WAKE_BATCH, WaitQueue};
 use crate::cpu::{Guard, SpinLock};
 use crate::sched::{G, WaitReason};
 
@@ -109,8 +109,7 @@ impl<'a, S, const QUEUES: usize> Locked<'a, S, QUEUES> {
     /// Takes the oldest waiter off the queue.
     #[inline(always)]
     pub fn claim(&mut self) -> Option<Claimed> {
-        let queue = self.queue;
-        self.parts().0.queues[queue].claim()
+        self.own_queue().0.claim()
     }
 
     /// Unlocks, and then wakes `waiter`. Returns whether there was one.
@@ -170,39 +169,67 @@ impl<'a, S, const QUEUES: usize> Locked<'a, S, QUEUES> {
     /// if `deadline` came first.
     #[inline(always)]
     pub fn wait(self, reason: WaitReason, tag: usize, deadline: Option<u64>) -> Option<usize> {
-        self.wait_with(
-            reason,
-            tag,
-            WaitOptions::until(deadline),
-            None::<fn(&G) -> bool>,
-        )
+        self.wait_with(reason, tag, WaitOptions::until(deadline))
     }
 
-    /// Like [`wait`](Self::wait), with any options. It goes before the first waiter that it
-    /// `overtakes`, if that is given.
+    /// Like [`wait`](Self::wait), with any options.
     #[inline(always)]
     pub fn wait_with(
         mut self,
         reason: WaitReason,
         tag: usize,
         options: WaitOptions,
-        overtakes: Option<impl Fn(&G) -> bool>,
     ) -> Option<usize> {
-        let (lock, index, slot) = (self.lock, self.queue, ptr::without_provenance_mut(tag));
-        let (inner, guard) = self.parts();
-        let queue = &mut inner.queues[index];
-        // SAFETY: it parks below under the same guard, and the borrow keeps the queue in place.
+        let (queue, guard) = self.own_queue();
+        // SAFETY: it parks at once.
         unsafe {
-            let enqueued = match overtakes {
-                None => queue.enqueue(guard, reason, slot, options),
-                Some(overtakes) => queue.enqueue_before(guard, reason, slot, options, overtakes),
-            };
-            let slot = enqueued.park(&mut self.unlock(), |guard, remove| {
-                remove(&mut lock.0.lock(guard).queues[index]);
-            });
-            slot.map(<*mut ()>::addr)
+            let enqueued = queue.enqueue(guard, reason, as_slot(tag), options);
+            self.unlock_and_park(enqueued)
         }
     }
+
+    /// Like [`wait_with`](Self::wait_with), but it goes before the first waiter that it `overtakes`.
+    #[inline(always)]
+    pub fn wait_ahead(
+        mut self,
+        reason: WaitReason,
+        tag: usize,
+        options: WaitOptions,
+        overtakes: impl Fn(&G) -> bool,
+    ) -> Option<usize> {
+        let (queue, guard) = self.own_queue();
+        // SAFETY: it parks at once.
+        unsafe {
+            let enqueued = queue.enqueue_before(guard, reason, as_slot(tag), options, overtakes);
+            self.unlock_and_park(enqueued)
+        }
+    }
+
+    #[inline(always)]
+    fn own_queue(&mut self) -> (&mut WaitQueue, &Guard) {
+        let index = self.queue;
+        let (inner, guard) = self.parts();
+        (&mut inner.queues[index], guard)
+    }
+
+    /// # Safety
+    /// `enqueued` is from this one's own queue and guard.
+    #[inline(always)]
+    unsafe fn unlock_and_park(self, enqueued: Enqueued) -> Option<usize> {
+        let (lock, index) = (self.lock, self.queue);
+        // SAFETY: the caller's promise, and the borrow of the lock keeps the queue in place.
+        let slot = unsafe {
+            enqueued.park(&mut self.unlock(), |guard, remove| {
+                remove(&mut lock.0.lock(guard).queues[index]);
+            })
+        };
+        slot.map(<*mut ()>::addr)
+    }
+}
+
+#[inline(always)]
+fn as_slot(tag: usize) -> *mut () {
+    ptr::without_provenance_mut(tag)
 }
 
 impl<S, const QUEUES: usize> Deref for Locked<'_, S, QUEUES> {
@@ -239,6 +266,6 @@ impl Claimed {
     /// Changes what [`Locked::wait`] returns.
     #[inline(always)]
     pub fn set_tag(&self, tag: usize) {
-        self.set_slot(ptr::without_provenance_mut(tag));
+        self.set_slot(as_slot(tag));
     }
 }

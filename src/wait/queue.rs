@@ -11,6 +11,7 @@ use core::cell::Cell;
 use core::ptr::NonNull;
 
 use super::claim::{self, WaitOptions};
+use super::storage::waiter_of;
 use crate::cpu::Guard;
 use crate::sched::{self, G, GPtr, WaitReason, Waiting};
 
@@ -271,7 +272,7 @@ impl Enqueued {
             } else {
                 sched::prepare_park(guard, reason).into_raw()
             };
-            let waiter = NonNull::from_ref(&g.as_ref().wait_storage.waiter).cast::<Waiter>();
+            let waiter = waiter_of(g);
             waiter.write(Waiter::new(g, slot, options.is_claimable().into()));
             Self { waiter, options }
         }

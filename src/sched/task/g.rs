@@ -7,6 +7,8 @@
 
 use alloc::boxed::Box;
 use alloc::string::String;
+use core::cell::UnsafeCell;
+use core::mem::MaybeUninit;
 use core::panic::Location;
 use core::ptr;
 use core::time::Duration;
@@ -56,14 +58,14 @@ pub struct G {
     pub(in crate::sched) queue_link: LinkedListLink,
     pub(super) registry_link: LinkedListLink,
     pub spawned_at: &'static Location<'static>,
-    pub wait_storage: WaitStorage,
+    pub wait_storage: UnsafeCell<MaybeUninit<WaitStorage>>,
 }
 
 // A million parked goroutines pay for every byte.
 #[cfg(not(loom))]
 const _: () = assert!(size_of::<G>() <= 192);
 
-// SAFETY: the links change only under their lists' locks. `WaitStorage` gives no safe access, and
+// SAFETY: the links change only under their lists' locks. `wait_storage` gives no safe access, and
 // `Locals` gives it only to the running goroutine. The rest is atomic or constant.
 unsafe impl Sync for G {}
 // SAFETY: as above, and the values in `Locals` are `Send`.
@@ -113,7 +115,7 @@ impl G {
             id,
             vtable,
             spawned_at,
-            wait_storage: WaitStorage::new(),
+            wait_storage: UnsafeCell::new(MaybeUninit::uninit()),
         }
     }
 

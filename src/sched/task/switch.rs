@@ -63,11 +63,11 @@ impl Next {
     /// As for `set_up`.
     #[inline(always)]
     pub unsafe fn set_up_inline(self, guard: &Guard) -> Self {
-        if self.g().needs_setup() && self.take_cached_stack(guard) {
+        if !self.g().needs_setup() || self.take_cached_stack(guard) {
             return self;
         }
         // SAFETY: the caller's promise.
-        unsafe { self.set_up(guard) }
+        unsafe { self.set_up_slow(guard.token()) }
     }
 
     /// # Safety

@@ -49,7 +49,7 @@ proptest! {
     fn behaves_like_a_sorted_list(steps in prop::collection::vec(step(), 0..200)) {
         let (repeats, is_background) = (|id: usize| id.is_multiple_of(4), |id: usize| id.is_multiple_of(3));
         let timers: [RawTimer; TIMERS] = std::array::from_fn(|id| {
-            RawTimer::new(if repeats(id) { &REPEATING } else { &ONCE }, is_background(id))
+            RawTimer::new(if repeats(id) { &REPEATING } else { &ONCE }, !is_background(id))
         });
         let pointer = |id: usize| NonNull::from_ref(&timers[id]);
         let mut queue = TimerQueue::new();
