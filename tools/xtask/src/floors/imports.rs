@@ -11,6 +11,9 @@ use super::table::{Floors, ROOT};
 /// Stands for everything in the crate root, which a glob or an alias of the root gives.
 const WHOLE_ROOT: &str = "*";
 
+/// The one module of the top floor that the others may import.
+const UPCALL: &str = "upcall";
+
 /// A message for each upward path, and for each file that has no floor.
 pub fn check(floors: &Floors, sources: &[Source]) -> Vec<String> {
     let mut violations = Vec::new();
@@ -31,7 +34,11 @@ pub fn check(floors: &Floors, sources: &[Source]) -> Vec<String> {
             // The top floor is the paths that programs use, so these modules must use them too.
             let is_public_path =
                 depth == floors.depth(ROOT) && name != WHOLE_ROOT && name != "__private";
-            if depth < Some(own_depth) && !(is_public_api_only && is_public_path) {
+            let is_exempt = match is_public_api_only {
+                true => is_public_path && name != UPCALL,
+                false => name == UPCALL,
+            };
+            if depth < Some(own_depth) && !is_exempt {
                 let line = span.start().line;
                 violations.push(format!("src/{file}:{line}: `crate::{name}` leads upward"));
             }
@@ -237,6 +244,13 @@ mod tests {
             upward("diag/mod.rs", text),
             ["Builder", "__private", "boot", "runtime", "*"]
         );
+    }
+
+    #[test]
+    fn upcalls_are_open_to_every_floor_but_those_on_the_public_api() {
+        let text = "use crate::upcall::fatal;";
+        assert_eq!(upward("vm/mod.rs", text), [""; 0]);
+        assert_eq!(upward("net/mod.rs", text), ["upcall"]);
     }
 
     #[test]
