@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use loom::thread::{JoinHandle, spawn};
 
-use super::clockwork::Clockwork;
 use super::select::{Case, select};
+use super::timer::ChanTimer;
 use super::*;
-use crate::sched::hosted::{model, pass_time};
+use crate::cpu::atomic::model;
+use crate::timer::pass_time;
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -125,7 +126,8 @@ fn selects_that_list_their_channels_in_opposite_orders_agree_on_one() {
 
 #[test]
 fn a_send_that_backs_out_strands_no_receiver() {
-    let receives: [fn(&Receiver<u8>) -> Option<u8>; 2] = [
+    type Receive = fn(&Receiver<u8>) -> Option<u8>;
+    let receives: [Receive; 2] = [
         |rx| rx.recv().ok(),
         |rx| receive_either(rx, rx, None).into_iter().flatten().next(),
     ];
@@ -165,7 +167,7 @@ fn a_tick_is_received_or_stopped_and_never_both() {
         let timer = Arc::new(after(SECOND));
         let other = timer.clone();
         let (clock, receiver) = (spawn(pass_time), spawn(move || other.try_recv().is_ok()));
-        let stopped = Clockwork::of(&timer).stop();
+        let stopped = ChanTimer::of(&timer).stop();
         clock.join().unwrap();
         assert_ne!(stopped, receiver.join().unwrap());
         assert!(timer.try_recv().is_err());

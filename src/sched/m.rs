@@ -55,7 +55,8 @@ pub struct ThisM {
     pub charged_until: Cell<u64>,
     /// The top of the stack that it is to pack as soon as it has left it.
     pub stack_to_pack: Cell<Option<usize>>,
-    random: Cell<u64>,
+    /// The state of [`random_below`].
+    pub(super) random: Cell<u64>,
     /// The descriptor that is current while the core runs no goroutine.
     pub g0: G,
     pub stack_cache: StackCache,

@@ -16,6 +16,8 @@
 
 mod idle;
 mod m;
+#[cfg(all(test, loom))]
+mod model;
 mod p;
 mod pending;
 mod policy;

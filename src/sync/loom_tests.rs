@@ -1,18 +1,18 @@
 //! Model checks of the locks. What they protect is a loom cell, which fails on an unordered access.
 
-use std::sync::Arc;
+use std::rc::Rc;
 
 use loom::cell::Cell;
 use loom::thread::{JoinHandle, spawn};
 
 use super::*;
+use crate::cpu::atomic::model;
 use crate::cpu::clock::Instant;
-use crate::sched::GPtr;
-use crate::sched::Priority;
-use crate::sched::hosted::{model, pass_time};
+use crate::sched::{Priority, Running};
+use crate::timer::pass_time;
 
 fn go<S: 'static, T: 'static>(
-    shared: &Arc<S>,
+    shared: &Rc<S>,
     work: impl FnOnce(&S) -> T + 'static,
 ) -> JoinHandle<T> {
     let shared = shared.clone();
@@ -31,11 +31,11 @@ fn bump(count: &Cell<usize>) {
 fn a_mutex_excludes_and_strands_no_waiter() {
     for priority in [Priority::Normal, Priority::High] {
         model(3, move || {
-            let mutex = Arc::new(Mutex::new(Cell::new(0)));
+            let mutex = Rc::new(Mutex::new(Cell::new(0)));
             let held = mutex.lock();
             let others = [Priority::Normal, priority].map(|priority| {
                 go(&mutex, move |mutex| {
-                    GPtr::running().route.0.set(priority);
+                    Running::get().with(|g| g.attrs.boost(priority));
                     bump(&mutex.lock());
                 })
             });
@@ -50,7 +50,7 @@ fn a_mutex_excludes_and_strands_no_waiter() {
 #[test]
 fn a_waiter_that_gives_up_on_a_mutex_strands_nobody_behind_it() {
     model(2, || {
-        let mutex = Arc::new(Mutex::new(Cell::new(0)));
+        let mutex = Rc::new(Mutex::new(Cell::new(0)));
         let held = mutex.lock();
         let hasty = go(&mutex, |mutex| {
             mutex.try_lock_until(soon()).map(|count| bump(&count))
@@ -69,7 +69,7 @@ fn a_waiter_that_gives_up_on_a_mutex_strands_nobody_behind_it() {
 #[test]
 fn every_waiter_of_a_wait_group_sees_all_the_work() {
     model(3, || {
-        let shared = Arc::new((WaitGroup::new(), Cell::new(0), Cell::new(0)));
+        let shared = Rc::new((WaitGroup::new(), Cell::new(0), Cell::new(0)));
         shared.0.add(2);
         let finish = |group: &WaitGroup, own: &Cell<usize>, other: &Cell<usize>| {
             bump(own);
@@ -92,8 +92,7 @@ fn every_waiter_of_a_wait_group_sees_all_the_work() {
 #[test]
 fn a_reader_never_overlaps_a_writer() {
     model(3, || {
-        let lock = Arc::new(RwLock::new(Cell::new(0)));
-        drop(lock.write());
+        let lock = Rc::new(RwLock::new(Cell::new(0)));
         let others = [
             go(&lock, |lock| bump(&lock.write())),
             go(&lock, |lock| assert!(lock.read().get() <= 2)),
@@ -107,8 +106,7 @@ fn a_reader_never_overlaps_a_writer() {
 #[test]
 fn a_reader_and_a_writer_that_give_up_leave_the_lock_free() {
     model(2, || {
-        let lock = Arc::new(RwLock::new(Cell::new(0)));
-        drop(lock.write());
+        let lock = Rc::new(RwLock::new(Cell::new(0)));
         let held = lock.read();
         let writer = go(&lock, |lock| {
             lock.try_write_until(soon()).map(|count| bump(&count))
@@ -128,8 +126,7 @@ fn a_reader_and_a_writer_that_give_up_leave_the_lock_free() {
 #[test]
 fn a_notification_is_not_lost_between_the_unlock_and_the_wait() {
     model(3, || {
-        let shared = Arc::new((Mutex::new(false), Condvar::new()));
-        drop(shared.0.lock());
+        let shared = Rc::new((Mutex::new(false), Condvar::new()));
         let waiters = [(); 2].map(|()| {
             go(&shared, |(ready, changed)| {
                 changed.wait_while(&mut ready.lock(), |ready| !*ready)
@@ -146,7 +143,7 @@ fn a_notification_is_not_lost_between_the_unlock_and_the_wait() {
 #[test]
 fn a_permit_that_races_a_time_out_is_passed_on() {
     model(3, || {
-        let permits = Arc::new(Semaphore::new(0));
+        let permits = Rc::new(Semaphore::new(0));
         let waiters = [
             go(&permits, |permits| drop(permits.try_acquire_until(soon()))),
             go(&permits, |permits| drop(permits.acquire_many(2))),
@@ -164,8 +161,7 @@ fn a_permit_that_races_a_time_out_is_passed_on() {
 #[test]
 fn a_notify_wakes_its_waiter_or_keeps_a_permit_and_publishes_what_came_before() {
     model(3, || {
-        let shared = Arc::new((Notify::new(), Cell::new(0)));
-        assert!(!shared.0.try_wait());
+        let shared = Rc::new((Notify::new(), Cell::new(0)));
         let waiter = go(&shared, |(notify, count)| {
             notify.wait();
             bump(count);
@@ -180,8 +176,7 @@ fn a_notify_wakes_its_waiter_or_keeps_a_permit_and_publishes_what_came_before() 
 #[test]
 fn a_notify_that_races_a_time_out_is_received_or_kept() {
     model(3, || {
-        let notify = Arc::new(Notify::new());
-        assert!(!notify.try_wait());
+        let notify = Rc::new(Notify::new());
         let waiter = go(&notify, |notify| notify.wait_deadline(soon()));
         let clock = spawn(pass_time);
         notify.notify_one();
@@ -193,8 +188,7 @@ fn a_notify_that_races_a_time_out_is_received_or_kept() {
 #[test]
 fn a_notify_to_all_counts_exactly_those_that_it_wakes() {
     model(2, || {
-        let notify = Arc::new(Notify::new());
-        assert!(!notify.try_wait());
+        let notify = Rc::new(Notify::new());
         let waiters = [(); 2].map(|()| go(&notify, |notify| notify.wait_deadline(soon())));
         let woken = notify.notify_all();
         pass_time();

@@ -94,7 +94,7 @@ mod sequential {
 
 #[cfg(loom)]
 fn race(when_full: WhenFull, check: fn(&Ring, Vec<Record>)) {
-    loom::model(move || {
+    crate::cpu::atomic::model(None, move || {
         let ring = loom::sync::Arc::new(Ring::with_words(8, when_full).unwrap());
         let shared = ring.clone();
         let producer = loom::thread::spawn(move || {

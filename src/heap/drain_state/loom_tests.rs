@@ -6,6 +6,7 @@ use loom::cell::Cell;
 use loom::thread::{self, JoinHandle};
 
 use super::DrainState;
+use crate::cpu::atomic::model;
 
 /// Loom reports any two uses of a cell that are not ordered, so a model passes only if the cores
 /// never use the cache at once, and each sees the writes of the one before.
@@ -51,7 +52,7 @@ fn sleep_beside_drainers(sleeps: u32, drainers: u32) {
 
     let most_drained = Arc::new(AtomicU32::new(0));
     let most = most_drained.clone();
-    loom::model(move || {
+    model(None, move || {
         let cache = Cache::holding(1);
         let others = Vec::from_iter((0..drainers).map(|_| cache.spawn_drainer()));
         cache.free_block();
@@ -81,7 +82,7 @@ fn loom_two_drainers_never_use_a_cache_at_once() {
 
 #[test]
 fn loom_a_request_ends_only_once_the_owner_has_drained_its_cache() {
-    loom::model(|| {
+    model(None, || {
         let cache = Cache::holding(2);
         let mut handler = None;
         // Starting a thread stands for the interrupt, which is ordered after the sender's writes.
@@ -101,7 +102,7 @@ fn loom_a_request_ends_only_once_the_owner_has_drained_its_cache() {
 
 #[test]
 fn loom_a_request_that_cannot_be_sent_is_cancelled() {
-    loom::model(|| {
+    model(None, || {
         let cache = Cache::holding(1);
         cache.state.request(|| false);
         assert!(!cache.state.is_requested());

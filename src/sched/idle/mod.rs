@@ -1,6 +1,6 @@
 //! What a core does without work, and how it is woken. This folder decides which core owns which P.
 //!
-//! A core with nothing at hand enters [`schedule`] on its system stack. It tries to [`steal`], and
+//! A core with nothing at hand enters [`schedule()`] on its system stack. It tries to [`steal`], and
 //! then [`stop`]s: it releases its P and waits in WFI. [`wake`] starts it again, with a P.
 //!
 //! The danger is a core that goes idle just as work becomes ready. Each side writes, passes a full
@@ -17,13 +17,13 @@
 //!
 //! A free P has an empty queue. A core is woken by giving it a P, so it never wakes to find none.
 
+#[cfg(all(test, loom))]
+mod loom_tests;
 mod procs;
 mod schedule;
 mod state;
 mod steal;
 mod stop;
-#[cfg(test)]
-mod tests;
 mod wake;
 mod watcher;
 
@@ -31,6 +31,8 @@ pub use procs::{
     acquire_p, all_ps_resized, gomaxprocs, handoff_p, pass_p_to_waiter, reserved_cores,
     set_gomaxprocs, try_reserve,
 };
+#[cfg(all(test, loom))]
+pub use schedule::find_runnable;
 pub use schedule::{schedule, start_m};
 pub use state::{Work, snapshot};
 pub use stop::AllIdle;

@@ -67,7 +67,7 @@ pub unsafe extern "C" fn schedule(task: *const TaskHead) -> ! {
 ///
 /// # Safety
 /// The caller is G0, masked, with no lock and no [`OwnedP`](crate::sched::p::OwnedP).
-pub(super) unsafe fn find_runnable(guard: &Guard) -> Runnable {
+pub unsafe fn find_runnable(guard: &Guard) -> Runnable {
     blocking::clear_core_blocking(guard);
     let mut spinning = false;
     loop {

@@ -314,3 +314,6 @@ impl State {
         was_watcher
     }
 }
+
+#[cfg(all(test, not(loom)))]
+mod tests;

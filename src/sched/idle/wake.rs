@@ -65,7 +65,7 @@ pub fn recheck_queues(guard: &Guard) {
     let queues = || P::all().iter().map(|p| &p.queue);
     let is_queued = global::len() != 0
         || global::URGENT.highest().is_some()
-        || queues().any(|queue| queue.ring.len() != 0 || !queue.timer_woken.is_empty());
+        || queues().any(|queue| !queue.ring.is_empty() || !queue.timer_woken.is_empty());
     if is_queued {
         wake_p(guard, Work::Queued);
     } else if queues().any(|queue| queue.ring.peek_next().is_some()) {

@@ -165,3 +165,6 @@ fn find_other_core(guard: &Guard, priority: Priority) {
         resched_core(guard, m);
     }
 }
+
+#[cfg(all(test, loom))]
+mod loom_tests;

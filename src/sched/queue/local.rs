@@ -69,7 +69,7 @@ impl LocalQueue {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.ring.is_empty() && self.timer_woken.is_empty()
+        self.ring.has_no_entry() && self.timer_woken.is_empty()
     }
 
     /// Moves every goroutine to the global queues. It wakes no core.

@@ -59,6 +59,12 @@ impl<E: Entry> Ring<E> {
         (self.tail.load(Acquire).wrapping_sub(head) as usize).min(CAPACITY)
     }
 
+    /// Whether the ring is empty, not counting run-next.
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
     /// The address of the entry in run-next.
     #[inline(always)]
     pub fn peek_next(&self) -> Option<NonNull<E::Target>> {
@@ -66,7 +72,7 @@ impl<E: Entry> Ring<E> {
     }
 
     /// Whether the ring and run-next were both empty at some one moment.
-    pub fn is_empty(&self) -> bool {
+    pub fn has_no_entry(&self) -> bool {
         // Between two of these loads, run-next can be pushed to the ring and its successor taken.
         loop {
             let head = self.head.load(Acquire);
@@ -189,8 +195,9 @@ impl<E: Entry> Owner<'_, E> {
             }
             let count = share(tail.wrapping_sub(first));
             let past = first.wrapping_add(count);
+            // Release, so that whoever sees the new `head` sees a `tail` that is not behind it.
             if head
-                .compare_exchange_weak(first, past, Relaxed, Relaxed)
+                .compare_exchange_weak(first, past, Release, Relaxed)
                 .is_ok()
             {
                 return Some((first, count));

@@ -107,3 +107,6 @@ impl JoinWord {
         self.0.swap(DETACHED, AcqRel) == FINISHED
     }
 }
+
+#[cfg(all(test, loom))]
+mod loom_tests;

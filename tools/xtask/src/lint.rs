@@ -6,21 +6,28 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 use gobare_cli::process::CommandExt;
 
-use crate::{bench, cargo, floors, install, root};
+use crate::{KERNEL_ON_HOST, bench, cargo, cargo_with_loom, floors, install, root};
 
 const CHECKS: &[&str] = &[
     "fmt --all --check",
-    // The kernel with its examples, tests and benchmarks; its unit tests; the host tools.
+    // The kernel, with its examples, tests and benchmarks.
     "clippy --package gobare --all-targets --all-features -- --deny warnings",
-    "clippy --package gobare --lib --profile test --target host-tuple -- --deny warnings",
+    // A program that tests its own logic on a host builds the kernel there too, as an empty crate.
+    "clippy --package gobare --all-features --target host-tuple -- --deny warnings",
     "clippy --workspace --exclude gobare --all-targets --target host-tuple -- --deny warnings",
     "doc --no-deps --package gobare --all-features",
+    // The internal docs are the maintainer's map, so their links must hold too.
+    "doc --no-deps --package gobare --all-features --document-private-items",
     "doc --no-deps --workspace --exclude gobare --target host-tuple",
 ];
 
 pub fn execute() -> Result<()> {
     let mut failed = Vec::new();
-    for mut check in CHECKS.iter().copied().map(cargo).chain(outside_cargo()?) {
+    let models = cargo_with_loom(&format!(
+        "clippy {KERNEL_ON_HOST} --tests -- --deny warnings"
+    ));
+    let checks = CHECKS.iter().copied().map(cargo).chain([models]);
+    for mut check in checks.chain(outside_cargo()?) {
         eprintln!("== {}", check.shown());
         let outcome = check.env("RUSTDOCFLAGS", "--deny warnings").run();
         failed.extend(outcome.err().map(|error| error.to_string()));

@@ -71,3 +71,13 @@ fn cargo(words: &str) -> Command {
     command.current_dir(root()).args(words.split_whitespace());
     command
 }
+
+/// Selects the package that builds the kernel's hardware-free source for the host.
+const KERNEL_ON_HOST: &str = "--package gobare-host-tests --target host-tuple";
+
+/// Like [`cargo`], for a build in which the kernel's atomics are loom's.
+fn cargo_with_loom(words: &str) -> Command {
+    let mut command = cargo(words);
+    command.env("RUSTFLAGS", "--cfg loom");
+    command
+}

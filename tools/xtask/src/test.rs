@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use gobare_cli::process::CommandExt;
 
-use crate::{cargo, install};
+use crate::{KERNEL_ON_HOST, cargo, cargo_with_loom, install};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -60,13 +60,16 @@ impl Part {
     /// Each command ends in the harness's arguments, so more can follow.
     fn commands(self, harness: &[String]) -> Result<Vec<Command>> {
         Ok(match self {
-            Self::Host => vec![cargo(
-                "test --workspace --lib --bins --test uart_drivers --no-fail-fast --target host-tuple --",
-            )],
+            Self::Host => vec![
+                cargo(&format!("test {KERNEL_ON_HOST} --no-fail-fast --")),
+                cargo(
+                    "test --workspace --exclude gobare --lib --bins --test uart_drivers \
+                     --no-fail-fast --target host-tuple --",
+                ),
+            ],
             Self::Loom => {
-                let mut loom = cargo("test --package gobare --lib --target host-tuple -- loom");
-                loom.env("RUSTFLAGS", "--cfg loom");
-                vec![loom]
+                let words = format!("test {KERNEL_ON_HOST} --no-fail-fast -- loom");
+                vec![cargo_with_loom(&words)]
             }
             Self::Guest => vec![cargo(GUEST_SUITE)],
             Self::Packed => {

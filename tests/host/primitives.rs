@@ -1,0 +1,31 @@
+//! `chan`, `sync`, `wait` and the timers, on a stub of the scheduler. Under loom a goroutine is a
+//! thread, and time stands still until a model calls [`timer::pass_time`].
+
+extern crate alloc;
+
+use sched::G as Task;
+pub use timer::now;
+
+#[expect(dead_code, unused_imports, reason = "the floors above it are not here")]
+#[path = "../../src/chan/mod.rs"]
+pub mod chan;
+#[path = "../../src/sync/mod.rs"]
+pub mod sync;
+#[path = "../../src/wait/mod.rs"]
+pub mod wait;
+
+#[path = "stubs/arch.rs"]
+pub mod arch;
+#[path = "stubs/cpu.rs"]
+pub mod cpu;
+#[path = "stubs/sched.rs"]
+pub mod sched;
+#[path = "stubs/timer.rs"]
+pub mod timer;
+#[path = "stubs/upcall.rs"]
+pub mod upcall;
+
+pub mod events {}
+
+/// A spin ends only when another thread has run.
+pub const RELAX_YIELDS: bool = true;
