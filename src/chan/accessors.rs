@@ -1,4 +1,6 @@
-//! What both sides can tell of their channel.
+//! The accessors that `Sender` and `Receiver` share.
+
+#![forbid(unsafe_code)]
 
 /// The methods, for a type with a field `channel`.
 macro_rules! accessors {

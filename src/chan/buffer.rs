@@ -1,4 +1,4 @@
-//! The messages that a channel holds.
+//! A channel's buffer: Go's `hchan.buf`.
 
 use alloc::collections::{LinkedList, VecDeque};
 use core::mem::{self, MaybeUninit};
@@ -10,8 +10,8 @@ const SEGMENT_BYTES: usize = 16 * 1024;
 /// Every element is initialised. The wrapper lets one be discarded once its bytes have been moved out.
 type Segment<T> = VecDeque<MaybeUninit<T>>;
 
-/// A queue that never moves what it holds, because that would take unbounded time under a lock.
-/// Messages come and go through slots, so that a large one is copied only once each way.
+/// A FIFO that grows by adding segments, because reallocating would take unbounded time under the
+/// lock. Messages move directly from and to slots, so a large one is copied only once each way.
 pub struct Buffer<T> {
     /// Empty only if `rest` is.
     front: Segment<T>,

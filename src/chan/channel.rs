@@ -1,44 +1,66 @@
-//! What a channel's handles share, and the two operations on it.
+//! The channel itself, with send and receive: Go's `hchan`, `chansend` and `chanrecv`.
 //!
 //! One spin lock covers the buffer and both queues of parked goroutines. Every operation works on a
-//! *slot*, an `Option<T>` on its caller's stack: a send empties it and a receive fills it. Whoever
-//! completes the operation of a parked goroutine does that for it, so a woken goroutine has nothing
-//! left to do. A sender whose slot is unchanged has seen the channel close; such a receiver tries
-//! again, because `offer` can also wake it. Since a message is always in exactly one slot or in the
-//! buffer, it is delivered or dropped exactly once.
+//! *slot* (Go's `sudog.elem`), an `Option<T>` on its caller's stack: a send empties it and a
+//! receive fills it. A message is always in exactly one slot or in the buffer, so it is delivered
+//! or dropped exactly once.
+//!
+//! A hand-off goes as in Go:
+//!
+//! 1. A receiver finds no message in [`transfer_once`](Channel::transfer_once), queues its slot,
+//!    and parks.
+//! 2. A sender claims that waiter, and [`exchange`](Channel::exchange) copies the message straight
+//!    into the receiver's slot.
+//! 3. The sender unlocks and wakes the receiver (`goready`), which returns without taking the lock
+//!    again.
+//!
+//! A sender that wakes with its slot still full was woken by a close. A receiver that wakes with
+//! its slot still empty retries, because a cancelled [reservation](super::reservation) also wakes
+//! it.
 
 use alloc::sync::Arc;
 use core::cell::UnsafeCell;
 use core::{hint, ptr};
 
 use super::buffer::Buffer;
-use super::offer::collect;
-use super::state::{Attempt, Patience, Side, State, close};
+use super::reservation::wait_for_deferred_send;
+use super::state::{Attempt, Side, State, Timeout, close};
 use super::timer::ChanTimer;
 use crate::cpu::atomic::{AtomicUsize, Ordering::Relaxed};
 use crate::cpu::{Guard, SpinLock};
 use crate::sched::WaitReason;
 use crate::wait::{Claimed, WaitOptions};
 
-/// It begins with its `state`, through which a select reaches it without knowing `T`.
+/// `state` is the first field, so a select can cast to it without knowing `T`.
 #[repr(C)]
 pub struct Channel<T> {
     pub state: SpinLock<State>,
-    /// Belongs to the lock.
+    /// Protected by the lock of `state`.
     pub buffer: UnsafeCell<Buffer<T>>,
     pub senders: AtomicUsize,
     pub receivers: AtomicUsize,
-    /// As reported. The buffer can hold more: a timer's tick, or a message that was put back.
+    /// What `capacity()` returns. The buffer can hold more: a timer's tick, or a message that was
+    /// put back.
     pub capacity: Option<usize>,
-    /// What sends on a timer's channel.
+    /// The timer that sends on this channel, if any.
     pub timer: Option<ChanTimer>,
 }
 
 // SAFETY: the lock covers the buffer, and messages are only ever moved, never shared.
 unsafe impl<T: Send> Sync for Channel<T> {}
 
+/// The result of [`Channel::transfer_once`].
+enum Pass {
+    /// The operation completed or found the channel closed, or else it timed out.
+    Finished { in_time: bool },
+    /// Nothing has been transferred: try again on the slow path.
+    Retry,
+    /// See [`Attempt::Deferred`].
+    Deferred(Claimed),
+}
+
 impl<T> Channel<T> {
-    /// A channel that counts one handle on each side.
+    /// Go's `makechan`. The counts of senders and receivers start at 1.
     pub fn new(capacity: Option<usize>) -> Arc<Self> {
         Self::with(capacity, None)
     }
@@ -57,48 +79,40 @@ impl<T> Channel<T> {
         })
     }
 
-    /// Does the operation if that needs no waiting. A sender's `slot` is full, a receiver's empty.
+    /// Completes the operation if it need not wait.
     ///
     /// # Safety
-    /// `state` is this channel's, locked.
+    /// `state` is this channel's, locked. A sender's `slot` is full.
     #[inline(always)]
     pub unsafe fn attempt(&self, state: &mut State, side: Side, slot: &mut Option<T>) -> Attempt {
         // SAFETY: the caller's promise.
         unsafe {
-            if state.is_routine(side) {
-                self.attempt_routine(state, side, slot)
+            if state.is_fast_path(side) {
+                self.attempt_fast(state, side, slot)
             } else {
-                self.attempt_with_care(state, side, slot)
+                self.attempt_slow(state, side, slot)
             }
         }
     }
 
     /// # Safety
-    /// As for [`attempt`](Self::attempt), and the operation [is routine](State::is_routine).
+    /// As for [`attempt`](Self::attempt), and [`State::is_fast_path`] is true.
     #[inline(always)]
-    unsafe fn attempt_routine(
-        &self,
-        state: &mut State,
-        side: Side,
-        slot: &mut Option<T>,
-    ) -> Attempt {
+    unsafe fn attempt_fast(&self, state: &mut State, side: Side, slot: &mut Option<T>) -> Attempt {
         let peer = state.peers(side).claim();
-        // SAFETY: the caller's promise; a routine operation meets no offer.
+        // SAFETY: the caller's promise; on the fast path the peer is never a deferred send.
         unsafe { self.exchange(state, side, slot, peer) }
     }
 
-    /// An operation on a closed channel, or a receive that finds senders parked on an irregular one.
+    /// An operation on a closed channel, or a receive that finds parked senders on a channel that a
+    /// `Select` has used.
     ///
     /// # Safety
-    /// As for [`attempt`](Self::attempt), and the operation is not routine.
+    /// As for [`attempt`](Self::attempt), and [`State::is_fast_path`] is false.
     #[cold]
-    unsafe fn attempt_with_care(
-        &self,
-        state: &mut State,
-        side: Side,
-        slot: &mut Option<T>,
-    ) -> Attempt {
-        // SAFETY: the caller's promise. The peer is from this channel, and only an offer's is empty.
+    unsafe fn attempt_slow(&self, state: &mut State, side: Side, slot: &mut Option<T>) -> Attempt {
+        // SAFETY: the caller's promise. The peer is from this channel, and its slot is empty only
+        // if it is a deferred send.
         unsafe {
             if state.is_closed() {
                 if side == Side::Receive {
@@ -113,17 +127,19 @@ impl<T> Channel<T> {
                 .flatten()
             {
                 Some(sender) if slot_of::<T>(&sender).is_none() => {
-                    self.meet_offer(state, slot, sender)
+                    self.meet_deferred_send(state, slot, sender)
                 }
                 sender => self.exchange(state, Side::Receive, slot, sender),
             }
         }
     }
 
-    /// Moves the messages of an operation on an open channel.
+    /// Moves a message between `slot` and the parked `peer` or the buffer. With a peer, this is
+    /// Go's `send` and `recv`.
     ///
     /// # Safety
-    /// As for [`attempt`](Self::attempt). `peer` was parked on the other side, and is not an offer.
+    /// As for [`attempt`](Self::attempt). `peer` was parked on the other side, and is not a
+    /// deferred send.
     #[inline(always)]
     pub unsafe fn exchange(
         &self,
@@ -132,14 +148,16 @@ impl<T> Channel<T> {
         slot: &mut Option<T>,
         peer: Option<Claimed>,
     ) -> Attempt {
-        // SAFETY: the caller's promise. A sender's slot is full, a receiver's is empty, and the
-        // buffer holds `len` messages.
+        // SAFETY: the caller's promise. A sender's slot is full, a receiver's is only written, and
+        // the buffer holds `len` messages.
         unsafe {
             let buffer = self.buffer.get();
             match (side, &peer) {
-                (Side::Send, Some(receiver)) => hand_over(slot, slot_of(receiver)),
+                (Side::Send, Some(receiver)) => move_message(slot, slot_of(receiver)),
                 (Side::Send, None) if state.len < state.limit => self.store(state, slot),
-                (Side::Receive, Some(sender)) if state.len == 0 => hand_over(slot_of(sender), slot),
+                (Side::Receive, Some(sender)) if state.len == 0 => {
+                    move_message(slot_of(sender), slot)
+                }
                 (Side::Receive, Some(sender)) => {
                     (*buffer).pop(slot);
                     (*buffer).push(slot_of(sender));
@@ -154,7 +172,7 @@ impl<T> Channel<T> {
         Attempt::Done { peer }
     }
 
-    /// Empties `slot` into the buffer, whatever the limit.
+    /// Moves the message in `slot` to the buffer, ignoring the limit.
     ///
     /// # Safety
     /// `state` is this channel's, locked, and `slot` is full.
@@ -165,74 +183,102 @@ impl<T> Channel<T> {
         state.len += 1;
     }
 
-    /// Sends from `slot` or receives into it. Returns false if patience ran out.
+    /// Go's `chansend`. Returns false on a time-out. If it returns true with the message still in
+    /// `slot`, the channel is closed.
+    ///
+    /// # Panics
+    /// If `slot` is empty.
     #[inline(always)]
-    pub fn transfer(&self, side: Side, slot: &mut Option<T>, patience: Patience) -> bool {
-        let reason = match side {
-            Side::Send => WaitReason::ChanSend,
-            Side::Receive => WaitReason::ChanReceive,
-        };
-        self.transfer_as(reason, side, slot, patience)
+    pub fn send(&self, slot: &mut Option<T>, timeout: Timeout) -> bool {
+        assert!(slot.is_some());
+        // SAFETY: the slot is full.
+        unsafe { self.transfer(WaitReason::ChanSend, Side::Send, slot, timeout) }
     }
 
+    /// Go's `chanrecv`, into an empty `slot` (an old value would be leaked). Returns false on a
+    /// time-out. If it returns true with `slot` still empty, the channel is closed and empty. Dumps
+    /// and traces show the wait as `reason`.
     #[inline(always)]
-    pub fn transfer_as(
+    pub fn recv(&self, reason: WaitReason, slot: &mut Option<T>, timeout: Timeout) -> bool {
+        // SAFETY: only a send needs anything of its slot.
+        unsafe { self.transfer(reason, Side::Receive, slot, timeout) }
+    }
+
+    /// The body of both: the fast path inline, and then the slow path if that did not finish.
+    ///
+    /// # Safety
+    /// A sender's `slot` is full.
+    #[inline(always)]
+    unsafe fn transfer(
         &self,
         reason: WaitReason,
         side: Side,
         slot: &mut Option<T>,
-        patience: Patience,
+        timeout: Timeout,
     ) -> bool {
-        self.take_turn::<true>(reason, side, slot, patience)
-            .unwrap_or_else(|_| self.persist(reason, side, slot, patience))
+        // SAFETY: the caller's promise, and an unfinished pass leaves the slot as it was.
+        unsafe {
+            match self.transfer_once::<true>(reason, side, slot, timeout) {
+                Pass::Finished { in_time } => in_time,
+                Pass::Retry | Pass::Deferred(_) => self.transfer_slow(reason, side, slot, timeout),
+            }
+        }
     }
 
-    /// All that is rare: an operation that is not routine, and a receiver woken without a message.
+    /// The slow path: a closed channel, deferred sends, or a receiver woken without a message.
+    ///
+    /// # Safety
+    /// As for [`transfer`](Self::transfer).
     #[cold]
     #[inline(never)]
-    fn persist(
+    unsafe fn transfer_slow(
         &self,
         reason: WaitReason,
         side: Side,
         slot: &mut Option<T>,
-        patience: Patience,
+        timeout: Timeout,
     ) -> bool {
         loop {
-            let offer = match self.take_turn::<false>(reason, side, slot, patience) {
-                Ok(done) => return done,
-                Err(offer) => offer,
+            // SAFETY: the caller's promise, and an unfinished pass leaves the slot as it was.
+            let sender = match unsafe { self.transfer_once::<false>(reason, side, slot, timeout) } {
+                Pass::Finished { in_time } => return in_time,
+                Pass::Retry => continue,
+                Pass::Deferred(sender) => sender,
             };
-            let slot = ptr::from_mut(slot).cast();
-            // SAFETY: the offer is from this channel, and the slot is an empty one of its type.
-            if offer.is_some_and(|offer| unsafe { collect(&self.state, offer, slot) }) {
+            // SAFETY: the sender is from this channel, and the slot is an empty one of its type.
+            if unsafe { wait_for_deferred_send(&self.state, sender, ptr::from_mut(slot).cast()) } {
                 return true;
             }
         }
     }
 
-    /// Parks at most once. It fails if the operation is unfinished, with any offer that it has met.
+    /// Locks the channel, and either completes the operation and wakes the peer, or queues `slot` and
+    /// parks once. With `FAST_ONLY` it leaves every rare case to a retry, and never returns `Deferred`.
+    ///
+    /// # Safety
+    /// As for [`transfer`](Self::transfer).
     #[inline(always)]
-    fn take_turn<const ONLY_ROUTINE: bool>(
+    unsafe fn transfer_once<const FAST_ONLY: bool>(
         &self,
         reason: WaitReason,
         side: Side,
         slot: &mut Option<T>,
-        patience: Patience,
-    ) -> Result<bool, Option<Claimed>> {
+        timeout: Timeout,
+    ) -> Pass {
         let mut guard = Guard::enter();
         let mut state = self.state.lock(&guard);
-        // SAFETY: it was locked just now.
+        // SAFETY: the state was locked just now, and the caller vouches for the slot.
         let attempt = unsafe {
-            if !ONLY_ROUTINE {
+            if !FAST_ONLY {
                 self.attempt(&mut state, side, slot)
-            } else if state.is_routine(side) {
-                self.attempt_routine(&mut state, side, slot)
+            } else if state.is_fast_path(side) {
+                self.attempt_fast(&mut state, side, slot)
             } else {
-                // Left to the end of the scope, these would make the routine path test twice.
+                // Explicit drops: at the end of the scope they would add a test to the fast path.
                 hint::cold_path();
                 drop(state);
                 drop(guard);
-                return Err(None);
+                return Pass::Retry;
             }
         };
         match attempt {
@@ -241,17 +287,19 @@ impl<T> Channel<T> {
                 if let Some(peer) = peer {
                     peer.wake(&guard);
                 }
-                return Ok(true);
+                return Pass::Finished { in_time: true };
             }
-            Attempt::Promised(offer) => return Err(Some(offer)),
-            Attempt::WouldBlock if matches!(patience, Patience::None) => return Ok(false),
+            Attempt::Deferred(sender) => return Pass::Deferred(sender),
+            Attempt::WouldBlock if matches!(timeout, Timeout::Immediate) => {
+                return Pass::Finished { in_time: false };
+            }
             Attempt::WouldBlock => {}
         }
-        let place = ptr::from_mut(slot).cast();
-        let options = WaitOptions::until(patience.deadline());
+        let slot_ptr = ptr::from_mut(slot).cast();
+        let options = WaitOptions::until(timeout.deadline());
         // SAFETY: it parks under the same guard, and the queue is part of the borrowed channel.
         let woken = unsafe {
-            let enqueued = state.queue(side).enqueue(&guard, reason, place, options);
+            let enqueued = state.queue(side).enqueue(&guard, reason, slot_ptr, options);
             drop(state);
             enqueued.park(&mut guard, |guard, remove| {
                 remove(self.state.lock(guard).queue(side))
@@ -260,9 +308,9 @@ impl<T> Channel<T> {
         .is_some();
         drop(guard);
         if woken && side == Side::Receive && slot.is_none() {
-            Err(None)
+            Pass::Retry
         } else {
-            Ok(woken)
+            Pass::Finished { in_time: woken }
         }
     }
 
@@ -275,13 +323,14 @@ impl<T> Channel<T> {
         self.state.lock(&Guard::enter()).is_closed()
     }
 
-    /// Closes the channel, and drops what it holds, since nobody is left to receive that.
-    pub fn abandon(&self) {
+    /// Called when the last receiver is dropped. Closes the channel and drops the buffered
+    /// messages, or stops the timer of a timer's channel.
+    pub fn disconnect_receivers(&self) {
         if let Some(timer) = &self.timer {
             timer.stop();
             return;
         }
-        // With no handle left, nobody can tell whether it is closed.
+        // Without senders there is nobody to observe the close.
         if self.senders.load(Relaxed) != 0 {
             close(&self.state);
         }
@@ -297,6 +346,8 @@ impl<T> Channel<T> {
     }
 }
 
+/// The slot of a parked goroutine.
+///
 /// # Safety
 /// `peer` was parked on a channel of `T`, and the reference is not used after its wake.
 #[inline(always)]
@@ -305,13 +356,13 @@ pub unsafe fn slot_of<'a, T>(peer: &Claimed) -> &'a mut Option<T> {
     unsafe { &mut *peer.slot().cast() }
 }
 
-/// Moves a message with one copy, where `Option::take` makes more of a large one. It does not read
-/// `to`, since a receiver's stack may be cold.
+/// Go's `sendDirect` and `recvDirect`. It copies once, where `Option::take` copies a large message
+/// several times. It does not read `to`, since the receiver's stack may not be in the cache.
 ///
 /// # Safety
 /// `from` is full.
 #[inline(always)]
-pub unsafe fn hand_over<T>(from: &mut Option<T>, to: &mut Option<T>) {
+pub unsafe fn move_message<T>(from: &mut Option<T>, to: &mut Option<T>) {
     // SAFETY: the caller's promise, and `from` forgets what `to` now owns.
     unsafe {
         hint::assert_unchecked(from.is_some());

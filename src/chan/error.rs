@@ -1,5 +1,7 @@
 //! How channel operations fail. A failed send returns its message.
 
+#![forbid(unsafe_code)]
+
 use core::error::Error;
 use core::fmt;
 
@@ -100,8 +102,8 @@ impl fmt::Display for RecvError {
 
 impl Error for RecvError {}
 
-/// All that an error with two causes has: `Disconnected`, and one `$cause` of its own.
-macro_rules! two_causes {
+/// Implements the methods and traits of an error with two variants: `Disconnected` and `$cause`.
+macro_rules! impl_error {
     ($error:ident$(<$message:ident>)?, $cause:ident, $is_cause:ident, $text:literal, $disconnected:expr) => {
         impl$(<$message>)? $error$(<$message>)? {
             #[doc = concat!("Whether it is `", stringify!($cause), "`.")]
@@ -148,28 +150,28 @@ macro_rules! two_causes {
     };
 }
 
-two_causes!(
+impl_error!(
     TrySendError<T>,
     Full,
     is_full,
     "sending on a full channel",
     SendError(())
 );
-two_causes!(
+impl_error!(
     SendTimeoutError<T>,
     Timeout,
     is_timeout,
     "timed out waiting to send",
     SendError(())
 );
-two_causes!(
+impl_error!(
     TryRecvError,
     Empty,
     is_empty,
     "receiving on an empty channel",
     RecvError
 );
-two_causes!(
+impl_error!(
     RecvTimeoutError,
     Timeout,
     is_timeout,

@@ -18,8 +18,8 @@ mod accessors;
 mod buffer;
 mod channel;
 mod error;
-mod offer;
 mod receiver;
+mod reservation;
 mod scratch;
 pub(crate) mod select;
 mod select_list;
@@ -37,8 +37,8 @@ pub use receiver::{IntoIter, Iter, Receiver, TryIter};
 pub use select_list::{Select, SelectedOperation};
 pub use sender::Sender;
 
-/// A channel that holds up to `capacity` messages, with the room allocated now. With none it is a
-/// rendezvous: a send waits for a receive.
+/// A channel that holds up to `capacity` messages, like Go's `make(chan T, capacity)`. The buffer
+/// is allocated now. With a capacity of 0 it is a rendezvous: a send waits for a receive.
 #[inline]
 pub fn bounded<T>(capacity: usize) -> (Sender<T>, Receiver<T>) {
     pair(Some(capacity))

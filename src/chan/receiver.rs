@@ -1,5 +1,7 @@
 //! The receiving side of a channel.
 
+#![forbid(unsafe_code)]
+
 use alloc::sync::Arc;
 use core::fmt;
 use core::iter::FusedIterator;
@@ -7,7 +9,7 @@ use core::time::Duration;
 
 use super::accessors::accessors;
 use super::channel::Channel;
-use super::state::{self, Patience, Side};
+use super::state::{self, Timeout};
 use super::{RecvError, RecvTimeoutError, TryRecvError};
 use crate::cpu::atomic::Ordering::*;
 use crate::cpu::clock::{self, Instant};
@@ -43,14 +45,14 @@ impl<T> Receiver<T> {
     pub fn recv(&self) -> Result<T, RecvError> {
         let mut slot = None;
         self.channel
-            .transfer(Side::Receive, &mut slot, Patience::Endless);
+            .recv(WaitReason::ChanReceive, &mut slot, Timeout::Never);
         slot.ok_or(RecvError)
     }
 
     /// Takes a message if that needs no waiting. Interrupt handlers may call it.
     #[inline]
     pub fn try_recv(&self) -> Result<T, TryRecvError> {
-        self.recv_with(Patience::None, TryRecvError::Empty)
+        self.recv_with(Timeout::Immediate, TryRecvError::Empty)
     }
 
     /// Waits at most `timeout` for a message.
@@ -63,24 +65,25 @@ impl<T> Receiver<T> {
         self.recv_by(deadline.deadline())
     }
 
-    /// Receives for a primitive that is built on a channel, and shows in dumps as that primitive.
+    /// As `recv`, for a primitive built on a channel: dumps and traces show the wait as `reason`.
     #[inline(always)]
     pub(crate) fn recv_as(&self, reason: WaitReason, deadline: Option<u64>) -> Option<T> {
-        let (mut slot, patience) = (None, deadline.map_or(Patience::Endless, Patience::until));
-        self.channel
-            .transfer_as(reason, Side::Receive, &mut slot, patience);
+        let (mut slot, timeout) = (None, deadline.map_or(Timeout::Never, Timeout::until));
+        self.channel.recv(reason, &mut slot, timeout);
         slot
     }
 
     fn recv_by(&self, deadline: u64) -> Result<T, RecvTimeoutError> {
-        self.recv_with(Patience::until(deadline), RecvTimeoutError::Timeout)
+        self.recv_with(Timeout::until(deadline), RecvTimeoutError::Timeout)
     }
 
     #[inline(always)]
-    fn recv_with<E: From<RecvError>>(&self, patience: Patience, gave_up: E) -> Result<T, E> {
+    fn recv_with<E: From<RecvError>>(&self, timeout: Timeout, timed_out: E) -> Result<T, E> {
         let mut slot = None;
-        let done = self.channel.transfer(Side::Receive, &mut slot, patience);
-        slot.ok_or(if done { RecvError.into() } else { gave_up })
+        let done = self
+            .channel
+            .recv(WaitReason::ChanReceive, &mut slot, timeout);
+        slot.ok_or(if done { RecvError.into() } else { timed_out })
     }
 
     /// Every message, waiting for each, until the channel is closed and empty.
@@ -88,7 +91,7 @@ impl<T> Receiver<T> {
         Iter(self)
     }
 
-    /// The messages that can be had without waiting.
+    /// The messages that can be received without waiting.
     pub fn try_iter(&self) -> TryIter<'_, T> {
         TryIter(self)
     }
@@ -119,7 +122,7 @@ impl<T> Drop for Receiver<T> {
     #[inline]
     fn drop(&mut self) {
         if self.channel.receivers.fetch_sub(1, AcqRel) == 1 {
-            self.channel.abandon();
+            self.channel.disconnect_receivers();
         }
     }
 }

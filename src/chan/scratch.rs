@@ -1,4 +1,4 @@
-//! The memory that a goroutine keeps from one select to the next, so that a loop allocates nothing.
+//! Per-goroutine memory that selects reuse, so that a select in a loop does not allocate.
 
 use alloc::boxed::Box;
 use alloc::vec::Vec;
@@ -24,10 +24,10 @@ pub struct Scratch {
 // SAFETY: it holds only spare capacity and uninitialised memory.
 unsafe impl Send for Scratch {}
 
-/// Room for `count` wait nodes.
+/// Uninitialised space for `count` waiters (Go's `sudog`s).
 ///
 /// # Safety
-/// The caller is about to wait, and stops using the room before the goroutine waits again.
+/// The caller is about to wait, and stops using the space before the goroutine waits again.
 #[inline(always)]
 pub unsafe fn waiters(guard: &Guard, count: usize) -> NonNull<Waiter> {
     // SAFETY: the caller's promise; the last wait took all of them off their queues.

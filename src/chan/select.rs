@@ -1,39 +1,41 @@
-//! Waiting on several channels at once.
+//! Waiting on several channels at once: Go's `selectgo`.
 //!
-//! A select locks all its channels, and so sees them at one instant: the choice among ready cases is
-//! uniform, and `default` is taken only if none is ready. Otherwise it leaves a contested node on
-//! each; the first waker to claim the goroutine completes that one case, and the select takes the
-//! other nodes back.
+//! A select locks all its channels, and so sees them at one instant: the choice among ready cases
+//! is uniform, and `default` is taken only if none is ready. Otherwise it queues a waiter on each
+//! channel and parks. The first waker to claim the goroutine completes that one case, and the
+//! select dequeues the other waiters.
 //!
-//! Waiting for several locks is safe only in the order of their addresses. But sorting costs as much
-//! as all the rest, so a select first just tries them as they come.
+//! To avoid deadlock, several locks must be taken in address order. Sorting costs as much as the
+//! rest of the select, so the fast path try-locks them in source order, and only the slow path
+//! sorts.
 //!
-//! A release build inlines that first turn into `select!`, where the cases are known and so never
-//! reach memory. For that to hold, the turn only walks the cases in order, and never indexes them.
+//! A release build inlines the fast path into `select!`, where the cases are known and stay in
+//! registers. For that to hold, the fast path only iterates over the cases, and never indexes them.
 
 use core::marker::PhantomData;
 use core::ptr::NonNull;
 use core::time::Duration;
 
 use super::channel::Channel;
-use super::offer::collect;
+use super::reservation::wait_for_deferred_send;
 use super::scratch;
 pub use super::sender::outcome as send_outcome;
-use super::state::{Attempt, Patience, Side, State};
+use super::state::{Attempt, Side, State, Timeout};
 use super::{Receiver, Sender};
 use crate::cpu::{Guard, SpinLock, clock};
 use crate::sched::{WaitReason, random_below};
 use crate::wait::{self, WaitOptions, Waiter};
 
-/// One operation of a select, without its type. It is not `Clone`, because `select!` makes it public,
-/// and a send that is offered twice would read an empty slot.
+/// One operation of a select, with its message type erased: Go's `scase`. It is not `Clone`,
+/// because `select!` makes it public, and a send that is attempted after it has completed would
+/// read an empty slot.
 pub struct Case<'a> {
     /// The first field of a channel.
     pub(super) state: NonNull<SpinLock<State>>,
     pub(super) slot: *mut (),
     pub(super) attempt: unsafe fn(NonNull<SpinLock<State>>, &mut State, *mut ()) -> Attempt,
     pub(super) side: Side,
-    /// The caller's number for it. The cases get sorted.
+    /// The caller's number for the case, which survives sorting.
     pub(super) index: u32,
     borrows: PhantomData<&'a mut ()>,
 }
@@ -43,18 +45,23 @@ impl<'a> Case<'a> {
     #[inline(always)]
     pub fn recv<T>(index: u32, receiver: &'a Receiver<T>, slot: &'a mut Option<T>) -> Self {
         *slot = None;
-        Self::new::<T, false>(index, &receiver.channel, slot)
+        // SAFETY: the slot is empty, and borrowed for as long as the case lives.
+        unsafe { Self::new::<T, false>(index, &receiver.channel, slot) }
     }
 
     /// A send from `slot`, which must be full.
     #[inline(always)]
     pub fn send<T>(index: u32, sender: &'a Sender<T>, slot: &'a mut Option<T>) -> Self {
         assert!(slot.is_some());
-        Self::new::<T, true>(index, &sender.channel, slot)
+        // SAFETY: the slot is full, and borrowed for as long as the case lives.
+        unsafe { Self::new::<T, true>(index, &sender.channel, slot) }
     }
 
+    /// # Safety
+    /// Whenever the case is attempted, its `slot` is valid and is what its `attempt` expects: by
+    /// default, full for a send and empty for a receive.
     #[inline(always)]
-    pub(super) fn new<T, const SENDS: bool>(
+    pub(super) unsafe fn new<T, const SENDS: bool>(
         index: u32,
         channel: &'a Channel<T>,
         slot: *mut Option<T>,
@@ -76,8 +83,10 @@ impl<'a> Case<'a> {
         }
     }
 
+    /// # Safety
+    /// Once either copy has completed, neither is attempted until its slot has been reset.
     #[inline(always)]
-    pub(super) fn duplicate(&self) -> Self {
+    pub(super) unsafe fn duplicate(&self) -> Self {
         Self { ..*self }
     }
 
@@ -88,12 +97,12 @@ impl<'a> Case<'a> {
     }
 }
 
-/// The channels of some cases, all locked.
+/// Holds the locks of all the cases' channels: Go's `sellock` and `selunlock`.
 struct Locked<'a, 'b, const SORTED: bool>(&'a [Case<'b>]);
 
 impl<'a, 'b, const SORTED: bool> Locked<'a, 'b, SORTED> {
-    /// Unless `cases` are sorted by channel, it fails rather than wait for a lock, which may be one
-    /// that it has just taken.
+    /// Unless `SORTED`, it returns `None` rather than wait for a lock: the order could deadlock,
+    /// and a channel may appear twice.
     #[inline(always)]
     fn new(guard: &Guard, cases: &'a [Case<'b>]) -> Option<Self> {
         if SORTED {
@@ -124,22 +133,25 @@ impl<'a, 'b, const SORTED: bool> Locked<'a, 'b, SORTED> {
         }
     }
 
-    /// `case` is one of this one's.
+    /// # Safety
+    /// `case` is on one of the locked channels.
     #[inline(always)]
-    fn state(&mut self, case: &Case) -> &mut State {
+    unsafe fn state(&mut self, case: &Case) -> &mut State {
         // SAFETY: its lock is held, and the borrow of `self` keeps this the only reference.
         unsafe { &mut *case.lock().data() }
     }
 
-    /// One of the cases that look ready, each as likely as any other.
+    /// Picks uniformly among the cases that appear ready, by reservoir sampling.
     #[inline(always)]
     fn choose(&mut self, guard: &Guard) -> Option<(usize, Case<'b>)> {
         let (mut chosen, mut ready) = (None, 0);
         for (position, case) in self.0.iter().enumerate() {
-            if self.state(case).looks_ready(case.side) {
+            // SAFETY: it is one of the locked cases.
+            if unsafe { self.state(case) }.may_be_ready(case.side) {
                 ready += 1;
                 if ready == 1 || random_below(guard, ready) == 0 {
-                    chosen = Some((position, case.duplicate()));
+                    // SAFETY: the select ends when this copy completes.
+                    chosen = Some((position, unsafe { case.duplicate() }));
                 }
             }
         }
@@ -155,31 +167,36 @@ impl<const SORTED: bool> Drop for Locked<'_, '_, SORTED> {
     }
 }
 
-/// Completes one of `cases` and returns its index, unless `timeout` passes first. Their indices count
-/// up from 0.
+/// Go's `selectgo`, as `select!` calls it. Completes one of `cases` and returns its index, or
+/// `None` if `timeout` passes first. The cases' indices must count up from 0.
 #[inline(always)]
 pub fn select<const N: usize>(cases: [Case; N], timeout: Option<Duration>) -> Option<u32> {
-    let patience = match timeout {
-        None => Patience::Endless,
-        Some(Duration::ZERO) => Patience::None,
-        Some(timeout) => Patience::Until(clock::after(timeout)),
+    let timeout = match timeout {
+        None => Timeout::Never,
+        Some(Duration::ZERO) => Timeout::Immediate,
+        Some(timeout) => Timeout::Until(clock::after(timeout)),
     };
-    if !cfg!(debug_assertions)
-        && let Some(outcome) = take_turn::<false>(&cases, patience)
-    {
-        return outcome.map(|position| position as u32);
+    if !cfg!(debug_assertions) {
+        // SAFETY: the cases are passed by value, so none has completed before.
+        match unsafe { select_once::<false>(&cases, timeout) } {
+            Pass::Finished(position) => return position.map(|position| position as u32),
+            Pass::Retry => {}
+        }
     }
-    // Only this copy needs an address.
+    // Only this copy has its address taken, so `cases` can stay in registers.
     let mut copy = cases.map(|case| case);
-    let position = if cfg!(debug_assertions) {
-        complete_one(&mut copy, patience)
-    } else {
-        persist(&mut copy, patience)
+    // SAFETY: as above.
+    let position = unsafe {
+        if cfg!(debug_assertions) {
+            complete_one(&mut copy, timeout)
+        } else {
+            select_slow(&mut copy, timeout)
+        }
     };
     position.map(|position| copy[position].index)
 }
 
-/// Drops the message of a case that has lost.
+/// Drops the message of a case that was not selected.
 #[inline(always)]
 pub fn discard_unless<T>(chosen: bool, slot: &mut Option<T>) {
     if core::mem::needs_drop::<T>() && !chosen {
@@ -187,29 +204,57 @@ pub fn discard_unless<T>(chosen: bool, slot: &mut Option<T>) {
     }
 }
 
-/// Returns where in `cases`, which it may reorder, the completed one is. That is spent, and must not
-/// be offered again.
+/// As [`select`], out of line. It may reorder `cases`, and returns the position of the completed one.
+///
+/// # Safety
+/// No case has completed since its slot was last reset.
 #[inline(never)]
-pub(super) fn complete_one(cases: &mut [Case], patience: Patience) -> Option<usize> {
-    take_turn::<false>(cases, patience).unwrap_or_else(|| persist(cases, patience))
-}
-
-#[cold]
-#[inline(never)]
-fn persist(cases: &mut [Case], patience: Patience) -> Option<usize> {
-    cases.sort_unstable_by_key(|case| case.state);
-    loop {
-        if let Some(outcome) = take_turn::<true>(cases, patience) {
-            return outcome;
+pub(super) unsafe fn complete_one(cases: &mut [Case], timeout: Timeout) -> Option<usize> {
+    // SAFETY: the caller's promise, and a pass that must be retried completes no case.
+    unsafe {
+        match select_once::<false>(cases, timeout) {
+            Pass::Finished(position) => position,
+            Pass::Retry => select_slow(cases, timeout),
         }
     }
 }
 
-/// Parks at most once. Returns `None` if the select must begin again.
+/// The slow path: sorts the cases into lock order, and retries until the select ends.
+///
+/// # Safety
+/// As for [`complete_one`].
+#[cold]
+#[inline(never)]
+unsafe fn select_slow(cases: &mut [Case], timeout: Timeout) -> Option<usize> {
+    cases.sort_unstable_by_key(|case| case.state);
+    loop {
+        // SAFETY: as in `complete_one`.
+        match unsafe { select_once::<true>(cases, timeout) } {
+            Pass::Finished(position) => return position,
+            Pass::Retry => {}
+        }
+    }
+}
+
+/// The result of [`select_once`].
+enum Pass {
+    /// The position of the case that completed, or `None` on a time-out.
+    Finished(Option<usize>),
+    /// A lock was busy, or the wait was aborted. No case has completed.
+    Retry,
+}
+
+/// The three passes of Go's `selectgo`. It parks at most once.
+///
+/// # Safety
+/// As for [`complete_one`].
 #[inline(always)]
-fn take_turn<const SORTED: bool>(cases: &[Case], patience: Patience) -> Option<Option<usize>> {
+unsafe fn select_once<const SORTED: bool>(cases: &[Case], timeout: Timeout) -> Pass {
     let mut guard = Guard::enter();
-    let mut locked = Locked::<SORTED>::new(&guard, cases)?;
+    let Some(mut locked) = Locked::<SORTED>::new(&guard, cases) else {
+        return Pass::Retry;
+    };
+    // Pass 1: complete a case that is ready.
     while let Some((position, case)) = locked.choose(&guard) {
         // SAFETY: the state is that of the case's channel, locked.
         match unsafe { (case.attempt)(case.state, locked.state(&case), case.slot) } {
@@ -218,28 +263,32 @@ fn take_turn<const SORTED: bool>(cases: &[Case], patience: Patience) -> Option<O
                 if let Some(peer) = peer {
                     peer.wake(&guard);
                 }
-                return Some(Some(position));
+                return Pass::Finished(Some(position));
             }
-            Attempt::Promised(offer) => {
+            Attempt::Deferred(deferred) => {
                 drop(locked);
                 drop(guard);
-                // SAFETY: the offer is from the case's channel, and the slot is an empty one.
-                return unsafe { collect(case.lock(), offer, case.slot) }.then_some(Some(position));
+                // SAFETY: the sender is from the case's channel, and the slot is empty.
+                return match unsafe { wait_for_deferred_send(case.lock(), deferred, case.slot) } {
+                    true => Pass::Finished(Some(position)),
+                    false => Pass::Retry,
+                };
             }
             Attempt::WouldBlock => {}
         }
     }
-    if let Patience::None = patience {
-        return Some(None);
+    if let Timeout::Immediate = timeout {
+        return Pass::Finished(None);
     }
 
-    let options = WaitOptions::until(patience.deadline());
+    // Pass 2: queue a waiter on every channel, and park.
+    let options = WaitOptions::until(timeout.deadline());
     // SAFETY: it parks below, under the same guard.
     let g = unsafe { wait::prepare_claimable(&guard, WaitReason::Select, options) };
-    // SAFETY: the nodes are used for this wait only. Each has won or been removed before the return.
+    // SAFETY: the waiters are used for this wait only, and all are dequeued before the return.
     let waiters = unsafe { scratch::waiters(&guard, cases.len()) };
     for (position, case) in cases.iter().enumerate() {
-        // SAFETY: as above; there is room for a node for each case.
+        // SAFETY: as above; there is space for one waiter per case.
         unsafe {
             waiters
                 .add(position)
@@ -254,9 +303,10 @@ fn take_turn<const SORTED: bool>(cases: &[Case], patience: Patience) -> Option<O
     // SAFETY: the wait was prepared above.
     let winner = unsafe { wait::park_claimable(&mut guard, options) };
     let winner = winner.map(|number| number as usize - 1);
+    // Pass 3: dequeue the waiters of the other cases.
     for (position, case) in cases.iter().enumerate() {
         if Some(position) != winner {
-            // SAFETY: that node was pushed on this queue.
+            // SAFETY: that waiter was pushed on this queue.
             unsafe {
                 case.lock()
                     .lock(&guard)
@@ -265,8 +315,10 @@ fn take_turn<const SORTED: bool>(cases: &[Case], patience: Patience) -> Option<O
             };
         }
     }
-    // One that was turned away has the number of no case.
-    winner
-        .is_none_or(|position| position < cases.len())
-        .then_some(winner)
+    // An aborted wait returns a number that no case has.
+    if winner.is_none_or(|position| position < cases.len()) {
+        Pass::Finished(winner)
+    } else {
+        Pass::Retry
+    }
 }

@@ -1,5 +1,7 @@
 //! `select!`.
 
+#![forbid(unsafe_code)]
+
 /// Waits until one of several channel operations can go ahead, and does that one.
 ///
 /// | Arm | Runs when |

@@ -1,12 +1,14 @@
 //! The sending side of a channel.
 
+#![forbid(unsafe_code)]
+
 use alloc::sync::Arc;
 use core::fmt;
 use core::time::Duration;
 
 use super::accessors::accessors;
 use super::channel::Channel;
-use super::state::{self, Patience, Side};
+use super::state::{self, Timeout};
 use super::{SendError, SendTimeoutError, TrySendError};
 use crate::cpu::atomic::Ordering::*;
 use crate::cpu::clock::{self, Instant};
@@ -38,15 +40,14 @@ impl<T> Sender<T> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn send(&self, message: T) -> Result<(), SendError<T>> {
         let mut slot = Some(message);
-        self.channel
-            .transfer(Side::Send, &mut slot, Patience::Endless);
+        self.channel.send(&mut slot, Timeout::Never);
         outcome(slot)
     }
 
     /// Sends `message` if that needs no waiting. Interrupt handlers may call it.
     #[inline]
     pub fn try_send(&self, message: T) -> Result<(), TrySendError<T>> {
-        self.send_with(message, Patience::None, TrySendError::Full)
+        self.send_with(message, Timeout::Immediate, TrySendError::Full)
     }
 
     /// Sends `message`, waiting at most `timeout`.
@@ -60,23 +61,25 @@ impl<T> Sender<T> {
     }
 
     fn send_by(&self, message: T, deadline: u64) -> Result<(), SendTimeoutError<T>> {
-        self.send_with(
-            message,
-            Patience::until(deadline),
-            SendTimeoutError::Timeout,
-        )
+        self.send_with(message, Timeout::until(deadline), SendTimeoutError::Timeout)
     }
 
     #[inline(always)]
     fn send_with<E: From<SendError<T>>>(
         &self,
         message: T,
-        patience: Patience,
-        gave_up: fn(T) -> E,
+        timeout: Timeout,
+        timed_out: fn(T) -> E,
     ) -> Result<(), E> {
         let mut slot = Some(message);
-        let done = self.channel.transfer(Side::Send, &mut slot, patience);
-        outcome(slot).map_err(|error| if done { error.into() } else { gave_up(error.0) })
+        let done = self.channel.send(&mut slot, timeout);
+        outcome(slot).map_err(|error| {
+            if done {
+                error.into()
+            } else {
+                timed_out(error.0)
+            }
+        })
     }
 
     /// Closes the channel now, for every sender. Receivers still get what it holds.
@@ -87,7 +90,7 @@ impl<T> Sender<T> {
     accessors!();
 }
 
-/// What a send that left `slot` so has come to.
+/// The result of a send: an error if the message is still in `slot`.
 #[inline(always)]
 pub fn outcome<T>(slot: Option<T>) -> Result<(), SendError<T>> {
     slot.map_or(Ok(()), |message| Err(SendError(message)))

@@ -1,23 +1,27 @@
-//! The part of a channel that does not depend on the type of its messages, which is all that a select
-//! sees of it.
+//! The part of a channel that is independent of the message type. A select sees only this.
+
+#![forbid(unsafe_code)]
 
 use crate::cpu::{Guard, SpinLock, clock};
 use crate::wait::{Claimed, WaitQueue};
 
+/// The unsafe code in `chan` relies on `len` being the number of messages in the buffer, and on
+/// every queued waiter pointing at a slot of the channel's message type.
 pub struct State {
-    /// A test of these keeps all that is rare off an operation's path.
+    /// `CLOSED` and `USED_BY_SELECT`. One test of this byte keeps the rare cases off the fast path.
     flags: u8,
-    /// It passes `limit` only by messages that were put back.
+    /// The number of buffered messages: Go's `qcount`. Only `put_back` takes it past `limit`.
     pub len: usize,
-    /// The capacity, less the room that is reserved.
+    /// The capacity (Go's `dataqsiz`), minus what `Select` sends have reserved.
     pub limit: usize,
-    /// Who is parked, by [`Side`].
+    /// The parked goroutines, indexed by [`Side`]: Go's `sendq` and `recvq`.
     queues: [WaitQueue; 2],
 }
 
 const CLOSED: u8 = 1;
-/// A `Select` has used it, so a parked sender may be an offer, and the buffer overfull.
-const IRREGULAR: u8 = 2;
+/// A `Select` has used the channel, so a parked sender may be a deferred send (see
+/// [`reservation`](super::reservation)), and the buffer may be over its limit.
+const USED_BY_SELECT: u8 = 2;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Side {
@@ -27,19 +31,21 @@ pub enum Side {
 
 /// How long an operation may wait.
 #[derive(Clone, Copy)]
-pub enum Patience {
-    None,
+pub enum Timeout {
+    /// It must not park.
+    Immediate,
+    /// A deadline, in ticks.
     Until(u64),
-    Endless,
+    Never,
 }
 
-impl Patience {
+impl Timeout {
     #[inline(always)]
     pub fn until(deadline: u64) -> Self {
         if deadline > clock::now() {
             Self::Until(deadline)
         } else {
-            Self::None
+            Self::Immediate
         }
     }
 
@@ -47,18 +53,20 @@ impl Patience {
     pub fn deadline(self) -> Option<u64> {
         match self {
             Self::Until(deadline) => Some(deadline),
-            Self::None | Self::Endless => None,
+            Self::Immediate | Self::Never => None,
         }
     }
 }
 
+/// The result of trying an operation under the channel's lock.
 pub enum Attempt {
-    /// It is over, perhaps because the channel is closed. The peer is woken after the unlock.
+    /// It completed, or the channel is closed. The caller wakes `peer` after unlocking.
     Done {
         peer: Option<Claimed>,
     },
-    /// A receiver has claimed an offer, and must [`collect`](super::offer::collect) from it after the unlock.
-    Promised(Claimed),
+    /// A receiver has claimed a deferred send. After unlocking it calls
+    /// [`wait_for_deferred_send`](super::reservation::wait_for_deferred_send).
+    Deferred(Claimed),
     WouldBlock,
 }
 
@@ -78,7 +86,7 @@ impl State {
         &mut self.queues[side as usize]
     }
 
-    /// Those who wait for an operation on `side`.
+    /// The goroutines parked on the side opposite to `side`.
     #[inline(always)]
     pub fn peers(&mut self, side: Side) -> &mut WaitQueue {
         &mut self.queues[1 - side as usize]
@@ -94,14 +102,14 @@ impl State {
         self.flags & CLOSED != 0
     }
 
-    /// Must come before an offer is parked or a message is put back.
-    pub fn make_irregular(&mut self) {
-        self.flags |= IRREGULAR;
+    /// Call this before parking a deferred send or putting a message back.
+    pub fn set_used_by_select(&mut self) {
+        self.flags |= USED_BY_SELECT;
     }
 
-    /// Whether an operation on `side` goes as it would on an open channel that no `Select` has used.
+    /// Whether an operation on `side` can ignore closing and deferred sends.
     #[inline(always)]
-    pub fn is_routine(&self, side: Side) -> bool {
+    pub fn is_fast_path(&self, side: Side) -> bool {
         match side {
             Side::Send => !self.is_closed(),
             Side::Receive if self.flags == 0 => true,
@@ -112,9 +120,10 @@ impl State {
         }
     }
 
-    /// Whether an attempt is worth making. It can still fail, if another waker gets the peer first.
+    /// Whether an operation on `side` appears ready. It can still fail, if another waker claims the
+    /// peer first.
     #[inline(always)]
-    pub fn looks_ready(&self, side: Side) -> bool {
+    pub fn may_be_ready(&self, side: Side) -> bool {
         self.is_closed()
             || match side {
                 Side::Send => self.len < self.limit || self.has_parked(Side::Receive),
@@ -123,7 +132,8 @@ impl State {
     }
 }
 
-/// Fails every send from now on, and wakes whoever is parked.
+/// Go's `closechan`: makes every later send fail, and wakes all parked goroutines. It unlocks
+/// between batches, to bound the interrupt latency.
 pub fn close(state: &SpinLock<State>) {
     loop {
         let guard = Guard::enter();

@@ -1,7 +1,8 @@
 //! The timer that sends on the channel of `after`, `tick`, a `Timer` or a `Ticker`.
 //!
-//! The channel owns it, and its last receiver stops it. A tick is sent by the timer's callback, so
-//! once the timer is stopped the tick is either in the buffer or not coming. That makes stopping exact.
+//! The channel owns the timer, and dropping the last receiver stops it. The timer's callback sends
+//! the tick, so once the timer is stopped, a tick is either in the buffer or will never come.
+//! Draining the buffer then gives Go 1.23's guarantee of no stale ticks.
 
 use alloc::boxed::Box;
 use core::num::NonZeroU64;
@@ -12,9 +13,10 @@ use core::time::Duration;
 
 use super::Receiver;
 use super::channel::Channel;
-use super::state::{Patience, Side};
+use super::state::{Side, Timeout};
 use crate::cpu::Guard;
 use crate::cpu::clock::{self, Instant, NEVER};
+use crate::sched::WaitReason;
 use crate::timer::{Callback, Stopped, Timer};
 
 /// After a tick that found the channel full, the next comes no sooner than this. Otherwise an unread
@@ -33,8 +35,8 @@ struct SendTick {
 struct Schedule {
     /// The channel that owns the timer. It is set before the timer is first started.
     channel: NonNull<Channel<Instant>>,
-    /// The first tick that has been neither sent nor missed. It is not kept in the counter's ticks,
-    /// whose rounding would add up.
+    /// When the next tick is due. An `Instant` rather than a counter value, whose rounding errors
+    /// would accumulate.
     due: Option<Instant>,
     period: Option<Period>,
 }
@@ -48,7 +50,7 @@ pub fn period(period: Duration) -> Period {
     Period::new(nanos).expect("a ticker's period cannot be zero")
 }
 
-/// A timer's channel. A `due` of `None` lies beyond the end of the clock.
+/// Creates a timer's channel and starts the timer. A `due` of `None` is never reached.
 pub fn started(due: Option<Instant>, period: Option<Period>) -> Receiver<Instant> {
     let (missed, channel) = (AtomicU64::new(0), NonNull::dangling());
     let schedule = Schedule {
@@ -74,7 +76,8 @@ impl ChanTimer {
         timer.expect("it is a timer's channel")
     }
 
-    /// Returns whether a tick was still to be received. None is afterwards.
+    /// Stops the timer and discards any buffered tick. Returns whether a tick was pending or
+    /// buffered.
     pub fn stop(&self) -> bool {
         Self::discard_tick(&self.0.as_ref().stop(&Guard::enter()))
     }
@@ -96,7 +99,7 @@ impl ChanTimer {
     /// Empties the channel, and returns whether a tick was there or was still to be sent.
     fn discard_tick(stopped: &Stopped<SendTick, Schedule>) -> bool {
         let (mut was_pending, channel) = (stopped.was_pending(), stopped.channel());
-        while channel.transfer(Side::Receive, &mut None, Patience::None) {
+        while channel.recv(WaitReason::ChanReceive, &mut None, Timeout::Immediate) {
             was_pending = true;
         }
         was_pending
@@ -127,9 +130,7 @@ impl SendTick {
     /// Sends the tick that is due, and returns the deadline of the next.
     fn send(&self, schedule: &mut Schedule, now: u64) -> Option<u64> {
         let due = schedule.due?;
-        let sent = schedule
-            .channel()
-            .transfer(Side::Send, &mut Some(due), Patience::None);
+        let sent = schedule.channel().send(&mut Some(due), Timeout::Immediate);
         let period = schedule.period?;
         let late = Instant::at_tick(now).duration_since(due).as_nanos() as u64;
         let skipped = late / period;

@@ -1,28 +1,30 @@
-//! The memory of a `Select`, which each goroutine keeps from one to the next.
+//! The allocations of a `Select`, which are cached in the goroutine's [`Scratch`].
 
 use alloc::alloc::{alloc, dealloc, handle_alloc_error};
 use alloc::vec::Vec;
 use core::alloc::Layout;
 use core::ptr::NonNull;
 
-use super::Place;
+use super::SlotEntry;
 use crate::chan::scratch::{SCRATCH, Scratch};
 use crate::chan::select::Case;
 use crate::cpu::Guard;
 
 #[derive(Default)]
 pub struct Lists {
-    /// They borrow for as long as their `Select` does.
+    /// The `'static` stands for the lifetime of the owning `Select`.
     pub(super) cases: Vec<Case<'static>>,
     /// One for each type of message.
-    pub(super) places: Vec<Place>,
+    pub(super) entries: Vec<SlotEntry>,
 }
 
 impl Clone for Lists {
     fn clone(&self) -> Self {
+        // SAFETY: a `Select` gives its cases fresh slots each time that it selects.
+        let duplicate = |case: &Case<'static>| unsafe { case.duplicate() };
         Self {
-            cases: self.cases.iter().map(Case::duplicate).collect(),
-            places: self.places.clone(),
+            cases: self.cases.iter().map(duplicate).collect(),
+            entries: self.entries.clone(),
         }
     }
 }
@@ -59,18 +61,19 @@ impl Block {
     #[cold]
     fn new(wanted: Layout, least: Layout) -> Self {
         let (size, align) = (
-            wanted.size().max(least.size()),
+            wanted.size().max(least.size()).max(1),
             wanted.align().max(least.align()),
         );
         let layout = Layout::from_size_align(size, align).expect("the messages fit in memory");
-        // SAFETY: `least` is never empty.
+        // SAFETY: the size is not zero.
         let start =
             NonNull::new(unsafe { alloc(layout) }).unwrap_or_else(|| handle_alloc_error(layout));
         Self { start, layout }
     }
 
+    /// Makes it the goroutine's spare block.
     #[inline]
-    pub fn give_back(self) {
+    pub fn recycle(self) {
         with_scratch(|scratch| scratch.block.set(Some(self)));
     }
 }

@@ -1,7 +1,8 @@
-//! A select over a list that is built at run time.
+//! A select over a list that is built at run time, like Go's `reflect.Select`.
 //!
-//! Only one case is chosen, so all cases with one type of message share a `Berth`. The berths lie in
-//! a block that the chosen operation takes with it, since it may outlive the list.
+//! Only one case is selected, so all cases with the same message type share one `SelectSlot`. The
+//! slots lie in a heap block that moves into the `SelectedOperation`, since that may outlive the
+//! list.
 
 mod memory;
 mod operation;
@@ -16,11 +17,11 @@ use core::{fmt, mem};
 
 use self::memory::with_scratch;
 pub(super) use self::memory::{Block, Lists};
-use self::operation::Kind;
+use self::operation::MessageVtable;
 pub use self::operation::SelectedOperation;
 use super::channel::Channel;
 use super::select::{Case, complete_one};
-use super::state::Patience;
+use super::state::Timeout;
 use super::{Receiver, SelectTimeoutError, Sender, TrySelectError};
 use crate::cpu::clock::{self, Instant};
 
@@ -28,7 +29,7 @@ use crate::cpu::clock::{self, Instant};
 /// [`select!`](crate::select) is shorter and faster.
 ///
 /// Each ready operation is equally likely to be chosen. A goroutine reuses the memory of its last
-/// `Select`, so making one for every turn of a loop allocates nothing.
+/// `Select`, so making one in every iteration of a loop allocates nothing.
 ///
 /// ```
 /// # #![no_std]
@@ -52,18 +53,19 @@ use crate::cpu::clock::{self, Instant};
 #[derive(Clone)]
 pub struct Select<'a> {
     lists: ManuallyDrop<Box<Lists>>,
-    /// Of a block with all the berths.
+    /// The layout of a block that holds all the slots.
     layout: Layout,
-    /// The block that the cases' slots point into. Only the offsets from it hold good.
+    /// The start of the block that the cases' slots last pointed into. It may dangle: `choose`
+    /// rebases the slots on a new block, keeping their offsets.
     base: *mut u8,
     next_index: u32,
     borrows: PhantomData<&'a ()>,
 }
 
-/// Where the berth for one type of message lies in the block.
+/// The offset in the block of the `SelectSlot` for one message type.
 #[derive(Clone, Copy)]
-struct Place {
-    kind: &'static Kind,
+struct SlotEntry {
+    vtable: &'static MessageVtable,
     offset: usize,
 }
 
@@ -85,16 +87,20 @@ impl<'a> Select<'a> {
     /// Adds a receive, and returns its index. Indices count up from 0.
     #[inline]
     pub fn recv<T>(&mut self, receiver: &'a Receiver<T>) -> usize {
-        let case = Case::new::<T, false>(self.next_index, &receiver.channel, self.slot_for());
+        // SAFETY: `choose` points the case at an empty slot before it is attempted.
+        let case =
+            unsafe { Case::new::<T, false>(self.next_index, &receiver.channel, self.slot_for()) };
         self.add(case)
     }
 
     /// Adds a send, and returns its index. The message is given once the send has been chosen.
     #[inline]
     pub fn send<T>(&mut self, sender: &'a Sender<T>) -> usize {
-        sender.channel.expect_offers();
-        let mut case = Case::new::<T, true>(self.next_index, &sender.channel, self.slot_for());
-        // SAFETY: the caller holds the lock, and the slot begins an empty berth.
+        sender.channel.allow_deferred_sends();
+        // SAFETY: as in `recv`, and the `attempt` below expects an empty slot.
+        let mut case =
+            unsafe { Case::new::<T, true>(self.next_index, &sender.channel, self.slot_for()) };
+        // SAFETY: the caller holds the lock, and the slot is that of an empty `SelectSlot`.
         case.attempt = |_, state, slot| unsafe { Channel::<T>::reserve(state, slot.cast()) };
         self.add(case)
     }
@@ -114,24 +120,24 @@ impl<'a> Select<'a> {
 
     #[inline]
     fn slot_for<T>(&mut self) -> *mut Option<T> {
-        let kind = Kind::of::<T>();
+        let vtable = MessageVtable::of::<T>();
         let known = self
             .lists
-            .places
+            .entries
             .iter()
-            .find(|place| ptr::eq(place.kind, kind));
-        let offset = known.map(|place| place.offset);
-        let offset = offset.unwrap_or_else(|| self.add_place(kind));
+            .find(|entry| ptr::eq(entry.vtable, vtable));
+        let offset = known.map(|entry| entry.offset);
+        let offset = offset.unwrap_or_else(|| self.add_entry(vtable));
         self.base.wrapping_add(offset).cast()
     }
 
-    fn add_place(&mut self, kind: &'static Kind) -> usize {
+    fn add_entry(&mut self, vtable: &'static MessageVtable) -> usize {
         let offset;
         (self.layout, offset) = self
             .layout
-            .extend(kind.berth)
+            .extend(vtable.slot_layout)
             .expect("the messages fit in memory");
-        self.lists.places.push(Place { kind, offset });
+        self.lists.entries.push(SlotEntry { vtable, offset });
         offset
     }
 
@@ -159,13 +165,13 @@ impl<'a> Select<'a> {
             !self.lists.cases.is_empty(),
             "the `Select` has no operation to wait for"
         );
-        self.choose(Patience::Endless)
+        self.choose(Timeout::Never)
             .expect("only a choice ends the wait")
     }
 
     /// Chooses an operation if one is ready now. Interrupt handlers may call it.
     pub fn try_select(&mut self) -> Result<SelectedOperation<'a>, TrySelectError> {
-        self.choose(Patience::None).ok_or(TrySelectError)
+        self.choose(Timeout::Immediate).ok_or(TrySelectError)
     }
 
     /// As [`select`](Self::select), waiting at most `timeout`.
@@ -173,7 +179,7 @@ impl<'a> Select<'a> {
         &mut self,
         timeout: Duration,
     ) -> Result<SelectedOperation<'a>, SelectTimeoutError> {
-        self.choose(Patience::until(clock::after(timeout)))
+        self.choose(Timeout::until(clock::after(timeout)))
             .ok_or(SelectTimeoutError)
     }
 
@@ -182,33 +188,36 @@ impl<'a> Select<'a> {
         &mut self,
         deadline: Instant,
     ) -> Result<SelectedOperation<'a>, SelectTimeoutError> {
-        self.choose(Patience::until(deadline.deadline()))
+        self.choose(Timeout::until(deadline.deadline()))
             .ok_or(SelectTimeoutError)
     }
 
-    fn choose(&mut self, patience: Patience) -> Option<SelectedOperation<'a>> {
+    fn choose(&mut self, timeout: Timeout) -> Option<SelectedOperation<'a>> {
         let block = Block::take(self.layout);
-        let (start, Lists { cases, places }) = (block.start, &mut **self.lists);
+        let (start, Lists { cases, entries }) = (block.start, &mut **self.lists);
         let before = mem::replace(&mut self.base, start.as_ptr());
         for case in cases.iter_mut() {
             let offset = case.slot.addr().wrapping_sub(before.addr());
             case.slot = self.base.wrapping_add(offset).cast();
         }
-        for place in places.iter() {
-            // SAFETY: the block has room for a berth of that kind there.
-            unsafe { (place.kind.prepare)(start.add(place.offset)) };
+        for entry in entries.iter() {
+            // SAFETY: the block has room for a `SelectSlot` of that type at that offset.
+            unsafe { (entry.vtable.init)(start.add(entry.offset)) };
         }
-        let Some(case) = complete_one(cases, patience).map(|position| &cases[position]) else {
-            block.give_back();
+        // SAFETY: every slot has just been reset.
+        let Some(case) = unsafe { complete_one(cases, timeout) }.map(|position| &cases[position])
+        else {
+            block.recycle();
             return None;
         };
         let offset = case.slot.addr() - self.base.addr();
-        let place = places
+        let entry = entries
             .iter()
-            .find(|place| place.offset == offset)
-            .expect("every case has a place");
-        // SAFETY: the case has been chosen, and its berth is of that kind and lies in the block.
-        Some(unsafe { SelectedOperation::new(case.duplicate(), place.kind, block) })
+            .find(|entry| entry.offset == offset)
+            .expect("every case has a slot");
+        // SAFETY: the case has been selected, and its `SelectSlot` is of that type and lies in the
+        // block. The copy is never attempted.
+        Some(unsafe { SelectedOperation::new(case.duplicate(), entry.vtable, block) })
     }
 }
 
@@ -222,7 +231,7 @@ impl Drop for Select<'_> {
     #[inline]
     fn drop(&mut self) {
         self.lists.cases.clear();
-        self.lists.places.clear();
+        self.lists.entries.clear();
         // SAFETY: the field is not used again.
         let lists = unsafe { ManuallyDrop::take(&mut self.lists) };
         with_scratch(|scratch| scratch.lists.set(Some(lists)));

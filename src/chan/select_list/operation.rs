@@ -7,28 +7,28 @@ use core::ptr::NonNull;
 
 use super::memory::Block;
 use crate::chan::channel::Channel;
-use crate::chan::offer::Berth;
+use crate::chan::reservation::SelectSlot;
 use crate::chan::select::Case;
 use crate::chan::state::Side;
 use crate::chan::{Receiver, RecvError, SendError, Sender, sender};
 
-/// What a `Select` needs to know of a type of message.
-pub struct Kind {
-    pub berth: Layout,
-    /// Writes an empty berth.
-    pub prepare: unsafe fn(NonNull<u8>),
-    /// Takes back the choice of a case.
+/// The type-erased operations that a `Select` needs for one message type.
+pub struct MessageVtable {
+    pub slot_layout: Layout,
+    /// Writes an empty `SelectSlot`.
+    pub init: unsafe fn(NonNull<u8>),
+    /// Cancels a selected send's reservation, or puts a received message back.
     undo: unsafe fn(&Case),
 }
 
-impl Kind {
+impl MessageVtable {
     #[inline(always)]
     pub fn of<T>() -> &'static Self {
         const {
             &Self {
-                berth: Layout::new::<Berth<T>>(),
-                // SAFETY: the caller has room for a berth there.
-                prepare: |berth| unsafe { berth.cast().write(Berth::<T>::EMPTY) },
+                slot_layout: Layout::new::<SelectSlot<T>>(),
+                // SAFETY: the caller has room for a `SelectSlot` there.
+                init: |select_slot| unsafe { select_slot.cast().write(SelectSlot::<T>::EMPTY) },
                 undo: undo::<T>,
             }
         }
@@ -42,7 +42,7 @@ unsafe fn undo<T>(case: &Case) {
     unsafe {
         let channel = case.state.cast::<Channel<T>>().as_ref();
         if case.side == Side::Send {
-            channel.redeem(case.slot.cast(), &mut None);
+            channel.commit(case.slot.cast(), &mut None);
         } else if let Some(message) = case.slot.cast::<Option<T>>().read() {
             channel.put_back(message);
         }
@@ -52,10 +52,10 @@ unsafe fn undo<T>(case: &Case) {
 /// The operation that a [`Select`](super::Select) has chosen, to be completed with the method and
 /// the channel that its [`index`](Self::index) stands for. That never waits.
 ///
-/// Complete a send promptly: a receiver may be waiting for it, past its own time limit. Dropping the
-/// operation takes the choice back, so that a message stays first in its channel. Forgetting it
-/// leaks what it holds: one message, the room for one, or that receiver's wake, so that, as with
-/// crossbeam, the receiver waits for ever.
+/// Complete a send promptly: a receiver may be waiting for it, past its own time limit. Dropping
+/// the operation undoes the selection, so a message stays first in its channel. Forgetting it leaks
+/// what it holds: a message, a unit of capacity, or that receiver, which then waits for ever, as
+/// with crossbeam.
 ///
 /// ```
 /// # #![no_std]
@@ -80,18 +80,19 @@ unsafe fn undo<T>(case: &Case) {
 #[must_use = "dropping the operation takes the choice back"]
 pub struct SelectedOperation<'a> {
     case: Case<'a>,
-    kind: &'static Kind,
+    vtable: &'static MessageVtable,
     block: ManuallyDrop<Block>,
     completed: bool,
 }
 
 impl<'a> SelectedOperation<'a> {
     /// # Safety
-    /// `case` has been chosen, and its slot begins a berth of `kind` in `block`.
-    pub(super) unsafe fn new(case: Case<'a>, kind: &'static Kind, block: Block) -> Self {
+    /// `case` has been selected, and its slot is that of a `SelectSlot` in `block`, of the type of
+    /// `vtable`.
+    pub(super) unsafe fn new(case: Case<'a>, vtable: &'static MessageVtable, block: Block) -> Self {
         Self {
             case,
-            kind,
+            vtable,
             block: ManuallyDrop::new(block),
             completed: false,
         }
@@ -109,9 +110,9 @@ impl<'a> SelectedOperation<'a> {
     #[inline]
     #[track_caller]
     pub fn recv<T>(mut self, receiver: &Receiver<T>) -> Result<T, RecvError> {
-        let berth = self.complete(Side::Receive, &receiver.channel);
-        // SAFETY: the berth is this operation's, and nothing reads it again.
-        unsafe { (&raw const (*berth).slot).read() }.ok_or(RecvError)
+        let select_slot = self.complete(Side::Receive, &receiver.channel);
+        // SAFETY: the slot is this operation's, and nothing reads it again.
+        unsafe { (&raw const (*select_slot).slot).read() }.ok_or(RecvError)
     }
 
     /// Completes a send.
@@ -121,17 +122,18 @@ impl<'a> SelectedOperation<'a> {
     #[inline]
     #[track_caller]
     pub fn send<T>(mut self, sender: &Sender<T>, message: T) -> Result<(), SendError<T>> {
-        let berth = self.complete(Side::Send, &sender.channel);
+        let select_slot = self.complete(Side::Send, &sender.channel);
         let mut slot = Some(message);
-        // SAFETY: it is the berth of a chosen send on this channel.
-        unsafe { sender.channel.redeem(berth, &mut slot) };
+        // SAFETY: it is the slot of a selected send on this channel.
+        unsafe { sender.channel.commit(select_slot, &mut slot) };
         sender::outcome(slot)
     }
 
-    /// The case still borrows its channel, so one at the same address is that one, and has its type.
+    /// Checks that `channel` is the selected one. The case still borrows its channel, so an equal
+    /// address means the same channel, and so the same `T`.
     #[inline]
     #[track_caller]
-    fn complete<T>(&mut self, side: Side, channel: &Channel<T>) -> *mut Berth<T> {
+    fn complete<T>(&mut self, side: Side, channel: &Channel<T>) -> *mut SelectSlot<T> {
         assert!(
             self.case.side == side && self.case.state == NonNull::from_ref(channel).cast(),
             "this is not the operation that the `Select` chose"
@@ -147,9 +149,9 @@ impl Drop for SelectedOperation<'_> {
         // SAFETY: the promise of `new`. Neither the case nor the block is used again.
         unsafe {
             if !self.completed {
-                (self.kind.undo)(&self.case);
+                (self.vtable.undo)(&self.case);
             }
-            ManuallyDrop::take(&mut self.block).give_back();
+            ManuallyDrop::take(&mut self.block).recycle();
         }
     }
 }
