@@ -10,7 +10,7 @@ use core::error::Error;
 use core::fmt;
 use core::sync::atomic::Ordering::{AcqRel, Relaxed};
 
-use self::tree::{Ending, Node};
+use self::tree::{Node, Reason};
 use self::values::Values;
 use crate::chan::Receiver;
 use crate::time::{Duration, Instant};
@@ -133,12 +133,12 @@ impl Context {
 
     /// Why it has ended. This is `Some` exactly when [`done`](Self::done) is closed.
     pub fn err(&self) -> Option<ContextError> {
-        self.node.ending().map(|ending| ending.error)
+        self.node.reason().map(|reason| reason.error)
     }
 
     /// What was given to [`Cancel::cancel_with`], or else the same as [`err`](Self::err).
     pub fn cause(&self) -> Option<Cause> {
-        let Ending { error, cause } = self.node.ending()?;
+        let Reason { error, cause } = self.node.reason()?;
         Some(cause.unwrap_or_else(|| Arc::new(error)))
     }
 
@@ -176,16 +176,16 @@ pub struct Cancel(Arc<Node>);
 impl Cancel {
     /// Ends the context, unless it has ended. All its descendants have too when this returns.
     pub fn cancel(&self) {
-        self.end(None);
+        self.cancel_node(None);
     }
 
     /// As [`cancel`](Self::cancel), with an error or a message for [`Context::cause`].
     pub fn cancel_with(&self, cause: impl Into<Box<dyn Error + Send + Sync>>) {
-        self.end(Some(cause.into().into()));
+        self.cancel_node(Some(cause.into().into()));
     }
 
-    fn end(&self, cause: Option<Cause>) {
-        self.0.end(&Ending {
+    fn cancel_node(&self, cause: Option<Cause>) {
+        self.0.cancel(&Reason {
             error: ContextError::Canceled,
             cause,
         });
@@ -194,14 +194,14 @@ impl Cancel {
 
 impl Clone for Cancel {
     fn clone(&self) -> Self {
-        self.0.cancels.fetch_add(1, Relaxed);
+        self.0.cancel_handles.fetch_add(1, Relaxed);
         Self(self.0.clone())
     }
 }
 
 impl Drop for Cancel {
     fn drop(&mut self) {
-        if self.0.cancels.fetch_sub(1, AcqRel) == 1 {
+        if self.0.cancel_handles.fetch_sub(1, AcqRel) == 1 {
             self.cancel();
         }
     }

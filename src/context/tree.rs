@@ -1,10 +1,11 @@
-//! The tree along which contexts end.
+//! The cancellation tree. A [`Node`] is Go's `cancelCtx` and `timerCtx`.
 //!
-//! A parent and its child own each other until the child has ended, which its `Cancel` sees to. So
-//! no node has a neighbour left when it is dropped, and dropping does not recurse.
+//! A parent and its child hold `Arc`s of each other until the child is cancelled, which dropping
+//! its `Cancel` guarantees. So a node is unlinked before it is dropped, and dropping does not
+//! recurse.
 //!
-//! A child leaves its parent only once all below it have ended. Whoever ends a node therefore finds
-//! any part of the work that another goroutine has begun, and helps with it instead of waiting.
+//! A child is unlinked only once all its descendants are cancelled. A concurrent cancellation of an
+//! ancestor therefore finds the unfinished subtree, and helps with it instead of waiting.
 //!
 //! A child's lock comes before its parent's. No node or cause is dropped under either.
 
@@ -19,13 +20,14 @@ use crate::chan::{self, Receiver};
 use crate::cpu::{Guard, SpinLock};
 use crate::time::{AfterFunc, Instant};
 
+/// Why a context was cancelled: Go's `err` and `cause`.
 #[derive(Clone)]
-pub struct Ending {
+pub struct Reason {
     pub error: ContextError,
     pub cause: Option<Cause>,
 }
 
-const EXPIRED: Ending = Ending {
+const DEADLINE_EXCEEDED: Reason = Reason {
     error: ContextError::DeadlineExceeded,
     cause: None,
 };
@@ -34,11 +36,11 @@ pub struct Node {
     pub done: Receiver<()>,
     pub deadline: Option<Instant>,
     /// How many `Cancel`s it has.
-    pub cancels: AtomicUsize,
-    /// It and all below it have ended, and it has left its parent.
+    pub cancel_handles: AtomicUsize,
+    /// It and all its descendants are cancelled, and it is unlinked from its parent.
     finished: AtomicBool,
     state: SpinLock<State>,
-    /// Belongs to the parent's lock.
+    /// Protected by the parent's lock.
     sibling: LinkedListAtomicLink,
 }
 
@@ -46,8 +48,8 @@ intrusive_adapter!(Siblings = Arc<Node>: Node { sibling => LinkedListAtomicLink 
 
 #[derive(Default)]
 struct State {
-    /// Set once, before `done` is closed. No child joins after that.
-    ending: Option<Ending>,
+    /// Set once, before `done` is closed. No child is linked after that.
+    reason: Option<Reason>,
     /// `Some` for as long as this node is among that one's children.
     parent: Option<Arc<Node>>,
     children: LinkedList<Siblings>,
@@ -63,69 +65,71 @@ impl Node {
         Arc::new(Self {
             done: chan::never(),
             deadline,
-            cancels: AtomicUsize::new(1),
+            cancel_handles: AtomicUsize::new(1),
             finished: AtomicBool::new(false),
             state: SpinLock::new(State::default()),
             sibling: LinkedListAtomicLink::new(),
         })
     }
 
-    /// The caller must see to it that the child is ended.
+    /// The caller must cancel the child eventually, or it leaks.
     pub fn child(self: &Arc<Self>, deadline: Option<Instant>) -> Arc<Self> {
         let own_deadline = deadline.filter(|&own| self.deadline.is_none_or(|other| own < other));
         let child = Self::new(own_deadline.or(self.deadline));
-        if let Some(ending) = self.adopt(&child) {
-            self.mark(&ending);
-            child.mark(&ending);
+        if let Some(reason) = self.link_child(&child) {
+            self.cancel_self(&reason);
+            child.cancel_self(&reason);
         } else if let Some(deadline) = own_deadline {
-            child.end_at(deadline);
+            child.cancel_at(deadline);
         }
         child
     }
 
-    /// Links `child`, or returns the ending that it is too late for.
-    fn adopt(self: &Arc<Self>, child: &Arc<Self>) -> Option<Ending> {
+    /// Go's `propagateCancel`: links `child`, or returns the reason if this node is already
+    /// cancelled.
+    fn link_child(self: &Arc<Self>, child: &Arc<Self>) -> Option<Reason> {
         let guard = Guard::enter();
-        let mut below = child.state.lock(&guard);
-        let mut above = self.state.lock(&guard);
-        if above.ending.is_none() {
-            above.children.push_back(child.clone());
-            below.parent = Some(self.clone());
+        let mut child_state = child.state.lock(&guard);
+        let mut parent_state = self.state.lock(&guard);
+        if parent_state.reason.is_none() {
+            parent_state.children.push_back(child.clone());
+            child_state.parent = Some(self.clone());
         }
-        above.ending.clone()
+        parent_state.reason.clone()
     }
 
-    fn end_at(self: &Arc<Self>, deadline: Instant) {
+    fn cancel_at(self: &Arc<Self>, deadline: Instant) {
         if deadline <= Instant::now() {
-            return self.end(&EXPIRED);
+            return self.cancel(&DEADLINE_EXCEEDED);
         }
         let node = self.clone();
         let guard = Guard::enter();
         let mut state = self.state.lock(&guard);
-        if state.ending.is_none() {
+        if state.reason.is_none() {
             state.timer = Some(AfterFunc::at(deadline.deadline(), move || {
-                node.end(&EXPIRED)
+                node.cancel(&DEADLINE_EXCEEDED)
             }));
         }
     }
 
-    pub fn ending(&self) -> Option<Ending> {
+    pub fn reason(&self) -> Option<Reason> {
         self.done
             .is_closed()
-            .then(|| self.state.lock(&Guard::enter()).ending.clone())?
+            .then(|| self.state.lock(&Guard::enter()).reason.clone())?
     }
 
-    /// Ends this node and all below it. One that has ended keeps its ending, and passes that down.
-    pub fn end(self: &Arc<Self>, ending: &Ending) {
+    /// Cancels this node and its descendants, without recursion. A node that is already cancelled
+    /// keeps its reason, and passes that down.
+    pub fn cancel(self: &Arc<Self>, reason: &Reason) {
         if self.finished.load(Acquire) {
             return;
         }
-        let own = self.mark(ending);
-        let mut path: Vec<(Arc<Self>, Ending)> = Vec::new();
+        let own = self.cancel_self(reason);
+        let mut path: Vec<(Arc<Self>, Reason)> = Vec::new();
         loop {
-            let (node, ending) = path
+            let (node, reason) = path
                 .last()
-                .map_or((self, &own), |(node, ending)| (node, ending));
+                .map_or((self, &own), |(node, reason)| (node, reason));
             let child = node
                 .state
                 .lock(&Guard::enter())
@@ -133,10 +137,10 @@ impl Node {
                 .front()
                 .clone_pointer();
             if let Some(child) = child {
-                let ending = child.mark(ending);
-                path.push((child, ending));
+                let reason = child.cancel_self(reason);
+                path.push((child, reason));
             } else {
-                node.leave_parent();
+                node.remove_from_parent();
                 node.finished.store(true, Release);
                 if path.pop().is_none() {
                     return;
@@ -145,13 +149,13 @@ impl Node {
         }
     }
 
-    /// Ends this node alone, and returns the ending that it has.
-    fn mark(&self, ending: &Ending) -> Ending {
-        let (ending, timer) = {
+    /// Cancels only this node, and returns the reason that it ends up with.
+    fn cancel_self(&self, reason: &Reason) -> Reason {
+        let (reason, timer) = {
             let guard = Guard::enter();
             let mut state = self.state.lock(&guard);
             (
-                state.ending.get_or_insert_with(|| ending.clone()).clone(),
+                state.reason.get_or_insert_with(|| reason.clone()).clone(),
                 state.timer.take(),
             )
         };
@@ -159,17 +163,17 @@ impl Node {
         if let Some(timer) = timer {
             timer.stop();
         }
-        ending
+        reason
     }
 
-    fn leave_parent(&self) {
+    fn remove_from_parent(&self) {
         let guard = Guard::enter();
         let mut state = self.state.lock(&guard);
         let Some(parent) = state.parent.take() else {
             return;
         };
         // SAFETY: a node that has a parent is among its children.
-        let share = unsafe {
+        let link = unsafe {
             parent
                 .state
                 .lock(&guard)
@@ -179,6 +183,6 @@ impl Node {
         };
         drop(state);
         drop(guard);
-        drop((share, parent));
+        drop((link, parent));
     }
 }

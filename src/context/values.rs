@@ -1,5 +1,7 @@
 //! The values of a context: a list whose tail it shares with its ancestors.
 
+#![forbid(unsafe_code)]
+
 use alloc::boxed::Box;
 use alloc::sync::Arc;
 use core::any::Any;

@@ -5,7 +5,7 @@ use core::time::Duration;
 
 use embassy_time_driver::{Driver, TICK_HZ, time_driver_impl};
 
-use super::alarms;
+use super::timer_queue;
 use crate::cpu::clock::{self, Instant};
 
 const NANOS_PER_SECOND: u128 = 1_000_000_000;
@@ -30,6 +30,6 @@ impl Driver for Clock {
         let since_boot =
             Duration::from_secs(at / TICK_HZ).saturating_add(Duration::from_nanos(nanos as u64));
         let remaining = since_boot.saturating_sub(Instant::now().since_boot());
-        alarms::wake_by(clock::after(remaining), waker);
+        timer_queue::wake_by(clock::after(remaining), waker);
     }
 }

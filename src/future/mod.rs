@@ -4,9 +4,9 @@
 
 #![forbid(unsafe_code)]
 
-pub(crate) mod alarms;
 #[cfg(feature = "embassy-time")]
 mod embassy;
+pub(crate) mod timer_queue;
 
 use alloc::sync::Arc;
 use alloc::task::Wake;
@@ -52,7 +52,7 @@ pub fn block_on<F: IntoFuture>(future: F) -> F::Output {
     let waker = Waker::from(Arc::new(Signal(signal)));
     loop {
         if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(&waker)) {
-            alarms::forget(&waker);
+            timer_queue::cancel(&waker);
             return output;
         }
         signals.recv_as(WaitReason::Future, None);

@@ -36,7 +36,7 @@ where
     JoinHandle(sched::or_die(sched::spawn(f, || (), None)))
 }
 
-/// The right to wait for a goroutine and take its result. Dropping it lets the goroutine run on.
+/// A handle to wait for a goroutine and take its result. Dropping it detaches the goroutine.
 ///
 /// See [`go`] for an example.
 pub struct JoinHandle<T>(RawJoinHandle<T>);
@@ -81,7 +81,8 @@ impl<T> fmt::Debug for JoinHandle<T> {
 #[derive(Clone)]
 pub struct Goroutine {
     g: Running,
-    /// A copy, because a leaked `Goroutine` lends a `&'static str`, which another goroutine can keep.
+    /// A copy, because a leaked `Goroutine` gives out a `&'static str` that can outlive the
+    /// goroutine.
     name: OnceCell<Option<String>>,
 }
 

@@ -58,13 +58,13 @@ impl Condvar {
         }
     }
 
-    /// Wakes the oldest waiter, and tells whether there was one. Interrupt handlers may call it.
+    /// Wakes the oldest waiter, and returns whether there was one. Interrupt handlers may call it.
     #[inline]
     pub fn notify_one(&self) -> bool {
         self.last_ticket.lock().wake_one()
     }
 
-    /// Wakes every waiter, and tells how many. Interrupt handlers may call it.
+    /// Wakes every waiter, and returns how many. Interrupt handlers may call it.
     pub fn notify_all(&self) -> usize {
         let locked = self.last_ticket.lock();
         let last = *locked;

@@ -71,8 +71,8 @@ impl Notify {
         state.unlock_and_wake(waiter)
     }
 
-    /// Wakes every goroutine that is waiting now, and tells how many. It neither stores a permit nor
-    /// takes one. Interrupt handlers may call it.
+    /// Wakes every goroutine that is waiting now, and returns how many. It neither stores a permit
+    /// nor takes one. Interrupt handlers may call it.
     pub fn notify_all(&self) -> usize {
         let state = self.state.lock();
         let last = state.last_ticket;
@@ -85,7 +85,7 @@ impl Notify {
         self.wait_as(WaitReason::Condvar, None);
     }
 
-    /// Takes the permit, and tells whether there was one. Interrupt handlers may call it.
+    /// Takes the permit, and returns whether there was one. Interrupt handlers may call it.
     #[must_use]
     pub fn try_wait(&self) -> bool {
         mem::take(&mut self.state.lock().permit)

@@ -7,7 +7,7 @@ use core::sync::atomic::{AtomicBool, Ordering::*};
 
 use super::{Condvar, Mutex};
 
-/// Runs one closure, however many are offered.
+/// Runs one closure, however often it is called.
 ///
 /// ```
 /// # #![no_std]
@@ -143,9 +143,9 @@ impl<T> OnceLock<T> {
 
     /// Sets the value, or returns `value` if there is one already.
     pub fn set(&self, value: T) -> Result<(), T> {
-        let mut offered = Some(value);
-        self.get_or_init(|| offered.take().expect("it is taken once"));
-        offered.map_or(Ok(()), Err)
+        let mut unused = Some(value);
+        self.get_or_init(|| unused.take().expect("it is taken once"));
+        unused.map_or(Ok(()), Err)
     }
 
     /// Parks until the value is set.
@@ -214,18 +214,18 @@ impl<T: fmt::Debug> fmt::Debug for OnceLock<T> {
 /// ```
 pub struct LazyLock<T, F = fn() -> T> {
     value: OnceLock<T>,
-    make: Cell<Option<F>>,
+    init: Cell<Option<F>>,
 }
 
-// SAFETY: only the one goroutine that sets `value` touches `make`.
+// SAFETY: only the one goroutine that sets `value` touches `init`.
 unsafe impl<T: Send + Sync, F: Send> Sync for LazyLock<T, F> {}
 
 impl<T, F: FnOnce() -> T> LazyLock<T, F> {
-    /// A value that `make` will make.
-    pub const fn new(make: F) -> Self {
+    /// A value that `init` will make.
+    pub const fn new(init: F) -> Self {
         Self {
             value: OnceLock::new(),
-            make: Cell::new(Some(make)),
+            init: Cell::new(Some(init)),
         }
     }
 
@@ -233,7 +233,7 @@ impl<T, F: FnOnce() -> T> LazyLock<T, F> {
     #[inline]
     pub fn force(this: &Self) -> &T {
         this.value
-            .get_or_init(|| this.make.take().expect("it is taken once")())
+            .get_or_init(|| this.init.take().expect("it is taken once")())
     }
 }
 

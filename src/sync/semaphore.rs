@@ -132,8 +132,8 @@ impl Semaphore {
         }
     }
 
-    /// Only a request for one permit has a deadline. Such a waiter holds nobody up, since with one
-    /// permit free it would have been served, so it can leave without serving those behind it.
+    /// Only a request for one permit has a deadline. Such a waiter never blocks those behind it,
+    /// since it would have taken any free permit, so it need not wake them when it times out.
     #[inline(always)]
     fn take_by(&self, count: usize, deadline: Option<u64>) -> bool {
         let mut permits = self.permits.lock();

@@ -71,7 +71,7 @@ impl WaitGroup {
         // Only the pointer that `into_raw` gave reaches the `Arc`'s counts; a reference does not.
         self.counter();
         let counter = self.counter.load(Relaxed);
-        // SAFETY: the group has a share in that `Arc`.
+        // SAFETY: the group holds a reference to that `Arc`.
         let counter = unsafe {
             Arc::increment_strong_count(counter);
             Arc::from_raw(counter)
@@ -82,7 +82,7 @@ impl WaitGroup {
 
     #[inline(always)]
     fn counter(&self) -> &Counter {
-        // SAFETY: once set, the pointer is a share in an `Arc` that the group keeps.
+        // SAFETY: once set, the pointer is an `Arc` that the group keeps.
         unsafe { self.counter.load(Acquire).as_ref() }.unwrap_or_else(|| self.make_counter())
     }
 
@@ -105,7 +105,7 @@ impl Drop for WaitGroup {
     fn drop(&mut self) {
         let counter = *self.counter.get_mut();
         if !counter.is_null() {
-            // SAFETY: the group's own share.
+            // SAFETY: the group's own reference.
             drop(unsafe { Arc::from_raw(counter) });
         }
     }
@@ -119,14 +119,15 @@ impl fmt::Debug for WaitGroup {
 }
 
 pub(crate) struct Counter {
-    /// The count in units of `ONE`, and `AWAITED`. That flag changes only under the lock, and the
-    /// count reaches zero with it, so no later waiter is released along with the earlier ones.
+    /// The count in units of `ONE`, and `HAS_WAITERS`. The flag changes only under the lock, and is
+    /// cleared by the update that takes the count to zero, so a later waiter is not released with
+    /// earlier ones.
     word: AtomicUsize,
     /// How often waiters have been released. It is their tag.
     generation: WaitLock<usize>,
 }
 
-const AWAITED: usize = 1;
+const HAS_WAITERS: usize = 1;
 const ONE: usize = 2;
 
 impl Counter {
@@ -140,8 +141,12 @@ impl Counter {
     #[inline(always)]
     #[track_caller]
     fn add(&self, delta: isize) {
-        let quiet = |word| Self::sum(word, delta).filter(|&sum| sum != AWAITED);
-        if self.word.try_update(Release, Relaxed, quiet).is_err() {
+        let unless_waking = |word| Self::sum(word, delta).filter(|&sum| sum != HAS_WAITERS);
+        if self
+            .word
+            .try_update(Release, Relaxed, unless_waking)
+            .is_err()
+        {
             self.add_and_release(delta);
         }
     }
@@ -155,9 +160,10 @@ impl Counter {
     #[track_caller]
     fn add_and_release(&self, delta: isize) {
         let mut generation = self.generation.lock();
-        let settle = |word| Self::sum(word, delta).map(|sum| if sum == AWAITED { 0 } else { sum });
-        let before = self.word.try_update(AcqRel, Relaxed, settle);
-        let at_zero = before.is_ok_and(|word| settle(word) == Some(0));
+        let add_and_clear =
+            |word| Self::sum(word, delta).map(|sum| if sum == HAS_WAITERS { 0 } else { sum });
+        let before = self.word.try_update(AcqRel, Relaxed, add_and_clear);
+        let at_zero = before.is_ok_and(|word| add_and_clear(word) == Some(0));
         if at_zero {
             let ended = *generation;
             *generation += 1;
@@ -177,7 +183,7 @@ impl Counter {
         if self
             .word
             .try_update(Relaxed, Acquire, |word| {
-                (word != 0).then_some(word | AWAITED)
+                (word != 0).then_some(word | HAS_WAITERS)
             })
             .is_ok()
         {
@@ -187,7 +193,7 @@ impl Counter {
     }
 }
 
-/// Counts as one for as long as it lives.
+/// Adds one to the counter until it is dropped.
 pub(crate) struct Member(Arc<Counter>);
 
 impl Member {

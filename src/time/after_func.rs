@@ -63,14 +63,14 @@ impl AfterFunc {
         this
     }
 
-    /// Prevents the call, and tells whether it was still to come. It does not wait for one that has
-    /// begun. Interrupt handlers may call it.
+    /// Prevents the call, and returns whether it was still to come. It does not wait for one that
+    /// has begun. Interrupt handlers may call it.
     pub fn stop(&self) -> bool {
         self.set(None)
     }
 
-    /// Moves the call to `delay` from now and returns true or, if none was to come, arranges another
-    /// and returns false. Interrupt handlers may call it.
+    /// Moves the call to `delay` from now and returns true or, if none was to come, arranges
+    /// another and returns false. Interrupt handlers may call it.
     pub fn reset(&self, delay: Duration) -> bool {
         self.set(Some(clock::after(delay)))
     }

@@ -13,7 +13,7 @@ use crate::timer::{Callback, Timer};
 use crate::wait;
 
 /// As [`sleep`](super::sleep), but ignored by deadlock detection: if every other goroutine is
-/// blocked for good, that is still reported. It is for periodic chores that no goroutine waits for.
+/// blocked for good, that is still reported. It is for periodic work that no goroutine waits for.
 ///
 /// ```
 /// # #![no_std]
@@ -38,8 +38,8 @@ pub fn sleep_in_background(duration: Duration) {
 
 /// A timer that calls [`Notify::notify_one`] at a deadline, and is ignored by deadlock detection.
 ///
-/// It is for a service's own deadlines, such as retransmissions, which should not hide a deadlock
-/// in the program. A goroutine that depends on the service holds a
+/// It is for a service's own deadlines, such as retransmissions, which should not suppress the
+/// report of a deadlock in the program. A goroutine that depends on the service holds a
 /// [`WakeSource`](crate::runtime::WakeSource) while it waits. Dropping the timer cancels it.
 ///
 /// ```
@@ -83,8 +83,9 @@ impl<N: Deref<Target = Notify> + Send + Sync + 'static> BackgroundTimer<N> {
 }
 
 impl<N> BackgroundTimer<N> {
-    /// Sets it to fire once, at `deadline` instead of any earlier setting, and tells whether it was
-    /// pending. A deadline in the past fires as soon as possible. Interrupt handlers may call it.
+    /// Sets it to fire once, at `deadline` instead of any earlier setting, and returns whether it
+    /// was pending. A deadline in the past fires as soon as possible. Interrupt handlers may call
+    /// it.
     pub fn reset(&self, deadline: Instant) -> bool {
         let guard = Guard::enter();
         let timer = self.0.as_ref().stop(&guard);
@@ -93,7 +94,7 @@ impl<N> BackgroundTimer<N> {
         was_pending
     }
 
-    /// Stops it, and tells whether it was pending. It signals nothing after this returns, but a
+    /// Stops it, and returns whether it was pending. It signals nothing after this returns, but a
     /// permit that it has already stored stays. Interrupt handlers may call it.
     pub fn stop(&self) -> bool {
         self.0.as_ref().stop(&Guard::enter()).was_pending()

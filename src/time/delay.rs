@@ -4,11 +4,11 @@ use core::task::Poll;
 use core::time::Duration;
 
 use crate::cpu::{Guard, clock};
-use crate::future::alarms;
+use crate::future::timer_queue;
 use crate::wait;
 
 /// Below this, parking and being woken would take about as long as the delay.
-const WORTH_PARKING: Duration = Duration::from_micros(10);
+const MIN_PARK_TIME: Duration = Duration::from_micros(10);
 
 /// The blocking and the async `DelayNs` of embedded-hal.
 ///
@@ -32,25 +32,25 @@ fn spin_until(deadline: u64) {
     while clock::now() < deadline {}
 }
 
-fn block(duration: Duration) {
+fn delay_blocking(duration: Duration) {
     let deadline = clock::after(duration);
-    if duration < WORTH_PARKING || Guard::enter().is_nested() {
+    if duration < MIN_PARK_TIME || Guard::enter().is_nested() {
         spin_until(deadline);
     } else {
         wait::sleep(deadline);
     }
 }
 
-async fn pend(duration: Duration) {
+async fn delay_async(duration: Duration) {
     let deadline = clock::after(duration);
-    if duration < WORTH_PARKING {
+    if duration < MIN_PARK_TIME {
         return spin_until(deadline);
     }
     core::future::poll_fn(|context| {
         if clock::now() >= deadline {
             return Poll::Ready(());
         }
-        alarms::wake_by(deadline, context.waker());
+        timer_queue::wake_by(deadline, context.waker());
         Poll::Pending
     })
     .await;
@@ -58,28 +58,28 @@ async fn pend(duration: Duration) {
 
 impl embedded_hal::delay::DelayNs for Delay {
     fn delay_ns(&mut self, ns: u32) {
-        block(Duration::from_nanos(ns.into()));
+        delay_blocking(Duration::from_nanos(ns.into()));
     }
 
     fn delay_us(&mut self, us: u32) {
-        block(Duration::from_micros(us.into()));
+        delay_blocking(Duration::from_micros(us.into()));
     }
 
     fn delay_ms(&mut self, ms: u32) {
-        block(Duration::from_millis(ms.into()));
+        delay_blocking(Duration::from_millis(ms.into()));
     }
 }
 
 impl embedded_hal_async::delay::DelayNs for Delay {
     async fn delay_ns(&mut self, ns: u32) {
-        pend(Duration::from_nanos(ns.into())).await;
+        delay_async(Duration::from_nanos(ns.into())).await;
     }
 
     async fn delay_us(&mut self, us: u32) {
-        pend(Duration::from_micros(us.into())).await;
+        delay_async(Duration::from_micros(us.into())).await;
     }
 
     async fn delay_ms(&mut self, ms: u32) {
-        pend(Duration::from_millis(ms.into())).await;
+        delay_async(Duration::from_millis(ms.into())).await;
     }
 }

@@ -40,12 +40,12 @@ impl Timer {
         &self.0
     }
 
-    /// Stops it, and tells whether it was pending. Interrupt handlers may call it.
+    /// Stops it, and returns whether it was pending. Interrupt handlers may call it.
     pub fn stop(&self) -> bool {
         ChanTimer::of(&self.0).stop()
     }
 
-    /// Starts it again, and tells whether it was pending. Interrupt handlers may call it.
+    /// Starts it again, and returns whether it was pending. Interrupt handlers may call it.
     pub fn reset(&self, delay: Duration) -> bool {
         ChanTimer::of(&self.0).reset(Instant::now().checked_add(delay), None)
     }

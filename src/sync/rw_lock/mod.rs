@@ -1,15 +1,15 @@
 //! The reader-writer lock, as `lock_api` sees it.
 //!
-//! Writers take turns on a mutex, and its owner shuts the [`Gate`] on readers. An upgradable reader
-//! is a reader that owns the mutex.
+//! As in Go's `RWMutex`, a mutex serialises writers, and its owner excludes readers through the
+//! [`State`]. An upgradable reader is a reader that owns the mutex.
 
-mod gate;
+mod state;
 
 use core::time::Duration;
 
 use lock_api::{RawMutex as _, RawMutexTimed as _};
 
-use self::gate::Gate;
+use self::state::State;
 use super::RawMutex;
 use crate::cpu::clock::{self, Instant};
 
@@ -47,11 +47,11 @@ pub type MappedRwLockWriteGuard<'a, T> = lock_api::MappedRwLockWriteGuard<'a, Ra
 /// The lock inside an [`RwLock`], for crates that are generic over `lock_api`.
 pub struct RawRwLock {
     writers: RawMutex,
-    gate: Gate,
+    state: State,
 }
 
 impl RawRwLock {
-    /// Ends an attempt to write, which gives the mutex up unless it `succeeded`.
+    /// Unlocks the mutex unless the write lock `succeeded`, and returns `succeeded`.
     ///
     /// # Safety
     /// The caller owns the mutex.
@@ -65,56 +65,56 @@ impl RawRwLock {
     }
 }
 
-// SAFETY: a reader is inside the gate, and a writer has shut it and seen it empty. Only the mutex's
-// owner shuts or opens it.
+// SAFETY: a reader is counted in the state, and a writer has set its flag and seen the count at
+// zero. Only the mutex's owner sets or clears that flag.
 unsafe impl lock_api::RawRwLock for RawRwLock {
     const INIT: Self = Self {
         writers: RawMutex::INIT,
-        gate: Gate::new(),
+        state: State::new(),
     };
 
     type GuardMarker = lock_api::GuardNoSend;
 
     #[inline]
     fn lock_shared(&self) {
-        self.gate.enter(None);
+        self.state.read_lock(None);
     }
 
     #[inline]
     fn try_lock_shared(&self) -> bool {
-        self.gate.try_enter()
+        self.state.try_read_lock()
     }
 
     #[inline]
     unsafe fn unlock_shared(&self) {
-        self.gate.leave();
+        self.state.read_unlock();
     }
 
     #[inline]
     fn lock_exclusive(&self) {
         self.writers.lock();
-        self.gate.shut(None);
+        self.state.write_lock(None);
     }
 
     #[inline]
     fn try_lock_exclusive(&self) -> bool {
         // SAFETY: the mutex has just been taken.
-        self.writers.try_lock() && unsafe { self.keep_mutex_if(self.gate.try_shut(0)) }
+        self.writers.try_lock() && unsafe { self.keep_mutex_if(self.state.try_write_lock(0)) }
     }
 
     #[inline]
     unsafe fn unlock_exclusive(&self) {
-        self.gate.open();
+        self.state.write_unlock();
         // SAFETY: a writer owns the mutex.
         unsafe { self.writers.unlock() };
     }
 
     fn is_locked(&self) -> bool {
-        !self.gate.is_open_and_empty()
+        !self.state.is_unlocked()
     }
 
     fn is_locked_exclusive(&self) -> bool {
-        self.gate.is_shut_and_empty()
+        self.state.is_write_locked()
     }
 }
 
@@ -124,11 +124,11 @@ unsafe impl lock_api::RawRwLockTimed for RawRwLock {
     type Instant = Instant;
 
     fn try_lock_shared_for(&self, timeout: Duration) -> bool {
-        self.gate.enter(Some(clock::after(timeout)))
+        self.state.read_lock(Some(clock::after(timeout)))
     }
 
     fn try_lock_shared_until(&self, deadline: Instant) -> bool {
-        self.gate.enter(Some(deadline.deadline()))
+        self.state.read_lock(Some(deadline.deadline()))
     }
 
     fn try_lock_exclusive_for(&self, timeout: Duration) -> bool {
@@ -138,15 +138,15 @@ unsafe impl lock_api::RawRwLockTimed for RawRwLock {
     fn try_lock_exclusive_until(&self, deadline: Instant) -> bool {
         self.writers.try_lock_until(deadline)
             // SAFETY: the mutex has just been taken.
-            && unsafe { self.keep_mutex_if(self.gate.shut(Some(deadline.deadline()))) }
+            && unsafe { self.keep_mutex_if(self.state.write_lock(Some(deadline.deadline()))) }
     }
 }
 
 // SAFETY: the writer is a reader before it gives the mutex up.
 unsafe impl lock_api::RawRwLockDowngrade for RawRwLock {
     unsafe fn downgrade(&self) {
-        self.gate.open();
-        self.gate.enter(None);
+        self.state.write_unlock();
+        self.state.read_lock(None);
         // SAFETY: a writer owns the mutex.
         unsafe { self.writers.unlock() };
     }
@@ -156,26 +156,26 @@ unsafe impl lock_api::RawRwLockDowngrade for RawRwLock {
 unsafe impl lock_api::RawRwLockUpgrade for RawRwLock {
     fn lock_upgradable(&self) {
         self.writers.lock();
-        self.gate.enter(None);
+        self.state.read_lock(None);
     }
 
     fn try_lock_upgradable(&self) -> bool {
-        self.writers.try_lock() && self.gate.enter(None)
+        self.writers.try_lock() && self.state.read_lock(None)
     }
 
     unsafe fn unlock_upgradable(&self) {
-        self.gate.leave();
+        self.state.read_unlock();
         // SAFETY: an upgradable reader owns the mutex.
         unsafe { self.writers.unlock() };
     }
 
     unsafe fn upgrade(&self) {
-        self.gate.leave();
-        self.gate.shut(None);
+        self.state.read_unlock();
+        self.state.write_lock(None);
     }
 
     unsafe fn try_upgrade(&self) -> bool {
-        self.gate.try_shut(1)
+        self.state.try_write_lock(1)
     }
 }
 
@@ -187,7 +187,7 @@ unsafe impl lock_api::RawRwLockUpgradeDowngrade for RawRwLock {
     }
 
     unsafe fn downgrade_to_upgradable(&self) {
-        self.gate.open();
-        self.gate.enter(None);
+        self.state.write_unlock();
+        self.state.read_lock(None);
     }
 }
