@@ -18,7 +18,7 @@ pub fn after_device_read() {
     unsafe { asm!("dmb oshld", options(nostack, preserves_flags)) }
 }
 
-/// Keeps every earlier access before every later one. Only this holds a read behind a write.
+/// Keeps every earlier access before every later one. Only this orders a read after a write.
 #[inline(always)]
 pub fn order_all() {
     // SAFETY: a barrier changes no state.

@@ -1,9 +1,9 @@
 //! `memcpy`, `memmove` and `memset`, through which every large value is moved or filled.
 //!
-//! This target forbids unaligned access, so its own take over two instructions a byte when source and
-//! destination are out of step, as an array of bytes inside an `Option` is. `ld1` and `st1` of bytes
-//! need no alignment. It is assembly because the optimiser may drop or rewrite a function that is
-//! only called by code it has yet to generate.
+//! This target forbids unaligned access, so the compiler's own versions take over two instructions
+//! a byte when source and destination are differently aligned, as with an array of bytes inside an
+//! `Option`. `ld1` and `st1` of bytes need no alignment. It is assembly because the optimiser may
+//! drop or rewrite a function that is only called by code it has yet to generate.
 
 core::arch::global_asm!(
     ".pushsection .text.memcpy, \"ax\"",

@@ -1,5 +1,7 @@
 //! The generic timer: the virtual counter, and this core's virtual timer.
 
+#![forbid(unsafe_code)]
+
 use aarch64_cpu::asm::barrier::{SY, isb};
 use aarch64_cpu::registers::{
     CNTFRQ_EL0, CNTV_CTL_EL0, CNTV_CVAL_EL0, CNTVCT_EL0, Readable, Writeable,

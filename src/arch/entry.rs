@@ -39,10 +39,11 @@ const NO_LOWER_HALF: u64 = 1 << 7;
 /// The bits of MPIDR_EL1 that tell cores apart.
 const AFFINITY: u64 = 0xff_00ff_ffff;
 
-/// The affinity of the core that may join now, with its index in the top byte. That core takes it
-/// before it touches a stack, so one that comes too late cannot use the stack of its replacement.
-static INVITATION: AtomicU64 = AtomicU64::new(NOBODY);
-const NOBODY: u64 = u64::MAX;
+/// The affinity of the core being started, with its index in the top byte. That core atomically
+/// resets this before it touches a stack, so a core that starts after its time-out halts instead of
+/// using the stack of its replacement.
+static BOOTING_CORE: AtomicU64 = AtomicU64::new(NO_CORE);
+const NO_CORE: u64 = u64::MAX;
 const INDEX_SHIFT: u32 = 56;
 
 unsafe extern "C" {
@@ -72,18 +73,18 @@ pub fn physical_in_image<T>(pointer: *const T) -> u64 {
 }
 
 /// Gives the core `mpidr` the number `index`, and returns the physical address to start it at.
-pub fn admit_core(index: usize, mpidr: u64) -> u64 {
+pub fn prepare_secondary(index: usize, mpidr: u64) -> u64 {
     mmu::publish_entries();
-    INVITATION.store(
+    BOOTING_CORE.store(
         (index as u64) << INDEX_SHIFT | mpidr & AFFINITY,
         Ordering::Release,
     );
     physical_in_image(&raw const __gobare_secondary_entry)
 }
 
-/// Takes back the last [`admit_core`], unless that core has arrived. Returns whether it did.
-pub fn turn_core_away() -> bool {
-    INVITATION.swap(NOBODY, Ordering::Relaxed) != NOBODY
+/// Cancels the last [`prepare_secondary`]. Returns false if that core has already started.
+pub fn cancel_secondary() -> bool {
+    BOOTING_CORE.swap(NO_CORE, Ordering::Relaxed) != NO_CORE
 }
 
 global_asm!(
@@ -106,10 +107,10 @@ global_asm!(
     CONTROL_OFF = const CONTROL_OFF,
     CONTROL_ON = const CONTROL_ON,
     AFFINITY = const AFFINITY,
-    INVITATION = sym INVITATION,
-    NOBODY = const NOBODY,
+    BOOTING_CORE = sym BOOTING_CORE,
+    NO_CORE = const NO_CORE,
     INDEX_SHIFT = const INDEX_SHIFT,
     boot_primary = sym upcall::boot_primary,
     boot_secondary = sym upcall::boot_secondary,
-    note_errata = sym mmu::note_errata,
+    detect_errata = sym mmu::detect_errata,
 );

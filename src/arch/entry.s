@@ -17,7 +17,7 @@
 _start:
     // The Linux arm64 boot header.
     b       .Lprimary
-    .ascii  "goba"                      // Never run: `gobare image` knows its own files by it.
+    .ascii  "goba"                      // Never run: `gobare image` recognises its own files by it.
     .quad   0                           // No offset from a 2 MiB boundary is needed.
     .quad   __gobare_image_size
     .quad   0b1010                      // Little-endian, 4 KiB pages, anywhere in RAM.
@@ -44,8 +44,8 @@ __gobare_secondary_entry:
     mrs     x0, mpidr_el1
     ldr     x1, ={AFFINITY}
     and     x0, x0, x1
-    locate  x1, {INVITATION}
-    mov     x4, #{NOBODY}
+    locate  x1, {BOOTING_CORE}
+    mov     x4, #{NO_CORE}
 1:  ldaxr   x2, [x1]
     ubfx    x3, x2, #0, #{INDEX_SHIFT}
     cmp     x3, x0
@@ -63,7 +63,7 @@ __gobare_secondary_entry:
     msr     spsel, #1
     mov     sp, x0
     mov     x29, #0
-    bl      {note_errata}
+    bl      {detect_errata}
     mov     x0, x19
     mov     x30, #0
     br      x20
@@ -139,7 +139,7 @@ __gobare_secondary_entry:
     adrp    x20, _start
     adrp    x21, __gobare_boot_tables
     adrp    x22, __gobare_boot_stack
-    bl      .Levict_tables              // A dirty line of the loader's could overwrite them later.
+    bl      .Lflush_tables              // A dirty line of the loader's could overwrite them later.
     mov     x0, x21
     mov     x1, x22
     bl      .Lzero
@@ -175,7 +175,7 @@ __gobare_secondary_entry:
     ldr     x3, ={DATA}
     bl      .Lmap
 
-    // This page at its physical address, to stand on while the MMU comes on.
+    // Identity-map this page, which is executing while the MMU is enabled.
     add     x0, x21, #{IDENTITY_TABLES} * {PAGE}
     .irp shift, 39, 30, 21
     ubfx    x1, x20, #\shift, #9
@@ -189,7 +189,7 @@ __gobare_secondary_entry:
     orr     x3, x3, x20
     str     x3, [x0, x1, lsl #3]
 
-    bl      .Levict_tables              // The walker reads through the caches.
+    bl      .Lflush_tables              // The walker reads through the caches.
     ret     x28
 
 // Writes entries with attributes x3 for the frames from x1 to x2, at x0. Advances x0 and x1.
@@ -213,7 +213,7 @@ __gobare_secondary_entry:
 2:  ret
 
 // Drops the lines from x21 to x22 from every data cache.
-.Levict_tables:
+.Lflush_tables:
     dsb     sy
     mrs     x0, ctr_el0
     ubfx    x0, x0, #16, #4

@@ -8,7 +8,7 @@ use core::arch::asm;
 /// The I bit, at the same place in DAIF and SPSR.
 pub(super) const IRQ_MASK: u64 = 1 << 7;
 
-/// Masks interrupts, and tells whether they were masked already.
+/// Masks interrupts, and returns whether they were masked already.
 #[inline(always)]
 pub fn mask() -> bool {
     let daif: u64;
@@ -25,7 +25,7 @@ pub fn are_masked() -> bool {
     DAIF.get() & IRQ_MASK != 0
 }
 
-/// Lets interrupts in.
+/// Unmasks interrupts.
 ///
 /// # Safety
 /// The caller runs on a goroutine's stack, and nothing that is still running relies on the mask.
@@ -42,12 +42,22 @@ pub unsafe fn unmask() {
 #[inline(always)]
 pub unsafe fn restore(was_masked: bool) {
     if !was_masked {
-        // SAFETY: interrupts were open before the matching `mask`.
+        // SAFETY: interrupts were unmasked before the matching `mask`.
         unsafe { unmask() }
     }
 }
 
-/// Whether an interrupt is waiting for the mask to be lifted.
+/// Runs `f` with interrupts masked.
+#[inline(always)]
+pub fn with_masked<R>(f: impl FnOnce() -> R) -> R {
+    let was_masked = mask();
+    let result = f();
+    // SAFETY: pairs with the `mask` above.
+    unsafe { restore(was_masked) };
+    result
+}
+
+/// Whether an interrupt is pending behind the mask.
 #[inline(always)]
 pub fn is_pending() -> bool {
     let status: u64;

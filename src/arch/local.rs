@@ -8,13 +8,13 @@ use core::ops::Range;
 use core::ptr::NonNull;
 use core::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize, Ordering::Relaxed};
 
-/// What the ground floors know of a core.
+/// The part of an M that `arch` and `cpu` use.
 #[repr(C)]
 pub struct CoreHead {
     /// Something waits for the guard's release: an interrupt, which has left interrupts masked, or a
     /// preemption. Only this core writes it.
     pub has_deferred: AtomicBool,
-    /// The running goroutine has woken one that may outrank it. Only this core touches it.
+    /// The running goroutine has woken one that may have a higher priority. Only this core touches it.
     pub preemption_deferred: AtomicBool,
     /// This core is running an interrupt handler. Only this core touches it.
     pub in_interrupt: AtomicBool,
@@ -37,7 +37,7 @@ impl CoreHead {
     }
 }
 
-/// What the ground floors know of a goroutine.
+/// The part of a G that `arch` and `cpu` use.
 #[repr(C)]
 pub struct TaskHead {
     /// 1 while the runtime guard is held, as it is in every goroutine that is not running; else 0.
@@ -57,7 +57,7 @@ impl TaskHead {
 ///
 /// # Safety
 /// Called once on each core, before anything else here, with records that no other core uses and
-/// the stack that the core is on.
+/// the stack that the core is on. `core.index` is below `MAX_CORES`.
 pub unsafe fn install(core: &'static CoreHead, task: &'static TaskHead, stack: Range<usize>) {
     core.system_stack_top.store(stack.end, Relaxed);
     core.system_stack_floor.store(stack.start + 4096, Relaxed);
@@ -101,7 +101,7 @@ pub fn task() -> NonNull<TaskHead> {
     }
 }
 
-/// Names the running goroutine.
+/// Sets the running goroutine.
 ///
 /// # Safety
 /// `task` is guarded, and lives until it is replaced.

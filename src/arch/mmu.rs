@@ -25,7 +25,7 @@ pub fn root_table() -> &'static [AtomicU64; ENTRIES] {
 }
 
 /// Runs once on each core, before any other Rust code.
-pub(super) extern "C" fn note_errata() {
+pub(super) extern "C" fn detect_errata() {
     const ARM: u64 = 0x41;
     /// Cortex-A53, A57 and A72. Any other core is assumed to need the workaround.
     const UNAFFECTED: [u64; 3] = [0xd03, 0xd07, 0xd08];

@@ -1,4 +1,4 @@
-//! The ground floor: all assembly and system registers.
+//! All assembly and system registers.
 
 pub mod barrier;
 pub mod cache;

@@ -1,5 +1,7 @@
 //! The format of translation tables: 4 KiB pages, four levels, 48-bit addresses.
 
+#![forbid(unsafe_code)]
+
 /// The size in bytes of a page, and of a table.
 pub const PAGE: usize = 4096;
 /// The number of entries in a table.

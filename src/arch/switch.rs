@@ -1,4 +1,4 @@
-//! The context switch.
+//! The context switch: Go's `gogo` and `mcall`.
 //!
 //! A suspended goroutine keeps a [`Context`] on top of its own stack, and its stack pointer in the
 //! stack's state word. The word is 0 while the stack is in use, so one release store says both
@@ -17,7 +17,8 @@ use core::sync::atomic::AtomicUsize;
 use super::local::{CoreHead, TaskHead};
 use crate::upcall;
 
-/// What a switch saves. It starts with a frame record, so a backtrace can start from it.
+/// What a switch saves: Go's `gobuf`. It starts with a frame record, so a backtrace can start from
+/// it.
 #[repr(C, align(16))]
 pub struct Context {
     frame: usize,

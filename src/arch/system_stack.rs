@@ -25,7 +25,8 @@ pub const fn bounds(index: usize) -> Range<usize> {
     top - SIZE..top
 }
 
-/// Runs `f` on this core's system stack with interrupts masked, from a goroutine or from G0.
+/// Runs `f` on this core's system stack with interrupts masked, from a goroutine or from G0: Go's
+/// `systemstack`. `f` must not park or yield.
 ///
 /// The caller's whole stack is mapped meanwhile, so `f` can use its locals without a fault.
 #[inline(always)]

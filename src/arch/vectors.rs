@@ -79,7 +79,7 @@ impl Syndrome {
     pub const INSTRUCTION_ABORT: u64 = 0x21;
     pub const DATA_ABORT: u64 = 0x25;
 
-    /// That of the exception just taken.
+    /// Reads the syndrome of the exception just taken.
     #[inline]
     pub fn read() -> Self {
         Self {
@@ -107,7 +107,7 @@ impl Syndrome {
     }
 }
 
-/// Points this core at the vectors, and lets system errors in so that they surface near their cause.
+/// Points this core at the vectors, and unmasks SError so that one is reported near its cause.
 ///
 /// # Safety
 /// This core's records are installed.

@@ -1,5 +1,7 @@
 //! The boot arguments.
 
+#![forbid(unsafe_code)]
+
 use core::num::NonZero;
 use core::str::FromStr;
 use core::time::Duration;
@@ -25,8 +27,8 @@ pub struct Arguments {
 
 impl Arguments {
     /// Reads `line`, in which a later word overrides an earlier one. Words that are not ours are
-    /// ignored; one of ours with a bad value goes to `complain`, with what was expected.
-    pub fn parse(line: &str, mut complain: impl FnMut(&str, &str)) -> Self {
+    /// ignored; one of ours with a bad value goes to `on_error`, with what was expected.
+    pub fn parse(line: &str, mut on_error: impl FnMut(&str, &str)) -> Self {
         let mut arguments = Self::default();
         for word in boot_words(line) {
             let debug = word
@@ -36,7 +38,7 @@ impl Arguments {
                 let (name, value) = setting.split_once('=').unwrap_or((setting, ""));
                 if let Err(expected) = arguments.set(debug.is_some(), name, value.trim_matches('"'))
                 {
-                    complain(if debug.is_some() { word } else { setting }, expected);
+                    on_error(if debug.is_some() { word } else { setting }, expected);
                 }
             }
         }

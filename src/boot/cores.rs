@@ -35,12 +35,12 @@ fn start(core: &Core, power: &Power) -> Result<(), Error<'static>> {
     let _guard = Guard::enter();
     let index = num_online();
     let address = vm::prepare_core(index, core.mpidr);
-    // SAFETY: `prepare_core` has made the entry code fit for this core.
-    let asked = unsafe { power.start_core(core, address, &mut map) };
+    // SAFETY: `prepare_core` has set up the stack and index that the entry code needs.
+    let requested = unsafe { power.start_core(core, address, &mut map) };
     let deadline = clock::after(START_TIMEOUT);
     while num_online() == index {
-        if (asked.is_err() || clock::now() > deadline) && entry::turn_core_away() {
-            return asked.and(Err(Error::Hardware("it never arrived")));
+        if (requested.is_err() || clock::now() > deadline) && entry::cancel_secondary() {
+            return requested.and(Err(Error::Hardware("it never arrived")));
         }
         relax();
     }

@@ -1,4 +1,5 @@
-//! M0: it opens the machine, makes the main goroutine, and is then a core like any other.
+//! Booting the first core, like Go's `rt0_go` and `schedinit`: it sets up the devices and memory,
+//! spawns the main goroutine, and enters the scheduler.
 
 use core::ptr::NonNull;
 use core::time::Duration;

@@ -1,4 +1,4 @@
-//! Masking interrupts for real, and the `critical-section` implementation on top of that.
+//! Masking interrupts in hardware, unlike the guard, and the `critical-section` implementation.
 
 use core::sync::atomic::{AtomicUsize, Ordering::*};
 
@@ -12,11 +12,7 @@ use crate::arch::interrupts;
 #[inline]
 pub fn without_interrupts<T>(f: impl FnOnce() -> T) -> T {
     let _guard = Guard::enter();
-    let was_masked = interrupts::mask();
-    let result = f();
-    // SAFETY: pairs with the `mask` above.
-    unsafe { interrupts::restore(was_masked) };
-    result
+    interrupts::with_masked(f)
 }
 
 /// The core that is inside the critical section.

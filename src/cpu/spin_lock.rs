@@ -1,4 +1,4 @@
-//! The runtime's short locks.
+//! The runtime's spin lock.
 
 use super::Guard;
 use super::atomic::{SpinMutex, SpinMutexGuard};

@@ -12,7 +12,7 @@ pub const NEVER: u64 = u64::MAX;
 
 const NANOS_PER_SECOND: u64 = 1_000_000_000;
 
-/// Rounds up, so that nothing ends early. `frequency` fits in 32 bits, as its register does.
+/// Rounds up, so that no wait ends early. `frequency` fits in 32 bits, as its register does.
 #[inline(always)]
 fn ticks_at(frequency: u64, duration: Duration) -> u64 {
     let fraction = (u64::from(duration.subsec_nanos()) * frequency).div_ceil(NANOS_PER_SECOND);

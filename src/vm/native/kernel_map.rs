@@ -229,7 +229,7 @@ pub fn prepare_core(index: usize, mpidr: u64) -> u64 {
     if with_space(|space| map_new_frames(&mut space.pool, system_stack(index))).is_none() {
         cpu::fatal!("out of memory for the system stack of core {index}");
     }
-    entry::admit_core(index, mpidr)
+    entry::prepare_secondary(index, mpidr)
 }
 
 /// The entry for `address` in a table of `level`, making tables on the way as needed.
