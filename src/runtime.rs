@@ -1,4 +1,4 @@
-//! Settings and figures of the runtime itself, like Go's package of that name.
+//! Settings and statistics of the runtime itself, like Go's package of that name.
 
 #![forbid(unsafe_code)]
 
@@ -84,7 +84,7 @@ pub fn run_queue_len() -> usize {
 }
 
 /// Lets `count` goroutines run at once, at most one for each core, and returns the old number. It
-/// waits until the cores that are now too many have stopped. As in Go, 0 changes nothing.
+/// waits until the surplus cores have stopped. As in Go, 0 changes nothing.
 pub fn set_gomaxprocs(count: usize) -> usize {
     if count == 0 {
         return gomaxprocs();
@@ -113,7 +113,7 @@ pub fn reserve_core(core: usize) {
         reserved,
         "cannot reserve core {core}: it is the last one for other goroutines"
     );
-    crate::irq::leave_reserved_cores();
+    crate::irq::migrate_from_reserved_cores();
 }
 
 /// Sets the size past which a stack overflows, for goroutines that have not begun to run, and returns
@@ -126,7 +126,7 @@ pub fn set_max_stack(bytes: usize) -> usize {
     sched::set_default_stack_limit(bytes)
 }
 
-/// Where the memory is.
+/// Memory statistics, like Go's `runtime.ReadMemStats`.
 pub fn mem_stats() -> MemStats {
     crate::heap::stats()
 }

@@ -1,14 +1,17 @@
 //! Moving bytes between the buffers and the UART, a bounded step at a time.
 //!
-//! Whoever prints or reads takes a step, and so does the UART's handler. A step ends when the UART
-//! is full or empty, and its interrupt brings the next. An emulated UART is never full, and would
-//! interrupt without pause; so a step that runs out of budget is followed up by a timer instead. The
-//! same timer polls a UART that has no interrupt.
+//! Every print, read and UART interrupt runs one [`step`], which has a budget like a NAPI poll in
+//! Linux. A step normally ends when the UART's FIFO is full or empty, and the UART's interrupt runs
+//! the next. An emulated UART is never full and would interrupt continuously, so a step that
+//! exhausts its budget is continued by a timer instead. The same timer polls a UART that has no
+//! interrupt.
+
+#![forbid(unsafe_code)]
 
 use core::pin::Pin;
 use core::time::Duration;
 
-use super::backlog::Backlog;
+use super::tx_buffer::TxBuffer;
 use crate::cpu::{Guard, clock};
 use crate::irq::{Handler, Interrupt};
 use crate::machine::{Line, Uart};
@@ -18,12 +21,12 @@ use crate::wait::{Locked, WaitLock};
 /// The most bytes that a step sends, and receives.
 pub const SEND_STEP: usize = 64;
 const RECEIVE_STEP: usize = 32;
-/// The most goroutines that a step wakes of each kind. Each takes a step in its turn.
+/// The most readers, and writers, that a step wakes. Each of them then runs a step of its own.
 const WAKE_STEP: usize = 4;
 
-const FOLLOW_UP: Duration = Duration::from_micros(50);
+const RESUME_DELAY: Duration = Duration::from_micros(50);
 /// Shorter than a FIFO of 16 bytes takes to fill at 115,200 baud.
-const POLL: Duration = Duration::from_millis(1);
+const POLL_PERIOD: Duration = Duration::from_millis(1);
 
 /// Ctrl-\.
 const QUIT: u8 = 0x1c;
@@ -36,12 +39,12 @@ pub type LockedDevice = Locked<'static, Device, 2>;
 
 pub static DEVICE: WaitLock<Device, 2> = WaitLock::new(Device {
     uart: None,
-    backlog: Backlog::new(),
+    tx_buffer: TxBuffer::new(),
     input: heapless::Deque::new(),
     raw: false,
-    returned: false,
+    cr_sent: false,
     mid_line: false,
-    listening: (false, false),
+    irqs_enabled: (false, false),
     on_quit: None,
 });
 
@@ -50,25 +53,27 @@ static TIMER: Timer<Poll> = Timer::new(Poll, ());
 
 pub struct Device {
     pub uart: Option<Uart>,
-    pub backlog: Backlog,
+    pub tx_buffer: TxBuffer,
     pub input: heapless::Deque<u8, 4096>,
     pub raw: bool,
     /// The carriage return has been sent for the line feed that comes next.
-    returned: bool,
+    cr_sent: bool,
     /// The last byte sent was not a line feed.
     pub mid_line: bool,
-    /// The interrupts that are on: for receiving and for sending.
-    listening: (bool, bool),
-    /// Set once there are interrupts and timers to take steps.
+    /// Whether the UART's receive and transmit interrupts are enabled.
+    irqs_enabled: (bool, bool),
+    /// The handler for Ctrl-\. Set by [`start`], once interrupts and timers work.
     on_quit: Option<fn()>,
 }
 
 /// Why bytes stopped moving in one direction.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Halt {
+pub enum StopReason {
     /// There is nothing to send, or no room for input.
     Buffer,
+    /// The UART's FIFO is full, or empty.
     Uart,
+    /// The step's budget is used up.
     Budget,
 }
 
@@ -80,42 +85,43 @@ struct Transfer {
 }
 
 impl Device {
-    /// Whether steps are taken in the background.
-    pub fn is_driven(&self) -> bool {
+    /// Whether [`start`] has run, so that an interrupt or a timer will send buffered output.
+    pub fn is_started(&self) -> bool {
         self.on_quit.is_some()
     }
 
     fn transfer(&mut self) -> Transfer {
         let (mut to_send, mut to_receive) = (SEND_STEP, RECEIVE_STEP);
-        let halts = loop {
-            let halts = (self.receive(&mut to_receive), self.send(&mut to_send));
-            let wanted = (halts.0 == Halt::Uart, halts.1 == Halt::Uart);
-            if wanted == self.listening || !HANDLER.is_completed() {
-                break halts;
+        let stopped = loop {
+            let stopped = (self.receive(&mut to_receive), self.send(&mut to_send));
+            let wanted = (stopped.0 == StopReason::Uart, stopped.1 == StopReason::Uart);
+            if wanted == self.irqs_enabled || !HANDLER.is_completed() {
+                break stopped;
             }
-            // Some UARTs report only what changes after this, so go round again.
-            self.listening = wanted;
-            self.listen();
+            // Some UARTs interrupt only for changes after the enable, so poll once more.
+            self.irqs_enabled = wanted;
+            self.apply_irqs_enabled();
         };
         Transfer {
-            wake_writers: halts.1 == Halt::Buffer || to_send < SEND_STEP && self.backlog.is_low(),
-            has_more: halts.0 == Halt::Budget || halts.1 == Halt::Budget,
+            wake_writers: stopped.1 == StopReason::Buffer
+                || to_send < SEND_STEP && self.tx_buffer.is_low(),
+            has_more: stopped.0 == StopReason::Budget || stopped.1 == StopReason::Budget,
         }
     }
 
-    fn listen(&self) {
+    fn apply_irqs_enabled(&self) {
         if let Some(uart) = &self.uart {
-            uart.listen(self.listening.0, self.listening.1);
+            uart.listen(self.irqs_enabled.0, self.irqs_enabled.1);
         }
     }
 
-    pub fn send(&mut self, budget: &mut usize) -> Halt {
-        self.backlog.report_drops();
+    pub fn send(&mut self, budget: &mut usize) -> StopReason {
+        self.tx_buffer.report_drops();
         loop {
-            let front = self.backlog.front();
+            let front = self.tx_buffer.front();
             let sent = match (&front[..front.len().min(*budget)], &self.uart) {
-                ([], _) if front.is_empty() => return Halt::Buffer,
-                ([], _) => return Halt::Budget,
+                ([], _) if front.is_empty() => return StopReason::Buffer,
+                ([], _) => return StopReason::Budget,
                 (&[byte @ b'\n', ..], _) | (&[byte, ..], None) => usize::from(self.try_put(byte)),
                 (bytes, Some(uart)) => {
                     let sent = uart.try_write_line(bytes);
@@ -124,9 +130,9 @@ impl Device {
                 }
             };
             if sent == 0 {
-                return Halt::Uart;
+                return StopReason::Uart;
             }
-            self.backlog.advance(sent);
+            self.tx_buffer.advance(sent);
             *budget -= sent;
         }
     }
@@ -135,41 +141,41 @@ impl Device {
     #[inline]
     pub fn try_put(&mut self, byte: u8) -> bool {
         let Some(uart) = &self.uart else { return true };
-        if byte == b'\n' && !self.raw && !self.returned {
-            self.returned = uart.try_write(b'\r');
-            if !self.returned {
+        if byte == b'\n' && !self.raw && !self.cr_sent {
+            self.cr_sent = uart.try_write(b'\r');
+            if !self.cr_sent {
                 return false;
             }
         }
         let sent = uart.try_write(byte);
         if sent {
-            (self.returned, self.mid_line) = (false, byte != b'\n');
+            (self.cr_sent, self.mid_line) = (false, byte != b'\n');
         }
         sent
     }
 
     /// Leaves bytes in the UART while the buffer is full, which holds a sender with flow control back.
-    fn receive(&mut self, budget: &mut usize) -> Halt {
+    fn receive(&mut self, budget: &mut usize) -> StopReason {
         let (Some(uart), Some(on_quit)) = (&self.uart, self.on_quit) else {
-            return Halt::Buffer;
+            return StopReason::Buffer;
         };
         while !self.input.is_full() {
             if *budget == 0 {
-                return Halt::Budget;
+                return StopReason::Budget;
             }
             match uart.try_read() {
-                None => return Halt::Uart,
+                None => return StopReason::Uart,
                 Some(QUIT) if !self.raw => on_quit(),
                 Some(byte) => _ = self.input.push_back(byte),
             }
             *budget -= 1;
         }
-        Halt::Buffer
+        StopReason::Buffer
     }
 }
 
-/// Moves some bytes each way, and wakes those who wait for that. Returns whether there is more to do,
-/// of which no interrupt will tell.
+/// Moves some bytes each way, and wakes readers and writers. Returns true if the budget ran out: no
+/// interrupt will come for the rest, so the caller must see that another step runs.
 #[must_use]
 pub fn step(device: &mut LockedDevice) -> bool {
     let step = device.transfer();
@@ -182,8 +188,8 @@ pub fn step(device: &mut LockedDevice) -> bool {
     step.has_more
 }
 
-/// Has steps taken in the background from now on. `on_quit` is called for each Ctrl-\, like an
-/// interrupt handler and under the console's lock.
+/// Starts interrupt-driven operation. `on_quit` is called for each Ctrl-\, in interrupt context and
+/// under the console's lock.
 pub fn start(on_quit: fn()) {
     let Some(uart) = DEVICE.lock().uart else {
         return;
@@ -196,9 +202,9 @@ pub fn start(on_quit: fn()) {
     on_interrupt();
 }
 
-/// Leaves what a step has not finished to the background.
-pub fn hand_over() {
-    // The caller may be a timer, which must not start one.
+/// Has the interrupt handler continue an unfinished step.
+pub fn defer_to_interrupt() {
+    // Raise the interrupt rather than start the timer: the caller may be a timer callback.
     if let Some(handler) = HANDLER.get() {
         handler.raise();
     }
@@ -206,16 +212,16 @@ pub fn hand_over() {
 
 fn on_interrupt() {
     let mut device = DEVICE.lock();
-    device.listen();
+    device.apply_irqs_enabled();
     let needs_timer = step(&mut device) || !HANDLER.is_completed();
     // The timers' lock comes before the console's.
     drop(device);
     if needs_timer {
-        Pin::static_ref(&TIMER).start_unless_pending(&Guard::enter(), clock::after(FOLLOW_UP));
+        Pin::static_ref(&TIMER).start_unless_pending(&Guard::enter(), clock::after(RESUME_DELAY));
     }
 }
 
-/// Takes the steps that no interrupt brings.
+/// Continues steps that ran out of budget, and polls a UART without an interrupt.
 struct Poll;
 
 impl Callback for Poll {
@@ -224,10 +230,10 @@ impl Callback for Poll {
     fn expire(&self, (): &mut (), _: &Guard, _now: u64) -> Option<u64> {
         let mut device = DEVICE.lock();
         let pause = match (step(&mut device), HANDLER.is_completed()) {
-            (true, _) => Some(FOLLOW_UP),
+            (true, _) => Some(RESUME_DELAY),
             (false, true) => None,
-            (false, false) if !device.backlog.front().is_empty() => Some(FOLLOW_UP),
-            (false, false) => Some(POLL),
+            (false, false) if !device.tx_buffer.front().is_empty() => Some(RESUME_DELAY),
+            (false, false) => Some(POLL_PERIOD),
         };
         pause.map(clock::after)
     }

@@ -1,5 +1,7 @@
 //! The console as a stream of bytes, and as a source of edited lines.
 
+#![forbid(unsafe_code)]
+
 use alloc::string::String;
 use alloc::vec::Vec;
 use core::convert::Infallible;
@@ -7,8 +9,8 @@ use core::fmt;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use core::time::Duration;
 
-use super::backlog::SHORT;
 use super::device::{self, DEVICE, Device, READERS};
+use super::tx_buffer::SHORT;
 use super::{wait, wait_to_write, write};
 use crate::cpu::{Guard, clock};
 use crate::time::sleep;
@@ -94,33 +96,34 @@ fn read(buffer: &mut [u8], deadline: Option<u64>) -> usize {
     }
     let take = |device: &mut Device| {
         if device.input.is_full() {
-            device::hand_over();
+            device::defer_to_interrupt();
         }
         let arrived = core::iter::from_fn(|| device.input.pop_front());
-        let places = buffer.iter_mut().take(READ_STEP);
-        let count = places
+        let destination = buffer.iter_mut().take(READ_STEP);
+        let count = destination
             .zip(arrived)
-            .map(|(place, byte)| *place = byte)
+            .map(|(to, byte)| *to = byte)
             .count();
         (count > 0).then_some(count)
     };
     wait(READERS, deadline, take).unwrap_or(0)
 }
 
-/// Waits until all that has been printed has left the wire, unless the caller cannot park.
+/// Waits until all that has been printed has been transmitted, unless the caller cannot park.
 pub(super) fn flush() {
-    /// About one character at 115,200 baud. No interrupt tells that the wire is idle.
+    /// About one character at 115,200 baud. No interrupt signals an idle transmitter.
     const PAUSE: Duration = Duration::from_micros(100);
     if Guard::enter().is_nested() {
         return;
     }
-    let mark = DEVICE.lock().backlog.mark();
-    wait_to_write(|device| device.backlog.has_sent(mark).then_some(()));
-    // Others may keep the wire busy for ever, but no FIFO is deeper than this.
+    let position = DEVICE.lock().tx_buffer.position();
+    wait_to_write(|device| device.tx_buffer.has_sent(position).then_some(()));
+    // Later prints may keep the UART busy for ever, but no FIFO takes longer than this.
     let deadline = clock::after(PAUSE * 256);
     let is_busy = |device: &Device| {
-        let is_alone = device.backlog.front().is_empty();
-        device.uart.is_some_and(|uart| !uart.is_drained()) && (is_alone || clock::now() < deadline)
+        let no_more_output = device.tx_buffer.front().is_empty();
+        device.uart.is_some_and(|uart| !uart.is_drained())
+            && (no_more_output || clock::now() < deadline)
     };
     while is_busy(&DEVICE.lock()) {
         sleep(PAUSE);
@@ -158,7 +161,7 @@ impl embedded_io::Write for Console {
 
 impl embedded_io::WriteReady for Console {
     fn write_ready(&mut self) -> Result<bool, Infallible> {
-        Ok(DEVICE.lock().backlog.admits(SHORT))
+        Ok(DEVICE.lock().tx_buffer.accepts(SHORT))
     }
 }
 

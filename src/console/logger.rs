@@ -1,5 +1,7 @@
 //! A back end for the `log` crate.
 
+#![forbid(unsafe_code)]
+
 use log::{LevelFilter, Log, Metadata, Record, SetLoggerError};
 
 use super::println;

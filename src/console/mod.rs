@@ -2,22 +2,22 @@
 //!
 //! One spin lock covers the UART and both buffers, and is held for one short step at a time.
 
-mod backlog;
 mod device;
+mod emergency;
 mod handle;
-mod last_words;
-mod line;
 mod logger;
+mod print_buffer;
+mod tx_buffer;
 
 use core::fmt::{self, Write};
 
-use backlog::SHORT;
 pub use device::start;
-use device::{DEVICE, Device, Halt, SEND_STEP, WRITERS, step};
+use device::{DEVICE, Device, SEND_STEP, StopReason, WRITERS, step};
+pub use emergency::{EmergencyConsole, drain};
 pub use handle::{Console, console};
-pub use last_words::{LastWords, drain};
-use line::Line;
 pub use logger::log_to_console;
+use print_buffer::PrintBuffer;
+use tx_buffer::SHORT;
 
 use crate::cpu::{Guard, relax};
 use crate::machine::Uart;
@@ -34,22 +34,22 @@ pub fn print_arguments(text: fmt::Arguments) {
         return write(literal.as_bytes());
     }
     // Formatting runs the caller's code, which may block or print, so it comes before the lock.
-    let mut line = Line::new();
+    let mut line = PrintBuffer::new();
     let _ = line.write_fmt(text);
     write(line.bytes());
 }
 
-/// Writes `text` as one print. More than 2 KiB must not lie on a stack, which may be packed by the
-/// time that a fatal error needs it.
+/// Writes `text` as one print. Text over 2 KiB is sent in place. It should not be on a goroutine's
+/// stack, because a fatal report that flushes it may be unable to unpack that stack.
 pub fn write(text: &[u8]) {
     if Guard::enter().is_nested() {
         return write_without_parking(text);
     }
-    let mark = wait_to_write(|device| {
-        device.backlog.admits(text.len()).then(|| {
-            // SAFETY: a long text is waited for below.
-            unsafe { device.backlog.lend(text) };
-            device.backlog.mark()
+    let position = wait_to_write(|device| {
+        device.tx_buffer.accepts(text.len()).then(|| {
+            // SAFETY: if the text is long, this function waits below until it has been sent.
+            unsafe { device.tx_buffer.push_borrowed(text) };
+            device.tx_buffer.position()
         })
     });
     // Send for as long as the UART takes it, with interrupts let in between steps.
@@ -58,23 +58,23 @@ pub fn write(text: &[u8]) {
         if !step(&mut device) {
             break;
         }
-        if device.backlog.has_sent(mark) {
-            device::hand_over();
+        if device.tx_buffer.has_sent(position) {
+            device::defer_to_interrupt();
             break;
         }
     }
     if text.len() > SHORT {
-        wait_to_write(|device| device.backlog.has_sent(mark).then_some(()));
+        wait_to_write(|device| device.tx_buffer.has_sent(position).then_some(()));
     }
 }
 
 fn write_without_parking(text: &[u8]) {
-    if last_words::is_seized() {
+    if emergency::is_active() {
         return;
     }
     let mut device = DEVICE.lock();
-    if !device.is_driven() {
-        // Nothing else would send it: the machine is booting.
+    if !device.is_started() {
+        // The machine is still booting, and no interrupt would send it later.
         for &byte in text {
             while !device.try_put(byte) {
                 relax();
@@ -82,11 +82,13 @@ fn write_without_parking(text: &[u8]) {
         }
         return;
     }
-    // A long step is better than a loss, if the UART takes the bytes without waiting.
-    while !device.backlog.can_hold(text.len()) && device.send(&mut { SEND_STEP }) == Halt::Budget {}
-    device.backlog.offer(text);
+    // Rather than drop the text, make space for as long as the UART accepts bytes.
+    while !device.tx_buffer.can_hold(text.len())
+        && device.send(&mut { SEND_STEP }) == StopReason::Budget
+    {}
+    device.tx_buffer.push_or_drop(text);
     if step(&mut device) {
-        device::hand_over();
+        device::defer_to_interrupt();
     }
 }
 
@@ -103,20 +105,20 @@ fn wait<R>(
     loop {
         let mut device = DEVICE.lock_for(queue);
         if let Some(result) = attempt(&mut device) {
-            // A step wakes only a few, so pass that on.
+            // A step wakes only a few waiters, so take another for the rest.
             if device.has_waiters() && step(&mut device) {
-                device::hand_over();
+                device::defer_to_interrupt();
             }
             return Some(result);
         }
         if step(&mut device) {
-            device::hand_over();
+            device::defer_to_interrupt();
             continue;
         }
         if let Some(result) = attempt(&mut device) {
             return Some(result);
         }
-        let _awaited = WakeSource::new();
+        let _wake_source = WakeSource::new();
         device.wait(WaitReason::Io, 0, deadline)?;
     }
 }

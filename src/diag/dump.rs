@@ -1,5 +1,7 @@
 //! Ctrl-\: every goroutine's backtrace, while the program goes on.
 
+#![forbid(unsafe_code)]
+
 use alloc::boxed::Box;
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
@@ -11,15 +13,16 @@ use crate::console::print;
 use crate::goroutine::{Builder, current};
 use crate::sched::{G, Priority, registry};
 
-static UNDER_WAY: AtomicBool = AtomicBool::new(false);
+static IN_PROGRESS: AtomicBool = AtomicBool::new(false);
 
-/// Starts a dump, unless one is under way. It needs neither a free core nor any to be stopped.
+/// Starts a dump in a goroutine of the highest priority, unless one is in progress. No core is
+/// stopped.
 pub fn request() {
-    if !UNDER_WAY.swap(true, Relaxed) {
+    if !IN_PROGRESS.swap(true, Relaxed) {
         let dumper = Builder::new()
             .name("runtime.dump")
             .priority(Priority::Highest);
-        UNDER_WAY.fetch_and(dumper.go(dump).is_ok(), Relaxed);
+        IN_PROGRESS.fetch_and(dumper.go(dump).is_ok(), Relaxed);
     }
 }
 
@@ -36,14 +39,14 @@ fn dump() {
         "\nSIGQUIT: {} goroutines\n",
         registry::count().saturating_sub(1)
     );
-    // One at a time, since a backtrace takes long for something under a spin lock.
+    // One goroutine per lock hold, since a backtrace is slow.
     registry::collect_into(&mut found, 1, Snapshot::of, |page| {
         if page.len() == PAGE {
             show(page);
         }
     });
     show(&mut found);
-    UNDER_WAY.store(false, Relaxed);
+    IN_PROGRESS.store(false, Relaxed);
 }
 
 struct Snapshot {

@@ -1,5 +1,7 @@
 //! What each goroutine is doing.
 
+#![forbid(unsafe_code)]
+
 use alloc::string::String;
 use alloc::vec::Vec;
 use core::fmt;
@@ -54,7 +56,7 @@ pub struct GoroutineInfo {
     pub name: Option<String>,
     /// What it is doing, or waits for.
     pub state: State,
-    /// The priority that it counts as now.
+    /// Its effective priority, including any boost.
     pub priority: Priority,
     /// The core that it is pinned to.
     pub pinned_to: Option<usize>,

@@ -12,12 +12,12 @@ use super::goroutines::State;
 use super::stop;
 use crate::arch::vectors::Frame;
 use crate::arch::{frames, on_system_stack};
-use crate::console::LastWords;
+use crate::console::EmergencyConsole;
 use crate::cpu::{Cause, Exception, Guard};
 use crate::sched::{G, registry};
-use crate::{heap, trace, vm};
+use crate::{heap, irq, trace, vm};
 
-const MOST_FRAMES: usize = 64;
+const MAX_FRAMES: usize = 64;
 
 /// Reports `cause` and ends the program.
 #[inline(never)]
@@ -87,7 +87,7 @@ fn out_of_memory(detail: Arguments, frame: usize) -> ! {
 
 /// Reports a fatal error of the running code, whose backtrace starts at `frame`.
 fn crash(heading: Arguments, frame: usize) -> ! {
-    end(|out| {
+    report_and_stop(|out| {
         writeln!(out, "{heading}")?;
         let guard = Guard::enter();
         let (g, core) = (G::current(&guard), guard.core_index());
@@ -102,7 +102,7 @@ fn crash(heading: Arguments, frame: usize) -> ! {
 }
 
 fn deadlock() -> ! {
-    end(|out| {
+    report_and_stop(|out| {
         let mut written = writeln!(out, "fatal error: all goroutines are asleep - deadlock!");
         // Every other core is in WFI, so no shard is locked.
         registry::for_each_unless_locked(&Guard::enter(), |g| {
@@ -120,13 +120,13 @@ fn parked_backtrace(out: &mut dyn Write, g: &G) -> fmt::Result {
     })
 }
 
-fn end(report: impl FnOnce(&mut LastWords) -> fmt::Result) -> ! {
-    /// A report can fail in its turn, in the program's hook or in one of its `Display`s.
+fn report_and_stop(report: impl FnOnce(&mut EmergencyConsole) -> fmt::Result) -> ! {
+    /// A report can itself fail, in the program's hook or in one of its `Display`s.
     static ATTEMPTS: AtomicU8 = AtomicU8::new(0);
-    stop::take_charge();
+    let last = irq::stop_other_cores();
     on_system_stack(|| {
         stop::run_hook();
-        let mut out = LastWords::seize();
+        let mut out = EmergencyConsole::take_over(last);
         let _ = match ATTEMPTS.fetch_add(1, Relaxed) {
             0 | 1 => report(&mut out),
             2 => writeln!(
@@ -135,9 +135,9 @@ fn end(report: impl FnOnce(&mut LastWords) -> fmt::Result) -> ! {
             ),
             _ => Ok(()),
         };
-        trace::last_words(true);
+        trace::emergency_flush(last, true);
     });
-    stop::after_report()
+    stop::after_report(last)
 }
 
 /// Lists the calls that lead to `frame`, for the runner to resolve, and where `g` was started.
@@ -151,7 +151,7 @@ fn backtrace(
 }
 
 pub(super) struct Backtrace {
-    calls: heapless::Vec<usize, MOST_FRAMES>,
+    calls: heapless::Vec<usize, MAX_FRAMES>,
     is_complete: bool,
 }
 
@@ -159,7 +159,7 @@ impl Backtrace {
     pub fn new(frame: usize, read: impl FnMut(usize) -> Option<usize>) -> Self {
         let mut walk = frames::calls(frame, read);
         Self {
-            calls: walk.by_ref().take(MOST_FRAMES).collect(),
+            calls: walk.by_ref().take(MAX_FRAMES).collect(),
             is_complete: walk.is_complete(),
         }
     }

@@ -2,6 +2,8 @@
 //!
 //! A timer prints it rather than a goroutine, which would hold a P and change what it reports.
 
+#![forbid(unsafe_code)]
+
 use alloc::boxed::Box;
 use core::fmt;
 use core::pin::Pin;

@@ -1,10 +1,10 @@
 //! Ending the program.
 
-use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicUsize, Ordering::*};
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, Ordering::*};
 
-use crate::arch::{firmware, interrupts};
-use crate::cpu::{Guard, core_index};
-use crate::machine::{Power, interrupt};
+use crate::arch::firmware;
+use crate::irq::{LastCore, stop_other_cores};
+use crate::machine::Power;
 use crate::{console, trace};
 
 static POWER: spin::Once<Power> = spin::Once::new();
@@ -12,8 +12,6 @@ static POWER: spin::Once<Power> = spin::Once::new();
 static SEMIHOSTING: AtomicBool = AtomicBool::new(false);
 static HOOK: AtomicPtr<()> = AtomicPtr::new(core::ptr::null_mut());
 static ACTION: AtomicU8 = AtomicU8::new(FatalAction::PowerOff as u8);
-/// One more than the core that is ending the program.
-static ENDING: AtomicUsize = AtomicUsize::new(0);
 
 const FATAL_STATUS: i32 = 2;
 
@@ -64,20 +62,6 @@ pub fn set_semihosting(present: bool) {
     SEMIHOSTING.store(present, Relaxed);
 }
 
-/// Makes this core the one that ends the program, and stops the others. If another core was first,
-/// this one stops. Returns false if this core had begun already.
-pub(super) fn take_charge() -> bool {
-    core::mem::forget(Guard::enter());
-    interrupts::mask();
-    let me = core_index() + 1;
-    match ENDING.compare_exchange(0, me, AcqRel, Acquire) {
-        Ok(_) => interrupt::stop_other_cores(),
-        Err(core) if core == me => return false,
-        Err(_) => firmware::halt(),
-    }
-    true
-}
-
 pub(super) fn run_hook() {
     let hook = HOOK.swap(core::ptr::null_mut(), Acquire);
     if !hook.is_null() {
@@ -86,16 +70,16 @@ pub(super) fn run_hook() {
     }
 }
 
-pub(super) fn after_report() -> ! {
+pub(super) fn after_report(last: LastCore) -> ! {
     match ACTION.load(Relaxed) {
-        action if action == FatalAction::Reboot as u8 => restart(),
+        action if action == FatalAction::Reboot as u8 => restart(last),
         action if action == FatalAction::Halt as u8 => firmware::halt(),
-        _ => switch_off(FATAL_STATUS),
+        _ => shut_down(last, FATAL_STATUS),
     }
 }
 
-fn switch_off(status: i32) -> ! {
-    console::drain();
+fn shut_down(last: LastCore, status: i32) -> ! {
+    console::drain(last);
     if SEMIHOSTING.swap(false, Relaxed) {
         firmware::semihosting_exit(status);
     }
@@ -104,29 +88,30 @@ fn switch_off(status: i32) -> ! {
         .map_or_else(|| firmware::halt(), |power| power.power_off())
 }
 
-fn restart() -> ! {
-    console::drain();
+fn restart(last: LastCore) -> ! {
+    console::drain(last);
     POWER
         .get()
         .map_or_else(|| firmware::halt(), |power| power.reboot())
 }
 
-fn wind_up() {
+/// Finishes any trace, and stops the other cores.
+fn begin_exit() -> LastCore {
     trace::before_exit();
-    if take_charge() {
-        trace::last_words(false);
+    let last = stop_other_cores();
+    if !last.is_reentry {
+        trace::emergency_flush(last, false);
     }
+    last
 }
 
 /// Ends every goroutine, drains the console and switches the machine off. No destructor runs.
 /// `gobare run` exits with `status`.
 pub fn exit(status: i32) -> ! {
-    wind_up();
-    switch_off(status)
+    shut_down(begin_exit(), status)
 }
 
 /// Ends every goroutine, drains the console and restarts the machine.
 pub fn reboot() -> ! {
-    wind_up();
-    restart()
+    restart(begin_exit())
 }

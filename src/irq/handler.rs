@@ -11,13 +11,14 @@ use crate::cpu::{Guard, SpinLock};
 use crate::machine::interrupt::controller;
 use crate::wait::WakeSource;
 
-/// A handler's closure. A core that is serving the line may hold it for a moment after its removal.
-pub struct Routine {
+/// A handler's closure, like Linux's `irqaction`. A core that is handling the line may still hold
+/// it briefly after its removal.
+pub struct Action {
     removed: AtomicBool,
     closure: SpinLock<Option<Box<dyn FnMut() + Send>>>,
 }
 
-impl Routine {
+impl Action {
     pub(super) fn run(&self, guard: &Guard) {
         if let Some(closure) = &mut *self.closure.lock(guard)
             && !self.removed.load(Relaxed)
@@ -29,12 +30,12 @@ impl Routine {
 
 /// A handler that [`Interrupt::attach`](super::Interrupt::attach) has attached.
 ///
-/// Dropping it removes the handler, and waits for a run that is under way on another core. In a
+/// Dropping it removes the handler, and waits for a run in progress on another core. In a
 /// handler or a critical section it does not wait, since that run may be waiting for the caller.
 #[must_use = "dropping it removes the handler; `keep` leaves it attached for good"]
 pub struct Handler {
     claim: Claim,
-    routine: Arc<Routine>,
+    action: Arc<Action>,
     _wake_source: Option<WakeSource>,
 }
 
@@ -44,14 +45,14 @@ impl Handler {
         closure: Box<dyn FnMut() + Send>,
         wake_source: Option<WakeSource>,
     ) -> Self {
-        let routine = Arc::new(Routine {
+        let action = Arc::new(Action {
             removed: AtomicBool::new(false),
             closure: SpinLock::new(Some(closure)),
         });
-        claim.attach(routine.clone());
+        claim.attach(action.clone());
         Self {
             claim,
-            routine,
+            action,
             _wake_source: wake_source,
         }
     }
@@ -63,7 +64,7 @@ impl Handler {
 
     /// See [`Interrupt::aim_at`](super::Interrupt::aim_at).
     pub fn aim_at(&self, core: usize) -> Result<(), Error> {
-        self.claim.aim(core)
+        self.claim.set_affinity(core)
     }
 
     /// See [`Interrupt::raise`](super::Interrupt::raise).
@@ -75,11 +76,11 @@ impl Handler {
 
 impl Drop for Handler {
     fn drop(&mut self) {
-        self.routine.removed.store(true, Relaxed);
-        self.claim.detach(&self.routine);
+        self.action.removed.store(true, Relaxed);
+        self.claim.detach(&self.action);
         let guard = Guard::enter();
         if !guard.is_nested() {
-            let closure = self.routine.closure.lock(&guard).take();
+            let closure = self.action.closure.lock(&guard).take();
             drop(guard);
             drop(closure);
         }

@@ -1,19 +1,20 @@
-//! One line of the interrupt controller, and those who share it.
+//! One line of the interrupt controller and its sharers, like Linux's `irq_desc`.
 //!
-//! An edge-triggered line stays enabled, and each waiter's channel remembers one edge. A
-//! level-triggered line would interrupt for ever, since its driver has yet to run. So it is masked
-//! when it fires, and every waiter then *owes* it a visit: the last to come back unmasks it.
+//! An edge-triggered line stays enabled, and each waiter's channel buffers one edge. A
+//! level-triggered line would keep interrupting until its driver goroutine ran. So, as with Linux's
+//! `IRQF_ONESHOT`, it is masked when it fires, and unmasked once every waiter has acknowledged it
+//! by waiting again.
 //!
-//! A waiter that stays away must not silence the others. Nor can it be left out, for it may be its
-//! device that holds the line, and the others would spin. So while anyone listens, a [`GRACE`]
-//! period unmasks the line regardless.
+//! One slow waiter must not block the other sharers. Nor can it be ignored: its device may be the
+//! one asserting the line, which would cause an interrupt storm. So once any sharer is ready, a
+//! timer unmasks the line after [`MAX_MASKED`] regardless.
 
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::pin::Pin;
 use core::time::Duration;
 
-use super::handler::Routine;
+use super::handler::Action;
 use super::{Error, table};
 use crate::chan::Sender;
 use crate::cpu::{Guard, GuardToken, ONLINE, SpinLock, clock, num_online};
@@ -22,14 +23,14 @@ use crate::machine::{self, Trigger};
 use crate::sched::reserved_cores;
 use crate::timer::{Callback, Timer};
 
-const GRACE: Duration = Duration::from_millis(1);
+const MAX_MASKED: Duration = Duration::from_millis(1);
 
-/// Neighbouring lines keep their triggers in one register.
+/// Serialises trigger changes, since neighbouring lines share a configuration register.
 static CONFIGURING: SpinLock<()> = SpinLock::new(());
 
-/// It is made when it is first claimed, and lasts for good.
+/// Created at its first claim, and never freed.
 pub struct Line {
-    grace: Timer<EndGrace>,
+    unmask_timer: Timer<ForceUnmask>,
     pub number: u32,
     state: SpinLock<State>,
 }
@@ -40,15 +41,15 @@ struct State {
     last_id: u64,
     waiters: Vec<Waiter>,
     /// Replaced as a whole, so that they can run outside the lock.
-    handlers: Option<Arc<[Arc<Routine>]>>,
-    /// Each sharer, with the core that it asked for.
-    aims: Vec<(u64, Option<usize>)>,
+    handlers: Option<Arc<[Arc<Action>]>>,
+    /// Each sharer's id, and its affinity: the core that it asked for, if any.
+    sharers: Vec<(u64, Option<usize>)>,
 }
 
 struct Waiter {
     id: u64,
     signal: Sender<()>,
-    owes: bool,
+    needs_ack: bool,
 }
 
 /// One share of a line. Dropping it gives the share up.
@@ -60,7 +61,7 @@ pub struct Claim {
 impl Line {
     pub fn new(number: u32) -> Self {
         Self {
-            grace: Timer::new(EndGrace(number), ()),
+            unmask_timer: Timer::new(ForceUnmask(number), ()),
             number,
             state: SpinLock::new(State {
                 trigger: Trigger::Level,
@@ -68,7 +69,7 @@ impl Line {
                 last_id: 0,
                 waiters: Vec::new(),
                 handlers: None,
-                aims: Vec::new(),
+                sharers: Vec::new(),
             }),
         }
     }
@@ -77,8 +78,8 @@ impl Line {
     pub fn claim(&'static self, trigger: Trigger, signal: Sender<()>) -> Result<Claim, Error> {
         let guard = Guard::enter();
         let mut state = self.state.lock(&guard);
-        if state.aims.is_empty() {
-            let _turn = CONFIGURING.lock(&guard);
+        if state.sharers.is_empty() {
+            let _configuring = CONFIGURING.lock(&guard);
             let number = self.number;
             controller().configure(machine::Line { number, trigger });
             state.trigger = trigger;
@@ -86,11 +87,15 @@ impl Line {
             return Err(Error::OtherTrigger(self.number));
         }
         state.last_id += 1;
-        let (id, owes) = (state.last_id, false);
-        state.aims.push((id, None));
-        state.waiters.push(Waiter { id, signal, owes });
+        let (id, needs_ack) = (state.last_id, false);
+        state.sharers.push((id, None));
+        state.waiters.push(Waiter {
+            id,
+            signal,
+            needs_ack,
+        });
         self.route(&state);
-        self.unmask_if_settled(&mut state);
+        self.unmask_if_acked(&mut state);
         Ok(Claim { line: self, id })
     }
 
@@ -115,31 +120,36 @@ impl Line {
             drop(state);
             handlers.iter().for_each(|handler| handler.run(guard));
             if masked {
-                self.limit_masking(guard);
+                self.start_unmask_timer(guard);
             }
         }
     }
 
-    /// Returns whether the line is now masked for them.
+    /// Signals every waiter. Returns whether the line was masked until they acknowledge.
     #[inline(always)]
     fn signal_waiters(&self, state: &mut State) -> bool {
         let waiters = state.waiters.as_mut_slice();
-        let holds = state.trigger == Trigger::Level && !waiters.is_empty();
-        if holds {
+        let must_mask = state.trigger == Trigger::Level && !waiters.is_empty();
+        if must_mask {
             state.masked = true;
             controller().disable_shared(self.number);
         }
         for waiter in waiters {
-            waiter.owes = holds;
+            waiter.needs_ack = must_mask;
             let _ = waiter.signal.try_send(());
         }
-        holds
+        must_mask
     }
 
     /// Sends the line to the core that a sharer asked for, or else to one that is not reserved.
     fn route(&self, state: &State) {
         let unreserved = || (ONLINE.get() - reserved_cores()).next_from(0);
-        if let Some(core) = state.aims.iter().find_map(|aim| aim.1).or_else(unreserved) {
+        if let Some(core) = state
+            .sharers
+            .iter()
+            .find_map(|sharer| sharer.1)
+            .or_else(unreserved)
+        {
             controller().route(self.number, core);
         }
     }
@@ -150,101 +160,102 @@ impl Line {
 
     /// Returns whether the line is now unmasked.
     #[inline(always)]
-    fn unmask_if_settled(&self, state: &mut State) -> bool {
-        if state.masked && !state.waiters.iter().any(|waiter| waiter.owes) {
+    fn unmask_if_acked(&self, state: &mut State) -> bool {
+        if state.masked && !state.waiters.iter().any(|waiter| waiter.needs_ack) {
             state.masked = false;
             controller().enable(self.number);
         }
         !state.masked
     }
 
-    /// Sees that the line is unmasked within [`GRACE`].
+    /// Ensures that the line is unmasked within [`MAX_MASKED`].
     #[cold]
-    fn limit_masking(&'static self, guard: &Guard) {
+    fn start_unmask_timer(&'static self, guard: &Guard) {
         // The caller has released the line's lock, which comes after the timers' in the lock order.
-        Pin::static_ref(&self.grace).start_unless_pending(guard, clock::after(GRACE));
+        Pin::static_ref(&self.unmask_timer).start_unless_pending(guard, clock::after(MAX_MASKED));
     }
 }
 
 /// Unmasks the line with this number.
-struct EndGrace(u32);
+struct ForceUnmask(u32);
 
-impl Callback for EndGrace {
+impl Callback for ForceUnmask {
     const BACKGROUND: bool = true;
 
     fn expire(&self, (): &mut (), guard: &Guard, _now: u64) -> Option<u64> {
         let line = table::line(self.0)?;
         let mut state = line.state.lock(guard);
-        if !state.aims.is_empty() {
+        if !state.sharers.is_empty() {
             state
                 .waiters
                 .iter_mut()
-                .for_each(|waiter| waiter.owes = false);
-            line.unmask_if_settled(&mut state);
+                .for_each(|waiter| waiter.needs_ack = false);
+            line.unmask_if_acked(&mut state);
         }
         None
     }
 }
 
 impl Claim {
-    /// Says that the device has been served, unless a signal has yet to be received.
+    /// Acknowledges the last interrupt, unless its signal has yet to be received.
     #[inline]
-    pub fn listen(&self) {
+    pub fn ack(&self) {
         let guard = Guard::enter();
         let mut state = self.line.state.lock(&guard);
         if !state.masked {
             return;
         }
         match state.waiters.iter_mut().find(|waiter| waiter.id == self.id) {
-            Some(waiter) if waiter.signal.is_empty() => waiter.owes = false,
+            Some(waiter) if waiter.signal.is_empty() => waiter.needs_ack = false,
             _ => return,
         }
-        if !self.line.unmask_if_settled(&mut state) {
+        if !self.line.unmask_if_acked(&mut state) {
             drop(state);
-            self.line.limit_masking(&guard);
+            self.line.start_unmask_timer(&guard);
         }
     }
 
-    pub fn aim(&self, core: usize) -> Result<(), Error> {
+    pub fn set_affinity(&self, core: usize) -> Result<(), Error> {
         let guard = Guard::enter();
         let mut state = self.line.state.lock(&guard);
         let (line, id) = (self.line.number, self.id);
-        let objects = |aim: &(u64, Option<usize>)| aim.0 != id && aim.1.is_some_and(|c| c != core);
-        if state.aims.iter().any(objects) {
+        let conflicts =
+            |sharer: &(u64, Option<usize>)| sharer.0 != id && sharer.1.is_some_and(|c| c != core);
+        if state.sharers.iter().any(conflicts) {
             return Err(Error::OtherCore(line));
         }
         if core >= num_online() || !controller().route(line, core) {
             return Err(Error::CannotAim { line, core });
         }
-        state.aims.retain(|aim| aim.0 != id);
-        state.aims.push((id, Some(core)));
+        state.sharers.retain(|sharer| sharer.0 != id);
+        state.sharers.push((id, Some(core)));
         Ok(())
     }
 
-    /// Makes this share a handler's instead of a waiter's.
-    pub fn attach(&self, routine: Arc<Routine>) {
+    /// Turns this sharer from a waiter into a handler.
+    pub fn attach(&self, action: Arc<Action>) {
         let guard = Guard::enter();
         let mut state = self.line.state.lock(&guard);
         let is_mine = |waiter: &mut Waiter| waiter.id == self.id;
         let waiter = state.waiters.extract_if(.., is_mine).next();
         let others = state.handlers.as_deref().unwrap_or_default();
-        state.handlers = Some(others.iter().cloned().chain([routine]).collect());
-        // An interrupt that came before this is not lost.
+        state.handlers = Some(others.iter().cloned().chain([action]).collect());
+        // Raise an unreceived interrupt again, so that the handler gets it.
         if waiter.is_some_and(|old| !old.signal.is_empty()) {
             controller().set_pending(self.line.number);
         }
-        if !self.line.unmask_if_settled(&mut state) {
+        if !self.line.unmask_if_acked(&mut state) {
             drop(state);
-            self.line.limit_masking(&guard);
+            self.line.start_unmask_timer(&guard);
         }
     }
 
-    /// The caller keeps `routine` alive, so no destructor of the program's runs under the lock.
-    pub fn detach(&self, routine: &Arc<Routine>) {
+    /// The caller keeps `action` alive, so no destructor of the program's runs under the lock.
+    pub fn detach(&self, action: &Arc<Action>) {
         let guard = Guard::enter();
         let mut state = self.line.state.lock(&guard);
         let all = state.handlers.take().unwrap_or_default();
-        let others = all.iter().filter(|other| !Arc::ptr_eq(other, routine));
+        let others = all.iter().filter(|other| !Arc::ptr_eq(other, action));
         state.handlers = Some(others.cloned().collect()).filter(|rest: &Arc<[_]>| !rest.is_empty());
     }
 }
@@ -253,14 +264,14 @@ impl Drop for Claim {
     fn drop(&mut self) {
         let guard = Guard::enter();
         let mut state = self.line.state.lock(&guard);
-        state.aims.retain(|aim| aim.0 != self.id);
+        state.sharers.retain(|sharer| sharer.0 != self.id);
         state.waiters.retain(|waiter| waiter.id != self.id);
-        if state.aims.is_empty() {
+        if state.sharers.is_empty() {
             state.masked = true;
             controller().disable(self.line.number);
         } else {
             self.line.route(&state);
-            self.line.unmask_if_settled(&mut state);
+            self.line.unmask_if_acked(&mut state);
         }
     }
 }

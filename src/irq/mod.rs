@@ -19,6 +19,7 @@
 mod error;
 mod handler;
 mod line;
+mod stop;
 mod table;
 
 use alloc::boxed::Box;
@@ -29,7 +30,8 @@ use core::time::Duration;
 pub use error::Error;
 pub use handler::Handler;
 use line::Claim;
-pub(crate) use table::{handle, leave_reserved_cores};
+pub(crate) use stop::{LastCore, stop_other_cores};
+pub(crate) use table::{handle, migrate_from_reserved_cores};
 
 use crate::chan::{self, Receiver};
 use crate::cpu::clock::{self, Instant};
@@ -42,11 +44,11 @@ use crate::wait::WakeSource;
 /// A share of one interrupt line. Dropping the last share disables the line.
 ///
 /// No interrupt is lost between two waits, but several may count as one. Every sharer of a line
-/// hears all its interrupts, so ask the device what has happened, if anything.
+/// gets all its interrupts, so ask the device what has happened, if anything.
 ///
 /// A level-triggered line is masked from the moment it fires until each of its waiters waits again:
-/// quieten the device in between. A sharer that stays away holds up the others for at most 1 ms
-/// after each interrupt.
+/// clear the device's interrupt in between. A sharer that does not wait again delays the others by
+/// at most 1 ms after each interrupt.
 pub struct Interrupt {
     claim: Claim,
     signals: Receiver<()>,
@@ -78,13 +80,13 @@ impl Interrupt {
         self.next().recv_as(WaitReason::Interrupt, None);
     }
 
-    /// Waits for at most `timeout`, and tells whether the line has fired.
+    /// Waits for at most `timeout`, and returns whether the line has fired.
     #[must_use]
     pub fn wait_timeout(&self, timeout: Duration) -> bool {
         self.wait_by(clock::after(timeout))
     }
 
-    /// Waits until `deadline` at the latest, and tells whether the line has fired.
+    /// Waits until `deadline` at the latest, and returns whether the line has fired.
     #[must_use]
     pub fn wait_deadline(&self, deadline: Instant) -> bool {
         self.wait_by(deadline.deadline())
@@ -114,7 +116,7 @@ impl Interrupt {
     /// ```
     #[inline]
     pub fn next(&self) -> Next<'_> {
-        self.claim.listen();
+        self.claim.ack();
         Next {
             signals: &self.signals,
             _wake_source: WakeSource::new(),
@@ -123,14 +125,14 @@ impl Interrupt {
 
     /// Has `handler` run in the interrupt itself, each time that the line fires.
     ///
-    /// It must be short, and must quieten a level-triggered device before it returns. It may
-    /// allocate, print and wake goroutines, as with `try_send`. Blocking is a fatal error.
+    /// It must be short, and must clear a level-triggered device's interrupt before it returns. It
+    /// may allocate, print and wake goroutines, as with `try_send`. Blocking is a fatal error.
     pub fn attach(self, handler: impl FnMut() + Send + 'static) -> Handler {
         Handler::new(self.claim, Box::new(handler), Some(WakeSource::new()))
     }
 
-    /// As [`attach`](Self::attach), but the handler is no reason to think that the program will
-    /// wake. It is for a driver whose callers show in another way that they wait for the device.
+    /// As [`attach`](Self::attach), but ignored by deadlock detection. It is for a driver whose
+    /// callers hold a [`WakeSource`] while they wait for the device.
     pub fn attach_in_background(self, handler: impl FnMut() + Send + 'static) -> Handler {
         Handler::new(self.claim, Box::new(handler), None)
     }
@@ -139,7 +141,7 @@ impl Interrupt {
     /// nobody has aimed goes to the first core that is not reserved. On a Pi 3 every line stays
     /// with core 0.
     pub fn aim_at(&self, core: usize) -> Result<(), Error> {
-        self.claim.aim(core)
+        self.claim.set_affinity(core)
     }
 
     /// Raises the line once at the controller, as its device would: a way to test a driver.
@@ -155,8 +157,7 @@ impl fmt::Debug for Interrupt {
     }
 }
 
-/// The receiver of one interrupt: see [`Interrupt::next`]. While it exists the interrupt counts as
-/// awaited, so the program is not deadlocked.
+/// The receiver of one interrupt: see [`Interrupt::next`]. No deadlock is reported while it exists.
 #[derive(Debug)]
 #[must_use = "receive from it, or call `wait`"]
 pub struct Next<'a> {

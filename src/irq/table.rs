@@ -1,4 +1,4 @@
-//! From a line's number to its sharers.
+//! The table of lines, indexed by number.
 
 use alloc::boxed::Box;
 use core::sync::atomic::{Ordering::SeqCst, fence};
@@ -11,9 +11,9 @@ use crate::machine::FIRST_SHARED_LINE;
 use crate::machine::interrupt::controller;
 
 /// No controller numbers its lines past this.
-const MOST_LINES: usize = 1024;
+const MAX_LINES: usize = 1024;
 
-static LINES: [OnceBox<Line>; MOST_LINES] = [const { OnceBox::new() }; MOST_LINES];
+static LINES: [OnceBox<Line>; MAX_LINES] = [const { OnceBox::new() }; MAX_LINES];
 
 /// The device line with this number, if the controller has one.
 pub(super) fn line(number: u32) -> Option<&'static Line> {
@@ -22,7 +22,7 @@ pub(super) fn line(number: u32) -> Option<&'static Line> {
     }
     let entry = LINES.get(number as usize)?;
     let line = entry.get_or_init(|| Box::new(Line::new(number)));
-    // Either `leave_reserved_cores` finds the line, or the claim finds the core reserved.
+    // Either `migrate_from_reserved_cores` finds the line, or the claim finds the core reserved.
     fence(SeqCst);
     Some(line)
 }
@@ -30,14 +30,14 @@ pub(super) fn line(number: u32) -> Option<&'static Line> {
 /// Handles an interrupt of the line with this number.
 #[inline(always)]
 pub fn handle(guard: &Guard, number: u32) {
-    match LINES[number as usize % MOST_LINES].get() {
+    match LINES[number as usize % MAX_LINES].get() {
         Some(line) => line.handle(guard),
         None => controller().disable(number),
     }
 }
 
-/// Moves every line that is not aimed at a core to one that is not reserved.
-pub(crate) fn leave_reserved_cores() {
+/// Moves every line that has no affinity to a core that is not reserved.
+pub(crate) fn migrate_from_reserved_cores() {
     fence(SeqCst);
     LINES
         .iter()

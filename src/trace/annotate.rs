@@ -6,7 +6,7 @@ use crate::cpu::Guard;
 use crate::cpu::events::{self, Event};
 use crate::sched::trace::{current_id, record_here};
 
-/// What belongs to no task.
+/// The parent of annotations outside any task: Go's background task.
 const BACKGROUND: &Task = &Task { id: 0 };
 
 /// A piece of work that may span goroutines, such as one request. It ends when it is dropped.

@@ -18,13 +18,14 @@ use crate::console::println;
 use crate::cpu::events::{self, WhenFull};
 use crate::cpu::{Guard, SpinLock, num_online, relax};
 use crate::goroutine::{Builder, current};
+use crate::irq::LastCore;
 use crate::sync::Mutex;
 use crate::time::sleep_in_background;
 use crate::vm;
 
-/// How long events wait in the rings before the writer comes for them.
+/// How long events wait in the rings before the writer drains them.
 const PERIOD: Duration = Duration::from_millis(100);
-const MOST_DEFAULT_BYTES: usize = 64 << 20;
+const MAX_DEFAULT_BYTES: usize = 64 << 20;
 /// A flight recording is written in one go, perhaps at 115,200 baud.
 const FLIGHT_BYTES_PER_CORE: usize = 256 << 10;
 
@@ -37,8 +38,8 @@ static BYTES_PER_CORE: AtomicUsize = AtomicUsize::new(0);
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Mode {
     Console,
-    /// To a writer of the program's.
-    Elsewhere,
+    /// To the writer given to [`start_to`].
+    Custom,
     Flight,
 }
 
@@ -96,7 +97,7 @@ pub fn start_to(mut writer: impl embedded_io::Write + Send + 'static) -> Result<
         };
         written.map_err(|error| error.kind())
     };
-    begin(Mode::Elsewhere, Box::new(sink), false)
+    begin(Mode::Custom, Box::new(sink), false)
 }
 
 /// Starts a trace that keeps only the latest events, and writes them to the console on a fatal
@@ -141,12 +142,12 @@ pub fn start_at_boot(flight_recorder: bool) {
     }
 }
 
-/// Ends a trace whose writer needs goroutines, while there still are any.
+/// Ends a trace to a custom writer, which may block, while the scheduler still runs.
 pub fn before_exit() {
     let may_block = !Guard::enter().is_nested();
-    let is_elsewhere = with_session(|_, mode| mode == Mode::Elsewhere) == Some(true);
+    let is_custom = with_session(|_, mode| mode == Mode::Custom) == Some(true);
     if may_block
-        && is_elsewhere
+        && is_custom
         && let Err(error) = stop()
     {
         println!("gobare: {error}");
@@ -154,7 +155,7 @@ pub fn before_exit() {
 }
 
 /// Writes what is left of a trace for the console, once the other cores have been told to stop.
-pub fn last_words(is_fatal: bool) {
+pub fn emergency_flush(last: LastCore, is_fatal: bool) {
     /// Long enough for another core to finish a step; one that failed in a step never will.
     const ATTEMPTS: usize = 1 << 20;
     let guard = &Guard::enter();
@@ -168,13 +169,13 @@ pub fn last_words(is_fatal: bool) {
     let Some((session, mode)) = &mut *locked else {
         return;
     };
-    if *mode == Mode::Elsewhere || *mode == Mode::Flight && !is_fatal {
+    if *mode == Mode::Custom || *mode == Mode::Flight && !is_fatal {
         return;
     }
     events::turn_off();
-    let mut write = port::last_writer();
+    let mut write = port::emergency_writer(last);
     if *mode == Mode::Flight {
-        session.list_in_place(guard, &mut write);
+        session.emergency_snapshot(guard, &mut write);
     }
     session.begin_pass();
     let mut more = true;
@@ -217,7 +218,7 @@ fn begin(mode: Mode, sink: Sink, from_boot: bool) -> Result<(), Error> {
         Mode::Flight => (WhenFull::Overwrite, FLIGHT_BYTES_PER_CORE),
         _ => (
             WhenFull::Drop,
-            MOST_DEFAULT_BYTES.min(vm::usage().free / 16) / num_online(),
+            MAX_DEFAULT_BYTES.min(vm::usage().free / 16) / num_online(),
         ),
     };
     let bytes = match BYTES_PER_CORE.load(Relaxed) {
@@ -241,7 +242,7 @@ fn begin(mode: Mode, sink: Sink, from_boot: bool) -> Result<(), Error> {
     let mut session = Session::start(bytes, when_full).map_err(|_| Error::OutOfMemory)?;
     vm::record_heap_size();
     if mode != Mode::Flight {
-        session.list(session::goroutines());
+        session.add_snapshot(session::goroutines());
     }
     *SESSION.lock(&Guard::enter()) = Some((session, mode));
     let goroutine = goroutine.map(|handle| handle.id());
@@ -313,7 +314,7 @@ impl Writer {
                 let goroutines = session::goroutines();
                 // From here on it is an ordinary trace, should the program end meanwhile.
                 if let Some((session, mode)) = &mut *SESSION.lock(&Guard::enter()) {
-                    session.list(goroutines);
+                    session.add_snapshot(goroutines);
                     *mode = Mode::Console;
                 }
             }

@@ -20,6 +20,8 @@
 //! # }
 //! ```
 
+#![forbid(unsafe_code)]
+
 mod annotate;
 mod control;
 mod port;
@@ -29,5 +31,5 @@ pub use annotate::{Task, log, region, task};
 pub use control::{
     Error, is_enabled, set_buffer_size, start, start_flight_recorder, start_to, stop,
 };
-pub(crate) use control::{before_exit, last_words, start_at_boot};
+pub(crate) use control::{before_exit, emergency_flush, start_at_boot};
 pub(crate) use port::use_semihosting;

@@ -6,7 +6,8 @@
 use core::fmt::Write;
 
 use crate::arch::firmware::HostOutput;
-use crate::console::{self, LastWords};
+use crate::console::{self, EmergencyConsole};
+use crate::irq::LastCore;
 
 static HOST: spin::Once<HostOutput> = spin::Once::new();
 
@@ -24,9 +25,9 @@ pub fn write(lines: &[u8]) {
     }
 }
 
-/// Like [`write`], for a program that is ending.
-pub fn last_writer() -> impl FnMut(&str) {
-    let mut port = HOST.get().ok_or_else(LastWords::seize);
+/// Like [`write()`], for a program that is ending.
+pub fn emergency_writer(last: LastCore) -> impl FnMut(&str) {
+    let mut port = HOST.get().ok_or_else(|| EmergencyConsole::take_over(last));
     move |lines| match &mut port {
         Ok(host) => host.write(lines.as_bytes()),
         Err(console) => _ = console.write_str(lines),

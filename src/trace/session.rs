@@ -12,30 +12,30 @@ use core::panic::Location;
 use gobare_trace_format::{Encoder, Ending, MAX_LINE_BYTES, Stream};
 
 use crate::arch::counter;
-use crate::cpu::events::{Event, LANES, Record, Recorder, WhenFull};
+use crate::cpu::events::{Event, NESTING_LEVELS, Record, Recorder, WhenFull};
 use crate::cpu::{Guard, MAX_CORES, num_online};
 use crate::sched::trace::set_tracing;
 use crate::sched::{G, WaitReason, gomaxprocs, registry};
 
 /// No step completes more lines than fit in this.
 pub const STEP_BYTES: usize = 2 * MAX_LINE_BYTES;
-/// Rings take turns, so that a trace that is cut short has the same stretch of time from each.
+/// Rings are drained round-robin, so that a truncated trace covers the same period on each core.
 const RECORDS_PER_TURN: usize = 1024;
-/// Where the state of things goes, dated at the start of the trace.
-const LISTING: Stream = Stream {
+/// The stream for the initial snapshot, which is dated at the start of the trace.
+const STATUS_STREAM: Stream = Stream {
     core: 0,
-    lane: LANES as u8,
+    lane: NESTING_LEVELS as u8,
 };
 
-/// A goroutine as it was when the list was made.
-pub struct Listed<Name = String> {
+/// A goroutine's state in the snapshot, like Go's `GoStatus` event.
+pub struct GoroutineStatus<Name = String> {
     id: u64,
     name: Name,
     spawned_at: &'static Location<'static>,
     waits_for: Option<WaitReason>,
 }
 
-impl<'a, Name: From<&'a str>> From<&'a G> for Listed<Name> {
+impl<'a, Name: From<&'a str>> From<&'a G> for GoroutineStatus<Name> {
     fn from(g: &'a G) -> Self {
         Self {
             id: g.id,
@@ -46,8 +46,8 @@ impl<'a, Name: From<&'a str>> From<&'a G> for Listed<Name> {
     }
 }
 
-/// Every goroutine, for [`Session::list`]: events alone would not name those older than the trace.
-pub fn goroutines() -> Vec<Listed> {
+/// Every goroutine, for [`Session::add_snapshot`]: events alone would not name those older than the trace.
+pub fn goroutines() -> Vec<GoroutineStatus> {
     registry::collect(|g| g.into())
 }
 
@@ -55,13 +55,13 @@ pub struct Session {
     recorder: Recorder,
     out: Box<Output>,
     /// Where the present pass ends in each ring.
-    marks: [usize; MAX_CORES * LANES],
+    pass_ends: [usize; MAX_CORES * NESTING_LEVELS],
     /// Whether each ring has given a record.
-    begun: [bool; MAX_CORES * LANES],
+    begun: [bool; MAX_CORES * NESTING_LEVELS],
     /// The ring whose turn it is, and how many more records it may give.
     turn: (usize, usize),
-    listed: Vec<Listed>,
-    listed_sent: usize,
+    status: Vec<GoroutineStatus>,
+    status_sent: usize,
 }
 
 struct Output {
@@ -95,11 +95,11 @@ impl Session {
         Ok(Self {
             recorder,
             out,
-            marks: [0; _],
+            pass_ends: [0; _],
             begun: [false; _],
             turn: (0, RECORDS_PER_TURN),
-            listed: Vec::new(),
-            listed_sent: 0,
+            status: Vec::new(),
+            status_sent: 0,
         })
     }
 
@@ -109,17 +109,17 @@ impl Session {
         set_tracing(false);
     }
 
-    /// Adds the state of things to the trace. Call it once.
-    pub fn list(&mut self, goroutines: Vec<Listed>) {
-        self.listed = goroutines;
+    /// Adds a snapshot of GOMAXPROCS and the goroutines to the trace. Call it once.
+    pub fn add_snapshot(&mut self, goroutines: Vec<GoroutineStatus>) {
+        self.status = goroutines;
         self.out.push_gomaxprocs();
     }
 
-    /// Like [`list`](Self::list), for a program that is ending: it neither waits nor allocates.
-    pub fn list_in_place(&mut self, guard: &Guard, mut write: impl FnMut(&str)) {
+    /// Like [`add_snapshot`](Self::add_snapshot), for a program that is ending: it neither waits nor allocates.
+    pub fn emergency_snapshot(&mut self, guard: &Guard, mut write: impl FnMut(&str)) {
         self.out.push_gomaxprocs();
         registry::for_each_unless_locked(guard, |g| {
-            self.out.push_listed(&Listed::<&str>::from(g));
+            self.out.push_status(&GoroutineStatus::<&str>::from(g));
             write(&self.out.lines);
             self.out.lines.clear();
         });
@@ -127,24 +127,24 @@ impl Session {
 
     /// Begins a pass over the events recorded so far.
     pub fn begin_pass(&mut self) {
-        for (mark, ring) in self.marks.iter_mut().zip(self.recorder.rings()) {
-            *mark = ring.end();
+        for (end, ring) in self.pass_ends.iter_mut().zip(self.recorder.rings()) {
+            *end = ring.end();
         }
     }
 
-    /// Encodes the next record of the pass, and tells whether there was one. At the end of a pass
+    /// Encodes the next record of the pass, and returns whether there was one. At the end of a pass
     /// it completes the open line.
     pub fn step(&mut self) -> bool {
         let out = &mut *self.out;
-        if let Some(listed) = self.listed.get(self.listed_sent) {
-            self.listed_sent += 1;
-            out.push_listed(listed);
+        if let Some(status) = self.status.get(self.status_sent) {
+            self.status_sent += 1;
+            out.push_status(status);
             return true;
         }
         let rings = self.recorder.rings();
         for _ in 0..=rings.len() {
             let (index, left) = self.turn;
-            if left > 0 && rings[index].pop(self.marks[index], &mut out.record) {
+            if left > 0 && rings[index].pop(self.pass_ends[index], &mut out.record) {
                 if !core::mem::replace(&mut self.begun[index], true)
                     && rings[index].has_overwritten()
                 {
@@ -186,8 +186,8 @@ impl Drop for Session {
 
 fn stream(ring: usize) -> Stream {
     Stream {
-        core: (ring / LANES) as u8,
-        lane: (ring % LANES) as u8,
+        core: (ring / NESTING_LEVELS) as u8,
+        lane: (ring % NESTING_LEVELS) as u8,
     }
 }
 
@@ -207,16 +207,16 @@ impl Output {
 
     fn push_gomaxprocs(&mut self) {
         let count = gomaxprocs() as u64;
-        self.push_plain(LISTING, Event::Gomaxprocs { count }, self.origin);
+        self.push_plain(STATUS_STREAM, Event::Gomaxprocs { count }, self.origin);
     }
 
-    fn push_listed(&mut self, listed: &Listed<impl AsRef<str>>) {
-        let (g, line) = (listed.id, listed.spawned_at.line().into());
+    fn push_status(&mut self, status: &GoroutineStatus<impl AsRef<str>>) {
+        let (g, line) = (status.id, status.spawned_at.line().into());
         self.record.reset(Event::Exists { g, line }, self.origin);
-        self.record.push_text(listed.name.as_ref());
-        self.record.push_text(listed.spawned_at.file());
+        self.record.push_text(status.name.as_ref());
+        self.record.push_text(status.spawned_at.file());
         self.record
-            .push_text(listed.waits_for.map_or("", WaitReason::text));
-        self.push_record(LISTING);
+            .push_text(status.waits_for.map_or("", WaitReason::text));
+        self.push_record(STATUS_STREAM);
     }
 }

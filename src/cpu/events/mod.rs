@@ -10,6 +10,7 @@ mod tests;
 
 pub use gobare_trace_format::{Event, Record};
 pub use recorder::{
-    LANES, Recorder, is_on, record_heap_size, record_if_on, record_masked, record_with, turn_off,
+    NESTING_LEVELS, Recorder, is_on, record_heap_size, record_if_on, record_masked, record_with,
+    turn_off,
 };
 pub use ring::{Ring, WhenFull};

@@ -1,9 +1,10 @@
 //! Hands each event to a ring of the core that it happens on.
 //!
-//! The guard keeps out everything but a stack fault, which can come in the middle of an event and
-//! record one of its own. So a core has two lanes, and an event takes the first that is not busy.
-//! The same flag tells [`Recorder`] when no core can still be writing to its rings: a core sets it
-//! before it reads the ring's address, and the recorder clears that before it reads the flag.
+//! The guard excludes everything but a stack fault, which can interrupt an event and record one of
+//! its own. So a core has a ring for each of two nesting levels, and an event takes the first that
+//! is not busy. The busy flag also tells [`Recorder`] when no core can still be writing: a core
+//! sets it before it reads the ring's address, and the recorder clears the address before it reads
+//! the flag.
 
 use alloc::collections::TryReserveError;
 use alloc::vec::Vec;
@@ -12,18 +13,18 @@ use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
 use core::{iter, ptr};
 
 use super::{Event, Ring, WhenFull};
-use crate::arch::counter;
+use crate::arch::{counter, interrupts};
 use crate::cpu::{Guard, GuardToken, MAX_CORES, PerCore, core_index, relax};
 
 /// How many rings a core has.
-pub const LANES: usize = 2;
+pub const NESTING_LEVELS: usize = 2;
 
 static ON: AtomicBool = AtomicBool::new(false);
 static RING_BYTES: AtomicUsize = AtomicUsize::new(0);
 /// The size of the heap that was recorded last.
 static HEAP_BYTES: AtomicUsize = AtomicUsize::new(0);
-static SLOTS: PerCore<[Slot; LANES]> =
-    PerCore::new([const { [const { Slot::new() }; LANES] }; MAX_CORES]);
+static SLOTS: PerCore<[Slot; NESTING_LEVELS]> =
+    PerCore::new([const { [const { Slot::new() }; NESTING_LEVELS] }; MAX_CORES]);
 
 #[repr(C)]
 struct Slot {
@@ -55,13 +56,13 @@ impl Slot {
     }
 }
 
-/// Whether events are being recorded. Ask before working out an event that costs something.
+/// Whether events are being recorded. Ask before building an expensive event.
 #[inline(always)]
 pub fn is_on() -> bool {
     ON.load(Relaxed)
 }
 
-/// Records an event if a trace is on, and only then works it out.
+/// Records an event if a trace is on, and only then evaluates `event`.
 #[inline(always)]
 pub fn record_if_on(guard: &Guard, event: impl FnOnce() -> Event) {
     #[cold]
@@ -78,7 +79,7 @@ pub fn record_if_on(guard: &Guard, event: impl FnOnce() -> Event) {
 fn record(guard: &Guard, event: Event) {
     #[cold]
     #[inline(never)]
-    fn record_slowly(slots: &[Slot; LANES], event: impl FnOnce() -> Event) {
+    fn record_slow(slots: &[Slot; NESTING_LEVELS], event: impl FnOnce() -> Event) {
         record_in(slots, event(), [], iter::empty());
     }
     let slots = SLOTS.get(guard);
@@ -92,7 +93,7 @@ fn record(guard: &Guard, event: Event) {
         is_done
     };
     if !is_done {
-        record_slowly(slots, move || event);
+        record_slow(slots, move || event);
     }
 }
 
@@ -113,7 +114,8 @@ pub fn record_masked(event: Event) {
     #[cold]
     #[inline(never)]
     fn record(event: Event) {
-        record_in(SLOTS.of(core_index()), event, [], iter::empty());
+        // Masked here too, since a caller that changed cores would share a busy flag.
+        interrupts::with_masked(|| record_in(SLOTS.of(core_index()), event, [], iter::empty()));
     }
     if is_on() {
         record(event);
@@ -133,7 +135,7 @@ pub fn record_heap_size(bytes: usize) {
 
 #[inline(always)]
 fn record_in<const TEXTS: usize>(
-    [first, second]: &[Slot; LANES],
+    [first, second]: &[Slot; NESTING_LEVELS],
     event: Event,
     texts: [&str; TEXTS],
     stack: impl Iterator<Item = usize>,
@@ -168,8 +170,9 @@ impl Recorder {
     /// # Panics
     /// If another recorder exists.
     pub fn new(cores: usize, bytes: usize, when_full: WhenFull) -> Result<Self, TryReserveError> {
-        // The second lane gets only the few events that interrupt another.
-        let sizes = (0..cores).flat_map(|_| -> [usize; LANES] { [bytes, Ring::MIN_BYTES] });
+        // The second level gets only the few events that interrupt another.
+        let sizes =
+            (0..cores).flat_map(|_| -> [usize; NESTING_LEVELS] { [bytes, Ring::MIN_BYTES] });
         let rings = sizes.map(|bytes| Ring::new(bytes, when_full));
         let rings = rings.collect::<Result<_, _>>()?;
         assert!(
@@ -201,7 +204,7 @@ impl Recorder {
         }
     }
 
-    /// The first core's lanes, then the second's, and so on.
+    /// The first core's rings, then the second's, and so on.
     pub fn rings(&self) -> &[Ring] {
         &self.rings
     }

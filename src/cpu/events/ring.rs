@@ -1,9 +1,9 @@
 //! A ring of variable-length records with one producer and one consumer.
 //!
 //! A record is a run of words: a header (kind, number of texts, length), the time, the event's
-//! numbers, each text behind its length, and then the stack. `head` and `tail` count words and
-//! never wrap. Nor does a record: one that starts near the end runs on into spare words behind it,
-//! and the words that it stands for at the front stay unused for that lap.
+//! arguments, each text after its length, and then the stack. `head` and `tail` count words and
+//! never wrap. A record is contiguous too: one that starts near the end continues into spare words
+//! after it, and the corresponding words at the front stay unused for that lap.
 //!
 //! The producer alone moves `head`. Both sides move `tail`, by compare-and-swap: the consumer after
 //! it has copied a record out, and an overwriting producer before it reuses the words. A consumer
@@ -48,7 +48,7 @@ pub enum WhenFull {
     Overwrite,
 }
 
-/// The events of one core, on their way out.
+/// The buffered events of one core.
 pub struct Ring {
     /// `mask + 1` words, which is a power of two, and room for the largest record behind them.
     words: Box<[AtomicU64]>,
@@ -58,7 +58,7 @@ pub struct Ring {
     /// The producer may write below this without a look at `tail`.
     limit: AtomicUsize,
     tail: AtomicUsize,
-    /// How many events the open gap has swallowed, and when it began.
+    /// How many events have been dropped since the last one recorded, and the time of the first.
     dropped: AtomicU64,
     dropped_since: AtomicU64,
 }
@@ -208,12 +208,12 @@ impl Ring {
         self.when_full == WhenFull::Overwrite && self.limit.load(Relaxed) > self.mask + 1
     }
 
-    /// A mark behind the newest record, for [`pop`](Self::pop).
+    /// The position after the newest record, for [`pop`](Self::pop).
     pub fn end(&self) -> usize {
         self.head.load(Acquire)
     }
 
-    /// Moves the oldest record before the mark `end` into `record`; false if there is none.
+    /// Moves the oldest record before `end` into `record`; false if there is none.
     pub fn pop(&self, end: usize, record: &mut Record) -> bool {
         let mut copy = heapless::Vec::<u64, MAX_RECORD_WORDS>::new();
         loop {

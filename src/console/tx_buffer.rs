@@ -1,8 +1,8 @@
-//! Output that has been printed and has yet to be sent.
+//! The transmit buffer: output that has been printed but not yet sent.
 //!
-//! A print joins in one short step, so it is never mixed with another, and is not lost if its
-//! goroutine never runs again. Usual ones are copied into a ring. One long print at a time keeps its
-//! own memory, and only its place among the others is noted.
+//! A print is appended in one short step, so it is never interleaved with another, and is not lost
+//! if its goroutine never runs again. Short prints are copied into a ring. One long print at a time
+//! stays in its own memory, and only its position in the stream is recorded.
 
 use alloc::vec::Vec;
 use core::fmt::Write;
@@ -11,39 +11,39 @@ use core::ptr::NonNull;
 const CAPACITY: usize = 16 << 10;
 /// The longest print that a goroutine copies.
 pub const SHORT: usize = 2 << 10;
-/// Goroutines wait once the ring holds this much, which leaves room for those who cannot wait.
+/// Goroutines wait once the ring holds this much, which leaves room for handlers, which cannot wait.
 const HIGH_WATER: usize = CAPACITY / 2;
 const LOW_WATER: usize = CAPACITY / 4;
 
-pub struct Backlog {
+pub struct TxBuffer {
     ring: [u8; CAPACITY],
     /// How many bytes have ever been put in the ring, and taken out.
     added: usize,
     taken: usize,
-    long: Option<Long>,
+    long: Option<LongPrint>,
     longs_sent: u64,
     dropped: usize,
     mid_line: bool,
 }
 
-struct Long {
-    /// It goes out when `taken` reaches this.
-    place: usize,
+struct LongPrint {
+    /// It is sent when `taken` reaches this.
+    offset: usize,
     rest: NonNull<[u8]>,
     _owner: Vec<u8>,
 }
 
-// SAFETY: `rest` is owned, or lent by a goroutine that only waits.
-unsafe impl Send for Long {}
+// SAFETY: `rest` is owned, or borrowed from a goroutine that waits until it has been sent.
+unsafe impl Send for LongPrint {}
 
-/// The end of one print.
+/// A position in the output stream.
 #[derive(Clone, Copy)]
-pub struct Mark {
+pub struct Position {
     added: usize,
     longs: u64,
 }
 
-impl Backlog {
+impl TxBuffer {
     pub const fn new() -> Self {
         Self {
             ring: [0; CAPACITY],
@@ -61,7 +61,7 @@ impl Backlog {
     }
 
     /// Whether a goroutine may add `len` bytes now.
-    pub fn admits(&self, len: usize) -> bool {
+    pub fn accepts(&self, len: usize) -> bool {
         if len > SHORT {
             self.long.is_none()
         } else {
@@ -69,7 +69,7 @@ impl Backlog {
         }
     }
 
-    /// Whether there is any way to keep `len` bytes.
+    /// Whether `len` bytes fit, in the ring or as the long print.
     pub fn can_hold(&self, len: usize) -> bool {
         len <= CAPACITY - self.used() || len > SHORT && self.long.is_none()
     }
@@ -78,11 +78,11 @@ impl Backlog {
         self.used() <= LOW_WATER
     }
 
-    /// Adds a print that the backlog [admits](Self::admits).
+    /// Adds a print that the buffer [accepts](Self::accepts).
     ///
     /// # Safety
     /// If it is longer than [`SHORT`], it stays as it is until it [has been sent](Self::has_sent).
-    pub unsafe fn lend(&mut self, text: &[u8]) {
+    pub unsafe fn push_borrowed(&mut self, text: &[u8]) {
         if text.len() > SHORT {
             self.add_long(text.into(), Vec::new());
         } else {
@@ -92,7 +92,7 @@ impl Backlog {
     }
 
     /// Adds a print, or counts it as dropped.
-    pub fn offer(&mut self, text: &[u8]) {
+    pub fn push_or_drop(&mut self, text: &[u8]) {
         if !self.can_hold(text.len()) {
             self.dropped = self.dropped.saturating_add(text.len());
             return;
@@ -111,9 +111,9 @@ impl Backlog {
     }
 
     fn add_long(&mut self, rest: NonNull<[u8]>, _owner: Vec<u8>) {
-        let place = self.added;
-        self.long = Some(Long {
-            place,
+        let offset = self.added;
+        self.long = Some(LongPrint {
+            offset,
             rest,
             _owner,
         });
@@ -129,7 +129,7 @@ impl Backlog {
         self.added += text.len();
     }
 
-    /// Says what has been dropped, once there is room to.
+    /// Appends a notice of how many bytes were dropped, once there is space for it.
     #[inline]
     pub fn report_drops(&mut self) {
         if self.dropped != 0 && self.is_low() {
@@ -146,40 +146,40 @@ impl Backlog {
             "{start}gobare: the console was full: {count} bytes were dropped"
         );
         self.dropped = 0;
-        self.offer(notice.as_bytes());
+        self.push_or_drop(notice.as_bytes());
     }
 
-    /// The end of all that has been added.
-    pub fn mark(&self) -> Mark {
-        Mark {
+    /// The position after the last byte added.
+    pub fn position(&self) -> Position {
+        Position {
             added: self.added,
             longs: self.longs_sent + u64::from(self.long.is_some()),
         }
     }
 
-    pub fn has_sent(&self, mark: Mark) -> bool {
-        self.taken >= mark.added && self.longs_sent >= mark.longs
+    pub fn has_sent(&self, position: Position) -> bool {
+        self.taken >= position.added && self.longs_sent >= position.longs
     }
 
-    /// The next bytes to send, as far as they lie together. It is empty only if the backlog is.
+    /// The next contiguous bytes to send. Empty only if the buffer is.
     #[inline]
     pub fn front(&self) -> &[u8] {
         let end = match &self.long {
-            // SAFETY: the text is owned, or its lender is waiting.
-            Some(long) if long.place == self.taken => return unsafe { long.rest.as_ref() },
-            Some(long) => long.place,
+            // SAFETY: the text is owned, or the goroutine that printed it is waiting.
+            Some(long) if long.offset == self.taken => return unsafe { long.rest.as_ref() },
+            Some(long) => long.offset,
             None => self.added,
         };
         let unwrapped = &self.ring[self.taken % CAPACITY..];
         &unwrapped[..unwrapped.len().min(end - self.taken)]
     }
 
-    /// Takes `count` bytes of the [`front`](Self::front) off. Returns a print's memory if they were
-    /// its last.
+    /// Consumes `count` bytes of the [`front`](Self::front). If that finishes the long print, it
+    /// returns that print's memory, for the caller to free or leak.
     #[inline]
     pub fn advance(&mut self, count: usize) -> Option<impl Sized + use<>> {
         match &mut self.long {
-            Some(long) if long.place == self.taken => {
+            Some(long) if long.offset == self.taken => {
                 // SAFETY: as in `front`.
                 long.rest = unsafe { &long.rest.as_ref()[count..] }.into();
                 let finished = self.long.take_if(|long| long.rest.is_empty());

@@ -1,28 +1,30 @@
-//! The text of one print.
+//! The buffer that one print is formatted into.
+
+#![forbid(unsafe_code)]
 
 use alloc::vec::Vec;
 use core::fmt;
 
 const ON_STACK: usize = 160;
 
-/// Usual lines fit on the stack, so that printing needs no memory.
-pub enum Line {
+/// Short prints stay on the stack, so that they do not allocate.
+pub enum PrintBuffer {
     /// Not a `heapless::Vec`, which appends a byte at a time.
     Short {
-        bytes: Room,
+        bytes: InlineBytes,
         len: usize,
     },
-    Long(Vec<u8>),
+    LongPrint(Vec<u8>),
 }
 
 /// Aligned, so that a few stores clear it instead of a call to `memset`.
 #[repr(align(16))]
-pub struct Room([u8; ON_STACK]);
+pub struct InlineBytes([u8; ON_STACK]);
 
-impl Line {
+impl PrintBuffer {
     pub fn new() -> Self {
         Self::Short {
-            bytes: Room([0; ON_STACK]),
+            bytes: InlineBytes([0; ON_STACK]),
             len: 0,
         }
     }
@@ -30,7 +32,7 @@ impl Line {
     pub fn bytes(&self) -> &[u8] {
         match self {
             Self::Short { bytes, len } => &bytes.0[..*len],
-            Self::Long(bytes) => bytes,
+            Self::LongPrint(bytes) => bytes,
         }
     }
 
@@ -40,11 +42,11 @@ impl Line {
         let mut long = Vec::with_capacity(text.len() + 2 * ON_STACK);
         long.extend_from_slice(self.bytes());
         long.extend_from_slice(text.as_bytes());
-        *self = Self::Long(long);
+        *self = Self::LongPrint(long);
     }
 }
 
-impl fmt::Write for Line {
+impl fmt::Write for PrintBuffer {
     fn write_str(&mut self, text: &str) -> fmt::Result {
         match self {
             Self::Short { bytes, len } if text.len() <= ON_STACK - *len => {
@@ -52,7 +54,7 @@ impl fmt::Write for Line {
                 *len += text.len();
             }
             Self::Short { .. } => self.move_to_heap(text),
-            Self::Long(bytes) => bytes.extend_from_slice(text.as_bytes()),
+            Self::LongPrint(bytes) => bytes.extend_from_slice(text.as_bytes()),
         }
         Ok(())
     }
