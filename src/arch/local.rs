@@ -77,7 +77,7 @@ pub fn core() -> *const CoreHead {
     core
 }
 
-/// Like [`core`], for code that cannot change cores: the compiler may reuse an earlier answer if no
+/// Like [`core()`], for code that cannot change cores: the compiler may reuse an earlier answer if no
 /// memory has been written since, and entering the guard writes memory.
 #[inline(always)]
 pub fn held_core() -> *const CoreHead {
