@@ -16,8 +16,11 @@ use super::paging::{self, ENTRIES, PAGE};
 static REPEAT_INVALIDATION: AtomicBool = AtomicBool::new(false);
 
 /// The table at the root of the upper half of the address space. Nothing is mapped in the lower.
+///
+/// # Safety
+/// The caller answers for every mapping that is changed through it.
 #[inline(always)]
-pub fn root_table() -> &'static [AtomicU64; ENTRIES] {
+pub unsafe fn root_table() -> &'static [AtomicU64; ENTRIES] {
     unsafe extern "C" {
         safe static __gobare_boot_tables: [AtomicU64; ENTRIES];
     }

@@ -26,11 +26,14 @@ pub const fn bounds(index: usize) -> Range<usize> {
 }
 
 /// Runs `f` on this core's system stack with interrupts masked, from a goroutine or from G0: Go's
-/// `systemstack`. `f` must not park or yield.
+/// `systemstack`.
 ///
 /// The caller's whole stack is mapped meanwhile, so `f` can use its locals without a fault.
+///
+/// # Safety
+/// `f` does not switch goroutines.
 #[inline(always)]
-pub fn on_system_stack<F: FnOnce() -> R, R>(f: F) -> R {
+pub unsafe fn on_system_stack<F: FnOnce() -> R, R>(f: F) -> R {
     struct Call<F, R> {
         f: ManuallyDrop<F>,
         result: MaybeUninit<R>,

@@ -8,7 +8,7 @@ use core::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use super::device::{DEVICE, Device};
 use crate::cpu::relax;
-use crate::irq::LastCore;
+use crate::machine::LastCore;
 
 static TAKEN_OVER: AtomicBool = AtomicBool::new(false);
 

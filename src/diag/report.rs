@@ -10,12 +10,12 @@ use core::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use super::exception::Decoded;
 use super::goroutines::State;
 use super::stop;
+use crate::arch::frames;
 use crate::arch::vectors::Frame;
-use crate::arch::{frames, on_system_stack};
 use crate::console::EmergencyConsole;
 use crate::cpu::{Cause, Exception, Guard};
 use crate::sched::{G, registry};
-use crate::{heap, irq, trace, vm};
+use crate::{heap, machine, trace, vm};
 
 const MAX_FRAMES: usize = 64;
 
@@ -123,8 +123,8 @@ fn parked_backtrace(out: &mut dyn Write, g: &G) -> fmt::Result {
 fn report_and_stop(report: impl FnOnce(&mut EmergencyConsole) -> fmt::Result) -> ! {
     /// A report can itself fail, in the program's hook or in one of its `Display`s.
     static ATTEMPTS: AtomicU8 = AtomicU8::new(0);
-    let last = irq::stop_other_cores();
-    on_system_stack(|| {
+    let last = machine::stop_other_cores();
+    last.on_system_stack(|| {
         stop::run_hook();
         let mut out = EmergencyConsole::take_over(last);
         let _ = match ATTEMPTS.fetch_add(1, Relaxed) {

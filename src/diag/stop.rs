@@ -3,8 +3,7 @@
 use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, Ordering::*};
 
 use crate::arch::firmware;
-use crate::irq::{LastCore, stop_other_cores};
-use crate::machine::Power;
+use crate::machine::{LastCore, Power, stop_other_cores};
 use crate::{console, trace};
 
 static POWER: spin::Once<Power> = spin::Once::new();

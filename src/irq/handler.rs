@@ -8,7 +8,6 @@ use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use super::Error;
 use super::line::Claim;
 use crate::cpu::{Guard, SpinLock};
-use crate::machine::interrupt::controller;
 use crate::wait::WakeSource;
 
 /// A handler's closure, like Linux's `irqaction`. A core that is handling the line may still hold
@@ -70,7 +69,7 @@ impl Handler {
     /// See [`Interrupt::raise`](super::Interrupt::raise).
     #[inline]
     pub fn raise(&self) {
-        controller().set_pending(self.claim.line.number);
+        self.claim.line.raise();
     }
 }
 

@@ -18,8 +18,7 @@ use super::handler::Action;
 use super::{Error, table};
 use crate::chan::Sender;
 use crate::cpu::{Guard, GuardToken, ONLINE, SpinLock, clock, num_online};
-use crate::machine::interrupt::controller;
-use crate::machine::{self, Trigger};
+use crate::machine::{self, Controller, Trigger};
 use crate::sched::reserved_cores;
 use crate::timer::{Callback, Timer};
 
@@ -31,6 +30,7 @@ static CONFIGURING: SpinLock<()> = SpinLock::new(());
 /// Created at its first claim, and never freed.
 pub struct Line {
     unmask_timer: Timer<ForceUnmask>,
+    controller: &'static Controller,
     pub number: u32,
     state: SpinLock<State>,
 }
@@ -59,9 +59,10 @@ pub struct Claim {
 }
 
 impl Line {
-    pub fn new(number: u32) -> Self {
+    pub fn new(controller: &'static Controller, number: u32) -> Self {
         Self {
             unmask_timer: Timer::new(ForceUnmask(number), ()),
+            controller,
             number,
             state: SpinLock::new(State {
                 trigger: Trigger::Level,
@@ -81,7 +82,7 @@ impl Line {
         if state.sharers.is_empty() {
             let _configuring = CONFIGURING.lock(&guard);
             let number = self.number;
-            controller().configure(machine::Line { number, trigger });
+            self.controller.configure(machine::Line { number, trigger });
             state.trigger = trigger;
         } else if state.trigger != trigger {
             return Err(Error::OtherTrigger(self.number));
@@ -132,7 +133,7 @@ impl Line {
         let must_mask = state.trigger == Trigger::Level && !waiters.is_empty();
         if must_mask {
             state.masked = true;
-            controller().disable_shared(self.number);
+            self.controller.disable_shared(self.number);
         }
         for waiter in waiters {
             waiter.needs_ack = must_mask;
@@ -150,8 +151,14 @@ impl Line {
             .find_map(|sharer| sharer.1)
             .or_else(unreserved)
         {
-            controller().route(self.number, core);
+            self.controller.route(self.number, core);
         }
+    }
+
+    /// Makes the line pending at the controller, as its device would.
+    #[inline]
+    pub fn raise(&self) {
+        self.controller.set_pending(self.number);
     }
 
     pub fn reroute(&self) {
@@ -163,7 +170,7 @@ impl Line {
     fn unmask_if_acked(&self, state: &mut State) -> bool {
         if state.masked && !state.waiters.iter().any(|waiter| waiter.needs_ack) {
             state.masked = false;
-            controller().enable(self.number);
+            self.controller.enable(self.number);
         }
         !state.masked
     }
@@ -224,7 +231,7 @@ impl Claim {
         if state.sharers.iter().any(conflicts) {
             return Err(Error::OtherCore(line));
         }
-        if core >= num_online() || !controller().route(line, core) {
+        if core >= num_online() || !self.line.controller.route(line, core) {
             return Err(Error::CannotAim { line, core });
         }
         state.sharers.retain(|sharer| sharer.0 != id);
@@ -242,7 +249,7 @@ impl Claim {
         state.handlers = Some(others.iter().cloned().chain([action]).collect());
         // Raise an unreceived interrupt again, so that the handler gets it.
         if waiter.is_some_and(|old| !old.signal.is_empty()) {
-            controller().set_pending(self.line.number);
+            self.line.raise();
         }
         if !self.line.unmask_if_acked(&mut state) {
             drop(state);
@@ -268,7 +275,7 @@ impl Drop for Claim {
         state.waiters.retain(|waiter| waiter.id != self.id);
         if state.sharers.is_empty() {
             state.masked = true;
-            controller().disable(self.line.number);
+            self.line.controller.disable(self.line.number);
         } else {
             self.line.route(&state);
             self.line.unmask_if_acked(&mut state);

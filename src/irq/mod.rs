@@ -19,7 +19,6 @@
 mod error;
 mod handler;
 mod line;
-mod stop;
 mod table;
 
 use alloc::boxed::Box;
@@ -30,13 +29,11 @@ use core::time::Duration;
 pub use error::Error;
 pub use handler::Handler;
 use line::Claim;
-pub(crate) use stop::{LastCore, stop_other_cores};
 pub(crate) use table::{handle, migrate_from_reserved_cores};
 
 use crate::chan::{self, Receiver};
 use crate::cpu::clock::{self, Instant};
 use crate::machine::Node;
-use crate::machine::interrupt::controller;
 pub use crate::machine::{Line, Trigger};
 use crate::sched::WaitReason;
 use crate::wait::WakeSource;
@@ -147,7 +144,7 @@ impl Interrupt {
     /// Raises the line once at the controller, as its device would: a way to test a driver.
     #[inline]
     pub fn raise(&self) {
-        controller().set_pending(self.number());
+        self.claim.line.raise();
     }
 }
 

@@ -21,7 +21,7 @@ pub(super) fn line(number: u32) -> Option<&'static Line> {
         return None;
     }
     let entry = LINES.get(number as usize)?;
-    let line = entry.get_or_init(|| Box::new(Line::new(number)));
+    let line = entry.get_or_init(|| Box::new(Line::new(controller(), number)));
     // Either `migrate_from_reserved_cores` finds the line, or the claim finds the core reserved.
     fence(SeqCst);
     Some(line)

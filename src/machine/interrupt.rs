@@ -1,18 +1,16 @@
 //! Interrupt dispatch, and inter-processor interrupts (IPIs).
 
-use core::sync::atomic::{AtomicBool, Ordering::*};
+use core::sync::atomic::Ordering::Relaxed;
 
+use super::stop::is_stopping;
 use super::{Controller, Source};
 use crate::arch::firmware;
 use crate::arch::vectors::Frame;
 use crate::cpu::events::{self, Event};
-use crate::cpu::{Guard, GuardToken, ONLINE, core_index, relax};
+use crate::cpu::{Guard, GuardToken, relax};
 use crate::upcall;
 
 static CONTROLLER: spin::Once<Controller> = spin::Once::new();
-
-/// The program is ending, and every core that sees this halts.
-static STOPPING: AtomicBool = AtomicBool::new(false);
 
 /// Called once, before any core comes online.
 pub fn set_controller(controller: Controller) {
@@ -28,13 +26,6 @@ pub fn controller() -> &'static Controller {
 pub fn send_ipi(core: usize) {
     controller().send_ipi(core);
     relax();
-}
-
-/// Asks every other core to halt, without waiting for it. The caller is masked.
-pub fn stop_other_cores() {
-    STOPPING.store(true, SeqCst);
-    let others = ONLINE.get().iter().filter(|&core| core != core_index());
-    others.for_each(send_ipi);
 }
 
 /// Handles one interrupt, if one is pending, and then runs `on_exit`, still in interrupt context.
@@ -74,7 +65,7 @@ pub unsafe fn dispatch<R>(
 /// from any interrupt.
 #[inline(never)]
 fn handle_ipi(token: GuardToken) {
-    if STOPPING.load(Relaxed) {
+    if is_stopping() {
         firmware::halt();
     }
     let guard = &token.guard();

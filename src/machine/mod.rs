@@ -9,6 +9,7 @@ mod controller;
 pub mod interrupt;
 mod power;
 mod registers;
+mod stop;
 mod uart;
 
 pub use console::find_console;
@@ -19,6 +20,7 @@ pub use gobare_devicetree::{
 };
 pub use power::Power;
 pub use registers::{MapDevice, Registers};
+pub use stop::{LastCore, stop_other_cores};
 pub use uart::{Port, Uart, UartDriver};
 
 use crate::cpu::MAX_CORES;

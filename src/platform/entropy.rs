@@ -16,6 +16,8 @@
 //! # }
 //! ```
 
+#![forbid(unsafe_code)]
+
 use crate::arch;
 
 /// 64 bits from the core's `RNDR` register. It is `None` if the core has no generator (FEAT_RNG,

@@ -1,5 +1,7 @@
 //! Why a device cannot be used.
 
+#![forbid(unsafe_code)]
+
 use core::fmt;
 
 use super::{MapError, TreeError};

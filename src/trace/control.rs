@@ -18,7 +18,7 @@ use crate::console::println;
 use crate::cpu::events::{self, WhenFull};
 use crate::cpu::{Guard, SpinLock, num_online, relax};
 use crate::goroutine::{Builder, current};
-use crate::irq::LastCore;
+use crate::machine::LastCore;
 use crate::sync::Mutex;
 use crate::time::sleep_in_background;
 use crate::vm;

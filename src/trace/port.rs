@@ -7,7 +7,7 @@ use core::fmt::Write;
 
 use crate::arch::firmware::HostOutput;
 use crate::console::{self, EmergencyConsole};
-use crate::irq::LastCore;
+use crate::machine::LastCore;
 
 static HOST: spin::Once<HostOutput> = spin::Once::new();
 

@@ -1,16 +1,22 @@
 //! All that the portable parts of `vm` need from the machine. `tests::hardware` simulates it.
 
-#![forbid(unsafe_code)]
-
 pub use core::ptr::copy_nonoverlapping as copy;
+use core::sync::atomic::AtomicU64;
 pub use core::sync::atomic::AtomicUsize as AtomicWord;
 
 pub use super::lock::{with_space, yield_lock};
-pub use crate::arch::mmu::{invalidate_all, physical_address, publish_entries, root_table};
+pub use crate::arch::mmu::{invalidate_all, physical_address, publish_entries};
 pub use crate::arch::paging;
 pub use crate::arch::system_stack::{goroutine_stack_pointer, on_goroutine_stack};
 pub use crate::arch::zero::zero;
 use crate::vm::layout;
+
+/// The root of the page tables.
+#[inline(always)]
+pub(in crate::vm) fn root_table() -> &'static [AtomicU64; paging::ENTRIES] {
+    // SAFETY: `vm` owns the mappings once the entry code has run.
+    unsafe { crate::arch::mmu::root_table() }
+}
 
 /// Where physical address zero lies in the linear map.
 #[inline(always)]

@@ -239,7 +239,7 @@ pub(super) fn entry_for(
     level: usize,
 ) -> Option<&'static AtomicU64> {
     let image = entry::image_frames();
-    let mut entry = &mmu::root_table()[entry_index(address, 0)];
+    let mut entry = &super::hardware::root_table()[entry_index(address, 0)];
     for level in 1..=level {
         if entry.get() == 0 {
             let table = new_table(pool)?;

@@ -1,8 +1,6 @@
 //! The lock of `vm`. It is held only on G0 with interrupts masked, so its holder cannot take a
 //! stack fault or be interrupted.
 
-#![forbid(unsafe_code)]
-
 use core::sync::atomic::{AtomicUsize, Ordering};
 
 use spin::mutex::{SpinMutex, SpinMutexGuard};
@@ -18,7 +16,8 @@ static WAITERS: AtomicUsize = AtomicUsize::new(0);
 /// Runs one step under the lock.
 #[inline(always)]
 pub fn with_space<R>(step: impl FnOnce(&mut AddressSpace) -> R) -> R {
-    on_system_stack(|| step(&mut SPACE.try_lock().unwrap_or_else(wait_for_space)))
+    // SAFETY: every step is `vm`'s own, which calls nothing above it.
+    unsafe { on_system_stack(|| step(&mut SPACE.try_lock().unwrap_or_else(wait_for_space))) }
 }
 
 #[cold]
@@ -42,10 +41,10 @@ pub fn yield_lock() {
 /// lock.
 pub fn try_usage() -> Option<Usage> {
     const ATTEMPTS: usize = 1 << 20;
-    on_system_stack(|| {
-        (0..ATTEMPTS).find_map(|_| {
-            cpu::relax();
-            SPACE.try_lock().map(|space| space.usage())
-        })
-    })
+    let attempt = |_| {
+        cpu::relax();
+        SPACE.try_lock().map(|space| space.usage())
+    };
+    // SAFETY: it only spins and reads.
+    unsafe { on_system_stack(|| (0..ATTEMPTS).find_map(attempt)) }
 }

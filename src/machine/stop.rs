@@ -3,9 +3,9 @@
 use core::marker::PhantomData;
 use core::sync::atomic::{AtomicUsize, Ordering::*};
 
-use crate::arch::{firmware, interrupts};
-use crate::cpu::{Guard, core_index};
-use crate::machine::interrupt;
+use super::interrupt::send_ipi;
+use crate::arch::{firmware, interrupts, on_system_stack};
+use crate::cpu::{Guard, ONLINE, core_index};
 
 /// The core that is ending the program, like Linux's `panic_cpu`.
 static LAST_CORE: AtomicUsize = AtomicUsize::new(NO_CORE);
@@ -20,14 +20,32 @@ pub struct LastCore {
     _not_send: PhantomData<*const ()>,
 }
 
+impl LastCore {
+    /// Runs `f` on the system stack.
+    pub fn on_system_stack(self, f: impl FnOnce()) {
+        // SAFETY: the guard is held for good, so parking is a fatal error instead of a switch.
+        unsafe { on_system_stack(f) }
+    }
+}
+
+/// Whether a core is ending the program. Any other that sees this halts.
+#[inline(always)]
+pub(super) fn is_stopping() -> bool {
+    LAST_CORE.load(Relaxed) != NO_CORE
+}
+
 /// Makes this core the one that ends the program. If another core was first, this one halts.
 pub fn stop_other_cores() -> LastCore {
     core::mem::forget(Guard::enter());
     interrupts::mask();
     let me = core_index();
-    let claimed = LAST_CORE.compare_exchange(NO_CORE, me, AcqRel, Acquire);
+    let claimed = LAST_CORE.compare_exchange(NO_CORE, me, SeqCst, Acquire);
     match claimed {
-        Ok(_) => interrupt::stop_other_cores(),
+        Ok(_) => ONLINE
+            .get()
+            .iter()
+            .filter(|&core| core != me)
+            .for_each(send_ipi),
         Err(core) if core == me => {}
         Err(_) => firmware::halt(),
     }
