@@ -1,6 +1,6 @@
 //! Upcalls: everything that a lower floor needs from a higher one.
 //!
-//! This is the only file through which a reference may lead upward. Each entry names its signature,
+//! This is the only module that a lower floor may import from above. Each entry names its signature,
 //! which the compiler checks against the definition. That matters most for the entries that assembly
 //! calls, since nothing checks the calling side.
 

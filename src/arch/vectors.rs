@@ -181,6 +181,7 @@ gobare_vectors:
     ldrb w1, [x0, #{guarded}]
     cbz w1, gobare_interrupt_entry
     mrs x0, tpidr_el1
+    mov w1, #1
     strb w1, [x0, #{deferred}]
     mrs x0, spsr_el1
     orr x0, x0, #{irq_mask}

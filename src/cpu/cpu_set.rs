@@ -62,8 +62,10 @@ impl CpuSet {
         (!self.is_empty()).then_some((index + distance) % MAX_CORES)
     }
 
-    pub fn iter(self) -> impl Iterator<Item = usize> {
-        (0..MAX_CORES).filter(move |&index| self.contains(index))
+    /// The members, lowest first.
+    #[inline]
+    pub fn iter(mut self) -> impl Iterator<Item = usize> {
+        core::iter::from_fn(move || self.next_from(0).inspect(|&index| self.remove(index)))
     }
 }
 

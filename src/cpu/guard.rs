@@ -18,8 +18,11 @@ use crate::upcall;
 
 pub use crate::arch::interrupts::cpu_relax as relax;
 
-/// Proof that the guard is held. Guards nest, and are dropped innermost first; a debug build checks
-/// that.
+/// Proof that the guard is held.
+///
+/// Guards nest. They must be dropped innermost first, and none may be alive inside the one that a
+/// goroutine parks under, or what was borrowed from it would outlast the core that it belongs to. The
+/// types cannot say that, so a debug build counts the depth in the flag and checks both.
 pub struct Guard {
     task: NonNull<TaskHead>,
     /// The flag's value before this guard was entered.
@@ -33,7 +36,12 @@ impl Guard {
         // SAFETY: the running task outlives the code that it runs.
         let flag = unsafe { &task.as_ref().guarded };
         let outer = flag.load(Relaxed);
-        flag.store(1, Relaxed);
+        let depth = if cfg!(debug_assertions) {
+            outer.saturating_add(1)
+        } else {
+            1
+        };
+        flag.store(depth, Relaxed);
         compiler_fence(SeqCst);
         Self { task, outer }
     }
@@ -64,7 +72,10 @@ impl Guard {
         compiler_fence(SeqCst);
         // SAFETY: a guard cannot leave its task, which is therefore still running.
         let flag = unsafe { &self.task.as_ref().guarded };
-        debug_assert!(flag.load(Relaxed) != 0, "an outer guard was dropped first");
+        debug_assert!(
+            flag.load(Relaxed) > self.outer.min(u8::MAX - 1),
+            "an outer guard was dropped first"
+        );
         flag.store(self.outer, Relaxed);
     }
 
@@ -73,6 +84,14 @@ impl Guard {
     #[inline(always)]
     pub fn is_nested(&self) -> bool {
         self.outer != 0
+    }
+
+    /// In a debug build, checks that no other guard is alive.
+    #[inline(always)]
+    pub fn debug_assert_only(&self) {
+        // SAFETY: a guard cannot leave its task, which is therefore still running.
+        let flag = unsafe { &self.task.as_ref().guarded };
+        debug_assert!(flag.load(Relaxed) == 1, "a switch under an inner guard");
     }
 
     /// Whether this core is running an interrupt handler or a timer's callback.

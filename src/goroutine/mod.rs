@@ -10,7 +10,7 @@ use core::fmt;
 pub use builder::{Builder, SpawnError};
 pub use scope::{Scope, ScopedJoinHandle, scope};
 
-use crate::sched::{self, RawJoinHandle, Running};
+use crate::sched::{self, CurrentG, RawJoinHandle};
 
 /// Runs `f` in a new goroutine.
 ///
@@ -80,7 +80,7 @@ impl<T> fmt::Debug for JoinHandle<T> {
 /// ```
 #[derive(Clone)]
 pub struct Goroutine {
-    g: Running,
+    g: CurrentG,
     /// A copy, because a leaked `Goroutine` gives out a `&'static str` that can outlive the
     /// goroutine.
     name: OnceCell<Option<String>>,
@@ -91,7 +91,7 @@ pub struct Goroutine {
 #[inline]
 pub fn current() -> Goroutine {
     Goroutine {
-        g: Running::get(),
+        g: CurrentG::get(),
         name: OnceCell::new(),
     }
 }

@@ -39,8 +39,7 @@ pub struct M {
 #[repr(C, align(1024))]
 pub struct ThisM {
     shared: M,
-    /// The P that it owns or, while `NO_P` is pending, owned last.
-    pub(super) p: Cell<&'static P>,
+    p: Cell<&'static P>,
     /// When the slice ends or, while the core is idle, when it must wake.
     pub next_tick: Cell<u64>,
     /// The tick has ended the running goroutine's slice.
@@ -128,6 +127,18 @@ impl ThisM {
     pub fn get(_: &Guard) -> &Self {
         // SAFETY: `init_m` put the head of a static `ThisM` there, and a `ThisM` begins with it.
         unsafe { &*local::held_core().cast() }
+    }
+
+    /// The P that it owns or, while `NO_P` is pending, owned last.
+    #[inline(always)]
+    pub fn last_p(&self) -> &'static P {
+        self.p.get()
+    }
+
+    /// # Safety
+    /// `NO_P` is pending, and stays so unless the core owns `p`.
+    pub unsafe fn set_last_p(&self, p: &'static P) {
+        self.p.set(p);
     }
 
     #[inline(always)]

@@ -47,4 +47,4 @@ pub use task::reason::WaitReason;
 pub use task::registry;
 pub use task::spawn::{RawJoinHandle, SpawnOptions, or_die, spawn, spawn_unchecked};
 pub use task::stacks::{ReservedStack, set_default_stack_limit};
-pub use task::state::{GPtr, Running, Waiting};
+pub use task::state::{CurrentG, GPtr, Waiting};

@@ -51,7 +51,8 @@ impl Machine {
                 as_core(core, |guard| {
                     // Atomics and locks start afresh in each execution, but cells do not.
                     let m = ThisM::get(guard);
-                    m.p.set(P::of(core));
+                    // SAFETY: it has no P yet.
+                    unsafe { m.set_last_p(P::of(core)) };
                     m.last_id.set(0);
                     m.random.set(0);
                     assert_eq!(idle::acquire_p(guard).is_some(), core < self.gomaxprocs);

@@ -80,20 +80,10 @@ impl<'a> OwnedP<'a> {
     pub fn unless_pending(guard: &'a Guard, flags: Pending) -> Option<Self> {
         let m = ThisM::get(guard);
         (!m.has_pending(flags | Pending::NO_P)).then(|| Self {
-            p: m.p.get(),
+            p: m.last_p(),
             m,
             guard,
         })
-    }
-
-    /// # Safety
-    /// This core owns a P.
-    #[inline(always)]
-    pub unsafe fn current_unchecked(guard: &'a Guard) -> Self {
-        let m = ThisM::get(guard);
-        debug_assert!(!m.has_pending(Pending::NO_P));
-        let p = m.p.get();
-        Self { p, m, guard }
     }
 
     /// Attaches P number `index` to this core (Go's `acquirep`).
@@ -102,12 +92,14 @@ impl<'a> OwnedP<'a> {
     /// The core has no P, and `idle` has just given it this one.
     pub unsafe fn attach(guard: &'a Guard, index: usize) -> Self {
         let (m, p) = (ThisM::get(guard), P::of(index));
-        m.p.set(p);
         p.owner.store(m.index() + 1, Relaxed);
         m.ran_pinned.set(false);
         m.priority.set_normal();
         // SAFETY: the caller's promise.
-        unsafe { m.mark_p_acquired() };
+        unsafe {
+            m.set_last_p(p);
+            m.mark_p_acquired();
+        }
         // The last owner may have passed the P on before it saw that GOMAXPROCS had fallen.
         if index >= gomaxprocs() {
             m.request(Pending::RELEASE_P);

@@ -100,7 +100,7 @@ impl ThisM {
     /// Clears `NO_P`, and sets the requests that the core may have missed while it had no P.
     ///
     /// # Safety
-    /// The core owns the P that its `p` field names.
+    /// The core owns the P that [`last_p`](Self::last_p) gives.
     #[inline]
     pub unsafe fn mark_p_acquired(&self) {
         self.pending.clear(Pending::NO_P);

@@ -1,17 +1,14 @@
 //! The condition variable.
-//!
-//! Each waiter takes a ticket, so that `notify_all`, which unlocks between its batches, wakes exactly
-//! those who came before it.
 
 use core::fmt;
 use core::time::Duration;
 
 use lock_api::RawMutex as _;
 
+use super::notify_list::NotifyList;
 use super::{MutexGuard, RawMutex};
 use crate::cpu::clock::{self, Instant};
 use crate::sched::WaitReason;
-use crate::wait::WaitLock;
 
 /// Waits for a change in what a [`Mutex`](super::Mutex) protects, like Go's `sync.Cond`. Waiters
 /// wake in the order that they came, and never without a notification or a time-out.
@@ -36,7 +33,7 @@ use crate::wait::WaitLock;
 /// # }
 /// ```
 pub struct Condvar {
-    last_ticket: WaitLock<usize>,
+    waiters: NotifyList<()>,
 }
 
 /// How a wait with a time limit ended.
@@ -54,21 +51,19 @@ impl Condvar {
     /// One that nobody waits on.
     pub const fn new() -> Self {
         Self {
-            last_ticket: WaitLock::new(0),
+            waiters: NotifyList::new(()),
         }
     }
 
     /// Wakes the oldest waiter, and returns whether there was one. Interrupt handlers may call it.
     #[inline]
     pub fn notify_one(&self) -> bool {
-        self.last_ticket.lock().wake_one()
+        self.waiters.lock().wake_one()
     }
 
     /// Wakes every waiter, and returns how many. Interrupt handlers may call it.
     pub fn notify_all(&self) -> usize {
-        let locked = self.last_ticket.lock();
-        let last = *locked;
-        locked.wake_up_to(last)
+        self.waiters.notify_all()
     }
 
     /// Unlocks the mutex and parks, in one step. Once notified, it locks the mutex again.
@@ -202,12 +197,10 @@ impl Condvar {
         reason: WaitReason,
         deadline: Option<u64>,
     ) -> WaitTimeoutResult {
-        let mut last_ticket = self.last_ticket.lock();
+        let waiters = self.waiters.lock();
         // SAFETY: the caller's promise. The mutex's next owner cannot notify before this is queued.
         unsafe { mutex.unlock() };
-        *last_ticket += 1;
-        let ticket = *last_ticket;
-        let notified = last_ticket.wait(reason, ticket, deadline);
+        let notified = waiters.wait(reason, 0, deadline);
         mutex.lock();
         WaitTimeoutResult(notified.is_none())
     }

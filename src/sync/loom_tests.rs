@@ -8,7 +8,7 @@ use loom::thread::{JoinHandle, spawn};
 use super::*;
 use crate::cpu::atomic::model;
 use crate::cpu::clock::Instant;
-use crate::sched::{Priority, Running};
+use crate::sched::{CurrentG, Priority};
 use crate::timer::pass_time;
 
 fn go<S: 'static, T: 'static>(
@@ -35,7 +35,7 @@ fn a_mutex_excludes_and_strands_no_waiter() {
             let held = mutex.lock();
             let others = [Priority::Normal, priority].map(|priority| {
                 go(&mutex, move |mutex| {
-                    Running::get().with(|g| g.attrs.boost(priority));
+                    CurrentG::get().with(|g| g.attrs.boost(priority));
                     bump(&mutex.lock());
                 })
             });

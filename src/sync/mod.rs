@@ -5,6 +5,7 @@ mod barrier;
 mod condvar;
 mod mutex;
 mod notify;
+mod notify_list;
 mod once;
 mod rw_lock;
 mod semaphore;

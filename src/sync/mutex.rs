@@ -14,7 +14,7 @@ use core::time::Duration;
 use crate::cpu::atomic::{AtomicUsize, Ordering::*};
 use crate::cpu::clock::{self, Instant};
 use crate::cpu::relax;
-use crate::sched::{self, G, GPtr, Priority, Running, WaitReason, gomaxprocs};
+use crate::sched::{self, CurrentG, G, GPtr, Priority, WaitReason, gomaxprocs};
 use crate::wait::{PriorityBoost, WaitLock};
 
 /// Exclusive access to a value. A goroutine that finds it locked parks, and none is starved.
@@ -69,7 +69,7 @@ impl RawMutex {
     }
 
     #[inline(always)]
-    fn try_take(&self, me: Running) -> bool {
+    fn try_take(&self, me: CurrentG) -> bool {
         self.word
             .compare_exchange(0, me.ptr().address(), Acquire, Relaxed)
             .is_ok()
@@ -77,7 +77,7 @@ impl RawMutex {
 
     #[inline(never)]
     fn lock_contended(&self, deadline: Option<u64>) -> bool {
-        let me = Running::get();
+        let me = CurrentG::get();
         let taken = self.spin(me) || self.wait_for_lock(me, deadline);
         if taken {
             sched::mutex_acquired(me);
@@ -86,7 +86,7 @@ impl RawMutex {
     }
 
     #[inline(always)]
-    fn spin(&self, me: Running) -> bool {
+    fn spin(&self, me: CurrentG) -> bool {
         for _ in 0..if gomaxprocs() > 1 { SPINS } else { 0 } {
             match self.word.load(Relaxed) {
                 0 if self.try_take(me) => return true,
@@ -98,7 +98,7 @@ impl RawMutex {
     }
 
     #[inline(always)]
-    fn wait_for_lock(&self, me: Running, deadline: Option<u64>) -> bool {
+    fn wait_for_lock(&self, me: CurrentG, deadline: Option<u64>) -> bool {
         let mut starves_at = None;
         let mut boost = PriorityBoost::default();
         loop {
@@ -140,7 +140,7 @@ impl RawMutex {
     /// The caller owns the mutex.
     #[inline(always)]
     unsafe fn release(&self, fair: bool) {
-        let me = Running::get();
+        let me = CurrentG::get();
         if self
             .word
             .compare_exchange(me.ptr().address(), 0, Release, Relaxed)
@@ -185,7 +185,7 @@ unsafe impl lock_api::RawMutex for RawMutex {
 
     #[inline(always)]
     fn try_lock(&self) -> bool {
-        let me = Running::get();
+        let me = CurrentG::get();
         let taken = self.try_take(me);
         if taken {
             sched::mutex_acquired(me);

@@ -8,9 +8,9 @@
 use core::time::Duration;
 use core::{fmt, mem};
 
+use super::notify_list::NotifyList;
 use crate::cpu::clock::{self, Instant};
 use crate::sched::WaitReason;
-use crate::wait::WaitLock;
 
 /// Tells a goroutine that something has happened, like Tokio's `Notify` or a Go `chan struct{}` of
 /// capacity 1. Interrupt handlers may signal it, and it never allocates.
@@ -42,41 +42,31 @@ use crate::wait::WaitLock;
 /// # }
 /// ```
 pub struct Notify {
-    state: WaitLock<State>,
-}
-
-struct State {
-    permit: bool,
-    /// Waiters take tickets, so that `notify_all` wakes exactly those who came before it.
-    last_ticket: usize,
+    /// Its value is the permit.
+    waiters: NotifyList<bool>,
 }
 
 impl Notify {
     /// One with no permit and no waiters.
     pub const fn new() -> Self {
         Self {
-            state: WaitLock::new(State {
-                permit: false,
-                last_ticket: 0,
-            }),
+            waiters: NotifyList::new(false),
         }
     }
 
     /// Wakes the oldest waiter and returns true or, if nobody waits, stores a permit for the next
     /// wait and returns false. At most one permit is stored. Interrupt handlers may call it.
     pub fn notify_one(&self) -> bool {
-        let mut state = self.state.lock();
-        let waiter = state.claim();
-        state.permit = waiter.is_none();
-        state.unlock_and_wake(waiter)
+        let mut list = self.waiters.lock();
+        let waiter = list.claim();
+        list.value = waiter.is_none();
+        list.unlock_and_wake(waiter)
     }
 
     /// Wakes every goroutine that is waiting now, and returns how many. It neither stores a permit
     /// nor takes one. Interrupt handlers may call it.
     pub fn notify_all(&self) -> usize {
-        let state = self.state.lock();
-        let last = state.last_ticket;
-        state.wake_up_to(last)
+        self.waiters.notify_all()
     }
 
     /// Takes the permit if there is one, and otherwise parks until notified.
@@ -88,7 +78,7 @@ impl Notify {
     /// Takes the permit, and returns whether there was one. Interrupt handlers may call it.
     #[must_use]
     pub fn try_wait(&self) -> bool {
-        mem::take(&mut self.state.lock().permit)
+        mem::take(&mut self.waiters.lock().value)
     }
 
     /// As [`wait`](Self::wait), for at most `timeout`. Returns false if the time ran out.
@@ -125,13 +115,11 @@ impl Notify {
     }
 
     fn wait_as(&self, reason: WaitReason, deadline: Option<u64>) -> bool {
-        let mut state = self.state.lock();
-        if mem::take(&mut state.permit) {
+        let mut list = self.waiters.lock();
+        if mem::take(&mut list.value) {
             return true;
         }
-        state.last_ticket += 1;
-        let ticket = state.last_ticket;
-        state.wait(reason, ticket, deadline).is_some()
+        list.wait(reason, 0, deadline).is_some()
     }
 }
 
@@ -143,7 +131,7 @@ impl Default for Notify {
 
 impl fmt::Debug for Notify {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let permit = self.state.lock().permit;
+        let permit = self.waiters.lock().value;
         f.debug_struct("Notify")
             .field("permit", &permit)
             .finish_non_exhaustive()

@@ -64,9 +64,19 @@ pub fn sleep_in_background(duration: Duration) {
 #[must_use = "dropping a timer cancels it"]
 pub struct BackgroundTimer<N = &'static Notify>(Pin<Box<Timer<Signal<N>>>>);
 
+/// The timer dereferences it in the interrupt, under a lock, so the program's own code must not do that.
+mod sealed {
+    use super::*;
+
+    pub trait NotifyRef: Deref<Target = Notify> + Send + Sync + 'static {}
+
+    impl NotifyRef for &'static Notify {}
+    impl NotifyRef for alloc::sync::Arc<Notify> {}
+}
+
 struct Signal<N>(N);
 
-impl<N: Deref<Target = Notify> + Send + Sync + 'static> Callback for Signal<N> {
+impl<N: sealed::NotifyRef> Callback for Signal<N> {
     const BACKGROUND: bool = true;
 
     fn expire(&self, (): &mut (), _: &Guard, _now: u64) -> Option<u64> {
@@ -75,7 +85,7 @@ impl<N: Deref<Target = Notify> + Send + Sync + 'static> Callback for Signal<N> {
     }
 }
 
-impl<N: Deref<Target = Notify> + Send + Sync + 'static> BackgroundTimer<N> {
+impl<N: sealed::NotifyRef> BackgroundTimer<N> {
     /// A stopped timer. `notify` is a `&'static Notify` or an `Arc<Notify>`.
     pub fn new(notify: N) -> Self {
         Self(Box::pin(Timer::new(Signal(notify), ())))

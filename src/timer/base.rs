@@ -14,7 +14,7 @@ use super::raw::RawTimer;
 use crate::arch::counter;
 use crate::arch::vectors::Frame;
 use crate::cpu::clock::{self, NEVER};
-use crate::cpu::{Guard, GuardToken, MAX_CORES, ONLINE, PerCore, SpinLock};
+use crate::cpu::{Guard, GuardToken, MAX_CORES, ONLINE, PerCore, SpinLock, num_online};
 use crate::machine::interrupt::send_ipi;
 use crate::sched::{self, blocking_cores, reserved_cores};
 
@@ -123,11 +123,10 @@ pub(super) unsafe fn is_pending(guard: &Guard, timer: NonNull<RawTimer>) -> bool
     unsafe { Base::of(timer).with_queue(guard, |_| timer.as_ref().link.is_linked()) }
 }
 
-/// Calls `inspect` with each core's queue in turn, under its lock.
-pub fn for_each_queue(guard: &Guard, mut inspect: impl FnMut(&TimerQueue)) {
-    for core in ONLINE.get().iter() {
-        inspect(&BASES.of(core).queue.lock(guard));
-    }
+/// Whether `test` holds for any core's queue. It runs under that queue's lock.
+#[inline]
+pub fn any_queue(guard: &Guard, mut test: impl FnMut(&TimerQueue) -> bool) -> bool {
+    (0..num_online()).any(|core| test(&BASES.of(core).queue.lock(guard)))
 }
 
 /// The timer interrupt: runs the timers that are due, then the scheduler's tick if that is.

@@ -9,7 +9,7 @@ mod raw;
 mod typed;
 
 pub use base::{
-    cancel_raw, for_each_queue, interrupt, reprogram, reprogram_for_idle, start_raw,
+    any_queue, cancel_raw, interrupt, reprogram, reprogram_for_idle, start_raw,
     update_migration_target,
 };
 pub use raw::{RawTimer, TimerOps};

@@ -8,7 +8,7 @@
 
 use core::time::Duration;
 
-use super::claim::{WaitOptions, wake_interruptible};
+use super::claim::{WaitOptions, wake_for_boost};
 use crate::cpu::{Guard, GuardToken, clock};
 use crate::sched::{self, G, GPtr, Priority};
 
@@ -36,7 +36,7 @@ impl PriorityBoost {
     ) -> WaitOptions {
         let me = G::current(guard);
         let mut options = WaitOptions::until(deadline);
-        options.interruptible = me.holds_mutex();
+        options.wake_on_boost = me.holds_mutex();
         // SAFETY: the caller's promise.
         unsafe {
             if me.attrs.priority() > Priority::Normal && !owner.as_ref().is_placeholder() {
@@ -66,7 +66,7 @@ impl PriorityBoost {
         };
         // SAFETY: the caller's promise.
         unsafe {
-            if !wake_interruptible(guard, owner) {
+            if !wake_for_boost(guard, owner) {
                 sched::requeue(guard, owner);
             }
         }

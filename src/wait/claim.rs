@@ -15,8 +15,8 @@ pub struct WaitOptions {
     pub deadline: Option<u64>,
     /// The deadline is ignored by deadlock detection.
     pub background: bool,
-    /// [`wake_interruptible`] may end the wait, which then returns as if the deadline had come.
-    pub interruptible: bool,
+    /// [`wake_for_boost`] may end the wait, which then returns as if the deadline had come.
+    pub wake_on_boost: bool,
 }
 
 impl WaitOptions {
@@ -25,25 +25,25 @@ impl WaitOptions {
         Self {
             deadline,
             background: false,
-            interruptible: false,
+            wake_on_boost: false,
         }
     }
 
     #[inline(always)]
     pub(super) fn is_claimable(self) -> bool {
-        self.deadline.is_some() || self.interruptible
+        self.deadline.is_some() || self.wake_on_boost
     }
 }
 
-/// `OPEN` or `OPEN_INTERRUPTIBLE` until a waker has claimed the goroutine, and then that one's number.
-/// Outside a claimable wait it is never `OPEN_INTERRUPTIBLE`.
+/// `OPEN` or `OPEN_TO_BOOST` until a waker has claimed the goroutine, and then that one's number.
+/// Outside a claimable wait it is never `OPEN_TO_BOOST`.
 pub struct WakeClaim(AtomicU32);
 
 const OPEN: u32 = 0;
-const OPEN_INTERRUPTIBLE: u32 = 1 << 31;
+const OPEN_TO_BOOST: u32 = 1 << 31;
 /// A waker claimed the goroutine, and then had nothing for it.
 const ABORTED: u32 = u32::MAX - 2;
-const INTERRUPTED: u32 = u32::MAX - 1;
+const BOOSTED: u32 = u32::MAX - 1;
 const TIMED_OUT: u32 = u32::MAX;
 
 impl WakeClaim {
@@ -53,7 +53,7 @@ impl WakeClaim {
     }
 }
 
-/// Starts a claimable wait. The goroutine has no owner until a waker claims it.
+/// Starts a claimable wait. Whichever waker claims the goroutine gets its [`Waiting`].
 ///
 /// # Safety
 /// The caller calls [`park_claimable`] with the same options before it releases `guard`.
@@ -62,9 +62,9 @@ pub unsafe fn prepare_claimable(guard: &Guard, reason: WaitReason, options: Wait
     // SAFETY: the caller's promise.
     let g = unsafe { sched::prepare_park(guard, reason) }.into_raw();
     let claim = &G::current(guard).wake_claim.0;
-    // `wake_interruptible` takes no queue's lock, so this is what publishes the goroutine to it.
-    if options.interruptible {
-        claim.store(OPEN_INTERRUPTIBLE, Release);
+    // `wake_for_boost` takes no queue's lock, so this is what publishes the goroutine to it.
+    if options.wake_on_boost {
+        claim.store(OPEN_TO_BOOST, Release);
     } else {
         claim.store(OPEN, Relaxed);
     }
@@ -97,7 +97,7 @@ pub unsafe fn park_claimable(guard: &mut Guard, options: WaitOptions) -> Option<
         if let Some(timer) = timer.filter(|_| winner != TIMED_OUT) {
             timer::cancel_raw(guard, timer);
         }
-        (winner < INTERRUPTED).then_some(winner)
+        (winner < BOOSTED).then_some(winner)
     }
 }
 
@@ -107,7 +107,7 @@ pub unsafe fn park_claimable(guard: &mut Guard, options: WaitOptions) -> Option<
 /// `g` has begun a claimable wait, and cannot return from it meanwhile.
 #[inline(always)]
 pub(super) unsafe fn claim(g: GPtr, number: u32) -> Option<Waiting> {
-    let if_open = |claim| (claim & !OPEN_INTERRUPTIBLE == OPEN).then_some(number);
+    let if_open = |claim| (claim & !OPEN_TO_BOOST == OPEN).then_some(number);
     // SAFETY: the caller's promise, and only one update finds the claim open.
     unsafe {
         // Relaxed, since `ready` publishes whatever else the winner writes.
@@ -125,14 +125,14 @@ pub(super) fn abort_claim(g: &G) {
     g.wake_claim.0.store(ABORTED, Relaxed);
 }
 
-/// Wakes `g` if it is in an interruptible wait, and returns whether it was.
+/// Wakes `g` if it is in a wait that a boost may end, and returns whether it was.
 ///
 /// # Safety
 /// The descriptor is alive.
-pub(super) unsafe fn wake_interruptible(guard: &Guard, g: GPtr) -> bool {
+pub(super) unsafe fn wake_for_boost(guard: &Guard, g: GPtr) -> bool {
     // SAFETY: the caller's promise.
     let claim = unsafe { &g.as_ref().wake_claim.0 };
-    let won = claim.compare_exchange(OPEN_INTERRUPTIBLE, INTERRUPTED, Acquire, Relaxed);
+    let won = claim.compare_exchange(OPEN_TO_BOOST, BOOSTED, Acquire, Relaxed);
     if won.is_ok() {
         // SAFETY: the claim was open, and this closed it.
         sched::ready(guard, unsafe { Waiting::from_raw(g) });

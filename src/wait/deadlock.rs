@@ -75,35 +75,33 @@ pub fn is_deadlocked(idle: &AllIdle) -> bool {
     WAKE_SOURCES.load(Relaxed) == 0 && !may_timer_wake(idle)
 }
 
-/// Asking every background timer takes long if there are many. So the search gives up, and says yes,
-/// once it has delayed the next timer by `ALLOWED_DELAY`. That is zero after any goroutine has run,
-/// so a live program is not delayed. It then doubles, so a fast ticker cannot stop the search for ever.
+/// Whether a timer could wake a goroutine.
+///
+/// Asking many background timers for their waiters takes long, with interrupts masked. So the answer is
+/// yes as soon as the next timer is `ALLOWED_DELAY` overdue. That delay is zero at first, so that a live
+/// program's timers stay on time. It doubles whenever it runs out with no goroutine having run since,
+/// so that a deadlock is found in the end even beside a fast ticker.
 fn may_timer_wake(idle: &AllIdle) -> bool {
-    let guard = idle.guard();
-    let (mut has_foreground, mut earliest) = (false, NEVER);
-    timer::for_each_queue(guard, |queue| {
-        has_foreground |= queue.has_foreground();
+    let (guard, mut earliest) = (idle.guard(), NEVER);
+    let has_foreground = timer::any_queue(guard, |queue| {
         earliest = earliest.min(queue.earliest());
+        queue.has_foreground()
     });
     if has_foreground {
         return true;
     }
-    let has_run = SEEN_WAKEUP_COUNT.swap(idle.wakeup_count(), Relaxed) != idle.wakeup_count();
-    let mut delay = if has_run {
-        0
-    } else {
-        ALLOWED_DELAY.load(Relaxed)
-    };
-    let limit = earliest.saturating_add(delay);
-    let is_out_of_time = || clock::now() >= limit;
-    let mut may_wake = false;
-    timer::for_each_queue(guard, |queue| {
+    if SEEN_WAKEUP_COUNT.load(Relaxed) != idle.wakeup_count() {
+        SEEN_WAKEUP_COUNT.store(idle.wakeup_count(), Relaxed);
+        ALLOWED_DELAY.store(0, Relaxed);
+    }
+    let delay = ALLOWED_DELAY.load(Relaxed);
+    let is_out_of_time = || clock::now() >= earliest.saturating_add(delay);
+    let may_wake = timer::any_queue(guard, |queue| {
         let mut answers = queue.ask_for_waiters(guard);
-        may_wake = may_wake || answers.any(|has_waiters| has_waiters || is_out_of_time());
+        answers.any(|has_waiters| has_waiters || is_out_of_time())
     });
     if is_out_of_time() {
-        delay = delay.saturating_mul(2).max(1);
+        ALLOWED_DELAY.store(delay.saturating_mul(2).max(1), Relaxed);
     }
-    ALLOWED_DELAY.store(delay, Relaxed);
     may_wake
 }

@@ -100,6 +100,12 @@ impl<'a, S, const QUEUES: usize> Locked<'a, S, QUEUES> {
         }
     }
 
+    /// Has the other methods use the queue with this index.
+    #[inline(always)]
+    pub fn select_queue(&mut self, queue: usize) {
+        self.queue = queue;
+    }
+
     /// It may be true on account of waiters whose deadlines have just come.
     #[inline(always)]
     pub fn has_waiters(&self) -> bool {

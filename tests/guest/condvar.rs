@@ -8,7 +8,7 @@ use gobare::{
     time::{Instant, sleep},
 };
 
-use crate::support::{Rng, go_parked, in_parallel, ms, us, yield_until};
+use crate::support::{Rng, go_high_until_parked, go_parked, in_parallel, ms, us, yield_until};
 
 static CHANGED: Condvar = Condvar::new();
 
@@ -48,6 +48,21 @@ fn a_broadcast_wakes_each_waiter_once_even_if_it_is_back_before_the_end() {
         assert_eq!(*WAITS.lock(), 200 * round);
         assert_eq!(CHANGED.notify_all(), 200);
     }
+}
+
+#[gobare::test(cores = 1)]
+fn a_notification_is_not_spent_on_a_waiter_that_a_broadcast_is_about_to_wake() {
+    let wait = || CHANGED.wait(&mut Mutex::new(()).lock());
+    // It runs between the broadcast's batches.
+    let first = go_high_until_parked(move || {
+        wait();
+        CHANGED.notify_one()
+    });
+    for _ in 0..100 {
+        go_parked(wait);
+    }
+    assert_eq!(CHANGED.notify_all(), 101);
+    assert!(!first.join());
 }
 
 #[gobare::test(cores = [1, 2, 4])]

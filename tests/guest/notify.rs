@@ -1,6 +1,7 @@
 //! `Notify`, and waits under a chosen reason.
 
 use alloc::{format, vec::Vec};
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use gobare::irq::Trigger;
 use gobare::runtime::{self, State, WaitReason};
@@ -9,7 +10,9 @@ use gobare::time::{Instant, sleep};
 use gobare::{JoinHandle, chan, go};
 
 use crate::interrupts::spare;
-use crate::support::{HOUR, Rng, go_parked, go_parked_with_id, info, ms, rounds, us};
+use crate::support::{
+    HOUR, Rng, go_high_until_parked, go_parked, go_parked_with_id, info, ms, rounds, us,
+};
 
 static NOTIFY: Notify = Notify::new();
 
@@ -68,6 +71,39 @@ fn notify_all_leaves_those_who_wait_again_between_its_batches() {
     }
     assert_eq!(NOTIFY.notify_all(), 200);
     waiters.into_iter().for_each(|(_, waiter)| waiter.join());
+}
+
+/// Parks 100 waiters behind a `High` one, which runs `interlude` between the batches of a broadcast.
+fn broadcast_around(interlude: fn()) -> usize {
+    let first = go_high_until_parked(move || {
+        NOTIFY.wait();
+        interlude();
+    });
+    let waiters = Vec::from_iter((0..100).map(|_| go_parked(|| NOTIFY.wait())));
+    let woken = NOTIFY.notify_all();
+    first.join();
+    waiters.into_iter().for_each(JoinHandle::join);
+    woken
+}
+
+#[gobare::test(cores = 1)]
+fn notify_one_is_not_spent_on_a_waiter_that_a_broadcast_is_about_to_wake() {
+    assert_eq!(broadcast_around(|| assert!(!NOTIFY.notify_one())), 101);
+    assert!(NOTIFY.try_wait());
+}
+
+#[gobare::test(cores = 1)]
+fn a_broadcast_that_is_overtaken_wakes_no_later_waiter() {
+    static BY_SECOND: AtomicUsize = AtomicUsize::new(0);
+    let by_first = broadcast_around(|| {
+        // The broadcast that wakes this one puts the first broadcast's queue back in use.
+        let between = go_high_until_parked(|| NOTIFY.wait());
+        BY_SECOND.store(NOTIFY.notify_all(), Relaxed);
+        between.join();
+        assert!(!NOTIFY.wait_timeout(ms(50)));
+    });
+    assert!(by_first < 101, "nothing came between the batches");
+    assert_eq!(by_first + BY_SECOND.load(Relaxed), 102);
 }
 
 #[gobare::test(cores = [1, 2, 4])]

@@ -212,6 +212,16 @@ pub fn go_parked<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -
     go_parked_with_id(work).1
 }
 
+/// Starts `work` as `High`. On one core, it has parked or finished when this returns.
+pub fn go_high_until_parked<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> JoinHandle<T> {
+    let high = gobare::Builder::new().priority(gobare::Priority::High);
+    let handle = high.go(work).unwrap();
+    gobare::yield_now();
+    handle
+}
+
 /// Returns only if `count` goroutines can run at the same instant.
 ///
 /// They wait for each other with interrupts masked, so they cannot take turns on one core.

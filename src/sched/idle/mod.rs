@@ -28,7 +28,7 @@ mod wake;
 mod watcher;
 
 pub use procs::{
-    acquire_p, all_ps_resized, gomaxprocs, handoff_p, pass_p_to_waiter, reserved_cores,
+    acquire_p, all_ps_resized, gomaxprocs, handoff_p, pass_p_to_waiting_core, reserved_cores,
     set_gomaxprocs, try_reserve,
 };
 #[cfg(all(test, loom))]

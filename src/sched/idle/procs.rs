@@ -31,7 +31,7 @@ pub fn reserved_cores() -> CpuSet {
 pub fn acquire_p(guard: &Guard) -> Option<OwnedP<'_>> {
     OwnedP::current(guard).or_else(|| {
         let m = ThisM::get(guard);
-        let index = with_state(guard, |state| state.acquire_p(m.index(), m.p.get().index))?;
+        let index = with_state(guard, |state| state.acquire_p(m.index(), m.last_p().index))?;
         // SAFETY: the core had no P, and the state has just given it this one.
         Some(unsafe { OwnedP::attach(guard, index) })
     })
@@ -64,10 +64,10 @@ pub unsafe fn handoff_p(p: OwnedP) {
 ///
 /// # Safety
 /// As for [`OwnedP::detach`], if it succeeds.
-pub unsafe fn pass_p_to_waiter(p: OwnedP) -> Result<(), OwnedP> {
+pub unsafe fn pass_p_to_waiting_core(p: OwnedP) -> Result<(), OwnedP> {
     let (guard, core) = (p.guard(), p.m().index());
     p.m().acknowledge(Pending::P_WANTED);
-    let taker = with_state(guard, |state| match state.next_waiter(core) {
+    let taker = with_state(guard, |state| match state.next_waiting_core(core) {
         // SAFETY: the caller's promise.
         Some(_) => Ok(state.pass_p(unsafe { p.detach() }.index, core)),
         None => Err(p),
@@ -91,7 +91,7 @@ pub fn set_gomaxprocs(guard: &Guard, count: usize) -> usize {
             send_ipi(m.index());
         }
     }
-    while let taker @ Some(_) = with_state(guard, |state| state.give_free_p_to_waiter(0)) {
+    while let taker @ Some(_) = with_state(guard, |state| state.give_p_to_waiting_core(0)) {
         interrupt_woken(guard, taker);
     }
     recheck_queues(guard);

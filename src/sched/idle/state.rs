@@ -146,17 +146,17 @@ impl State {
     #[must_use]
     pub(super) fn release_p(&mut self, p: usize, from: usize) -> Option<usize> {
         self.owned.remove(p);
-        self.give_free_p_to_waiter(from)
+        self.give_p_to_waiting_core(from)
     }
 
     /// The next core after `from` that waits for a P, so that such cores are served in rotation.
-    pub(super) fn next_waiter(&self, from: usize) -> Option<usize> {
+    pub(super) fn next_waiting_core(&self, from: usize) -> Option<usize> {
         self.waiting_for_p.next_from(from)
     }
 
     #[must_use]
-    pub(super) fn give_free_p_to_waiter(&mut self, from: usize) -> Option<usize> {
-        let core = self.next_waiter(from)?;
+    pub(super) fn give_p_to_waiting_core(&mut self, from: usize) -> Option<usize> {
+        let core = self.next_waiting_core(from)?;
         let p = self.acquire_p(core, from)?;
         Some(self.wake(core, Some(p), false))
     }
@@ -165,7 +165,7 @@ impl State {
     #[must_use]
     pub(super) fn pass_p(&mut self, p: usize, from: usize) -> Option<usize> {
         let core = self
-            .next_waiter(from)
+            .next_waiting_core(from)
             .or_else(|| self.best_idle_core(from))?;
         Some(self.wake(core, Some(p), false))
     }

@@ -64,7 +64,7 @@ fn enter() -> bool {
     }
     G::set_current_blocking(&guard, true);
     // SAFETY: the guard is the outermost and new, so no `OwnedP` exists.
-    unsafe { hand_off_p_for(guard.token(), g) };
+    unsafe { handoff_p_for(guard.token(), g) };
     true
 }
 
@@ -73,7 +73,7 @@ fn enter() -> bool {
 /// # Safety
 /// No [`OwnedP`] from before the call is used after it.
 #[inline(never)]
-pub unsafe fn hand_off_p_for(token: GuardToken, g: &G) {
+pub unsafe fn handoff_p_for(token: GuardToken, g: &G) {
     let guard = &token.guard();
     trace::blocking_enter(guard, g);
     if let Some(p) = OwnedP::current(guard) {

@@ -12,7 +12,7 @@ use crate::sched::m::{M, ThisM};
 use crate::sched::p::{OwnedP, P};
 use crate::sched::queue::{Place, enqueue, global};
 use crate::sched::task::g::G;
-use crate::sched::task::state::{GPtr, Runnable, Running};
+use crate::sched::task::state::{CurrentG, GPtr, Runnable};
 
 /// Moves `g` to the queue for its present priority, if it is on any.
 ///
@@ -51,7 +51,7 @@ fn take_off_ring(guard: &Guard, p: &P, g: GPtr) -> Option<Runnable> {
 
 /// Notes that a mutex now names the running goroutine as its owner.
 #[inline(always)]
-pub fn mutex_acquired(me: Running) {
+pub fn mutex_acquired(me: CurrentG) {
     // Not a plain store: a handler that takes a mutex counts it for the goroutine it interrupted.
     if me.with(|g| g.mutexes_held.fetch_add(1, Relaxed)) == u32::MAX {
         // At zero its descriptor would be freed while mutexes still name it.
@@ -64,7 +64,7 @@ pub fn mutex_acquired(me: Running) {
 /// # Safety
 /// A mutex that was counted for this goroutine no longer names it.
 #[inline(always)]
-pub unsafe fn mutex_released(me: Running) {
+pub unsafe fn mutex_released(me: CurrentG) {
     if me.with(|g| g.mutexes_held.fetch_sub(1, Relaxed) == 1 && !g.attrs.is_default()) {
         end_boost();
     }

@@ -56,7 +56,7 @@ pub unsafe fn next(guard: &Guard, before_slow_path: impl FnOnce()) -> Next {
         other => {
             before_slow_path();
             // SAFETY: the caller's promise.
-            unsafe { next_timer_woken(guard.token(), matches!(other, Some(Fast::PollGlobal))) }
+            unsafe { next_slow(guard.token(), matches!(other, Some(Fast::PollGlobal))) }
         }
     }
 }
@@ -68,12 +68,12 @@ pub fn bypass_queue(guard: &Guard, woken: Waiting) -> Option<Runnable> {
     p.pick_unless_polling(|| Some(woken.into_runnable()))
 }
 
-/// Timers wake goroutines often, so that case skips the other checks of the slow path.
+/// The slow path of [`next`]. Timers wake goroutines often, so that case skips its other checks.
 ///
 /// # Safety
 /// As for [`slow`].
 #[inline(never)]
-unsafe fn next_timer_woken(token: GuardToken, poll_global: bool) -> Next {
+unsafe fn next_slow(token: GuardToken, poll_global: bool) -> Next {
     let guard = &token.guard();
     if !poll_global
         && let Some(p) = OwnedP::unless_pending(guard, !Pending::TIMER_WOKEN)
@@ -83,13 +83,15 @@ unsafe fn next_timer_woken(token: GuardToken, poll_global: bool) -> Next {
         return g.into();
     }
     // SAFETY: the caller's promise.
-    unsafe { next_slow(token, poll_global) }
+    unsafe { next_or_g0(token, poll_global) }
 }
 
+/// What [`slow`] finds, or else G0.
+///
 /// # Safety
 /// As for [`slow`].
 #[inline(never)]
-unsafe fn next_slow(token: GuardToken, poll_global: bool) -> Next {
+unsafe fn next_or_g0(token: GuardToken, poll_global: bool) -> Next {
     let guard = &token.guard();
     let m = ThisM::get(guard);
     let needs_g0 = m.has_pending(Pending::PACK_ALWAYS) && pack_always::pack_after_switch(guard);
@@ -161,7 +163,7 @@ unsafe fn pinned_or_unpinned(token: GuardToken, poll_global: bool) -> Option<Run
     let must_run_pinned = !m.ran_pinned.replace(true) && m.pinned.highest().is_some();
     let p = match !must_run_pinned && m.has_pending(Pending::P_WANTED) {
         // SAFETY: the caller's promise.
-        true => unsafe { idle::pass_p_to_waiter(p) }.err()?,
+        true => unsafe { idle::pass_p_to_waiting_core(p) }.err()?,
         false => p,
     };
     pinned(&p).or_else(|| unpinned(&p, poll_global))
@@ -192,7 +194,7 @@ unsafe fn release_p_if_needed(token: GuardToken) -> bool {
             idle::handoff_p(p);
             return true;
         }
-        idle::pass_p_to_waiter(p).is_ok()
+        idle::pass_p_to_waiting_core(p).is_ok()
     }
 }
 

@@ -128,7 +128,7 @@ pub unsafe extern "C" fn preempted() {
     let guard = unsafe {
         let mut guard = Guard::adopt();
         let next = match ThisM::get(&guard).take_handoff() {
-            Some(urgent) => Some(hand_off(&guard, urgent)),
+            Some(urgent) => Some(prepare_handoff(&guard, urgent)),
             None => preempt(guard.token()),
         };
         if let Some(next) = next {
@@ -168,7 +168,8 @@ pub fn clear_deferred(guard: &Guard) {
     }
 }
 
-/// Whether the running goroutine should give up the core.
+/// Whether the running goroutine should give up the core. If not, it begins a new slice if the last
+/// has expired.
 #[inline(always)]
 fn need_resched(guard: &Guard) -> bool {
     let m = ThisM::get(guard);
@@ -192,7 +193,8 @@ fn need_resched_slow(token: GuardToken) -> bool {
     needed
 }
 
-/// Whether a goroutine above `priority` is queued, or an equal one and the slice has expired.
+/// Whether a goroutine above `priority` is queued, or an equal one and the slice has expired. It also
+/// publishes `priority` as the core's, since a demotion may have changed it.
 #[inline(never)]
 fn is_other_work_due(token: GuardToken, priority: Priority) -> bool {
     let guard = &token.guard();
@@ -276,24 +278,19 @@ unsafe fn reschedule(token: GuardToken, reason: StopReason, poll_global: bool) -
     Some(unsafe { Next::from(next).set_up(guard) })
 }
 
-/// Queues the running goroutine in favour of `urgent`, which a handler has woken.
+/// Queues the running goroutine in favour of `urgent`, which a handler has woken, and sets that up.
 ///
 /// # Safety
-/// As for [`reschedule`], and `urgent` was this core's hand-off.
+/// As for [`reschedule`].
 #[inline(always)]
-unsafe fn hand_off(guard: &Guard, urgent: Runnable) -> Next {
+unsafe fn prepare_handoff(guard: &Guard, urgent: Runnable) -> Next {
     let m = ThisM::get(guard);
     let slice_expired = end_slice_if_expired(guard);
     stats::count(&m.counters.preemptions, 1);
     core_priority::publish(m, urgent.attrs.priority());
-    // SAFETY: the caller's promise. A hand-off is made only on a core with a P, and no handler
-    // releases one.
-    let (p, g) = unsafe {
-        (
-            OwnedP::current_unchecked(guard),
-            Runnable::from_current(guard),
-        )
-    };
+    let p = OwnedP::current(guard).expect("a hand-off is made only on a core with a P");
+    // SAFETY: the caller's promise.
+    let g = unsafe { Runnable::from_current(guard) };
     // Either passes the full barrier that must follow a change of the core's priority.
     if slice_expired {
         p.put(g)

@@ -20,14 +20,14 @@ use crate::sched::task::g::G;
 use crate::sched::{stats, trace};
 use crate::vm::scavenger;
 
-/// In ticks of the counter.
+/// In the units of [`clock::now`].
 static SLICE: AtomicU64 = AtomicU64::new(0);
 
 pub fn set_time_slice(slice: Duration) {
     SLICE.store(clock::ticks(slice), Relaxed);
 }
 
-/// In ticks of the counter.
+/// In the units of [`clock::now`].
 pub fn time_slice() -> u64 {
     SLICE.load(Relaxed)
 }

@@ -1,11 +1,11 @@
-//! The run queues. A runnable goroutine is on exactly one, and [`enqueue`] chooses which.
+//! The run queues. [`enqueue`] chooses one for a runnable goroutine.
 //!
 //! | Goroutine | Queue |
 //! |---|---|
 //! | Pinned | That of its core, for its priority |
 //! | Urgent | [`global::URGENT`], for its priority |
 //! | Other, on a core with a P | The P's [`LocalQueue`]: run-next, the ring, or the timer-woken list |
-//! | Other, without a P or preempted | [`global::NORMAL`] or [`global::TIMER_WOKEN`] |
+//! | Other, without a P or at the end of its slice | [`global::NORMAL`] or [`global::TIMER_WOKEN`] |
 
 pub mod global;
 mod local;

@@ -3,7 +3,7 @@
 use core::mem::ManuallyDrop;
 
 use super::g::G;
-use super::state::{GPtr, Running};
+use super::state::{CurrentG, GPtr};
 use super::switch::Next;
 use super::{registry, spawn, stacks};
 use crate::arch::local;
@@ -23,7 +23,7 @@ pub(super) unsafe extern "C" fn run_goroutines() -> ! {
         // to this descriptor.
         unsafe {
             drop(Guard::adopt());
-            let g = Running::get();
+            let g = CurrentG::get();
             g.with(|g| g.vtable.run)(g.ptr());
             exit();
         }

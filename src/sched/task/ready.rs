@@ -35,7 +35,7 @@ pub fn ready_from_timer(guard: &Guard, g: Waiting) {
 
 #[inline(always)]
 fn ready_slow(guard: &Guard, g: Waiting) {
-    if can_hand_off(guard, &g) {
+    if can_handoff(guard, &g) {
         ThisM::get(guard).set_handoff(g.into_runnable());
     } else {
         ready_through_queue(guard.token(), g);
@@ -45,7 +45,7 @@ fn ready_slow(guard: &Guard, g: Waiting) {
 /// Whether a handler that wakes `g` can give it this core without a queue: `g` is urgent, the
 /// interrupted goroutine is an ordinary one, and the core has a P that nothing else is asking for.
 #[inline(always)]
-fn can_hand_off(guard: &Guard, g: &G) -> bool {
+fn can_handoff(guard: &Guard, g: &G) -> bool {
     let (m, interrupted) = (ThisM::get(guard), G::current(guard));
     let harmless = Pending::RUNNING_TIMERS | Pending::TIMER_WOKEN | Pending::URGENT;
     g.attrs.is_only_urgent()

@@ -31,32 +31,36 @@ pub struct SpawnOptions {
 }
 
 impl SpawnOptions {
+    #[inline(always)]
     pub fn new(
         stack: ReservedStack,
         name: Option<String>,
         core: Option<usize>,
         base_priority: Priority,
     ) -> Result<Self, OutOfMemory> {
-        let needs_extras = name.is_some() || core.is_some() || base_priority != Priority::Normal;
-        let extras = needs_extras.then(|| {
-            // Stable Rust has no `Box::try_new`.
-            // SAFETY: the layout is not empty.
-            let block = NonNull::new(unsafe { alloc(Layout::new::<Extras>()) }.cast());
-            let block: NonNull<Extras> = block.ok_or(OutOfMemory)?;
-            let extras = Extras {
-                name,
-                core,
-                base_priority,
-                ..Extras::default()
-            };
-            // SAFETY: the block is new, and has the layout that a box of `Extras` has.
-            Ok(unsafe {
-                block.write(extras);
-                Box::from_raw(block.as_ptr())
-            })
-        });
-        let extras = extras.transpose()?;
+        if name.is_none() && core.is_none() && base_priority == Priority::Normal {
+            return Ok(Self {
+                stack,
+                extras: None,
+            });
+        }
+        let extras = Some(try_box(Extras {
+            name,
+            core,
+            base_priority,
+            ..Extras::default()
+        })?);
         Ok(Self { stack, extras })
+    }
+}
+
+/// `Box::try_new`, which stable Rust lacks.
+fn try_box(extras: Extras) -> Result<Box<Extras>, OutOfMemory> {
+    // SAFETY: the layout is not empty, and a box may own a block of that layout once it is filled.
+    unsafe {
+        let block = NonNull::new(alloc(Layout::new::<Extras>())).ok_or(OutOfMemory)?;
+        block.cast().write(extras);
+        Ok(Box::from_raw(block.cast().as_ptr()))
     }
 }
 

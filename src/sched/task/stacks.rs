@@ -9,7 +9,7 @@ use core::mem::ManuallyDrop;
 
 use super::attrs::Priority;
 use super::exit::run_goroutines;
-use super::state::Running;
+use super::state::CurrentG;
 use crate::arch::switch::Context;
 use crate::cpu::Guard;
 use crate::cpu::atomic::{AtomicUsize, Ordering::*};
@@ -81,6 +81,7 @@ pub struct ReserveError {
 static UNSTARTED: AtomicUsize = AtomicUsize::new(0);
 
 impl ReservedStack {
+    #[inline(always)]
     pub fn new(min_size: usize, limit: Option<usize>) -> Result<Self, ReserveError> {
         let limit = limit.unwrap_or_else(default_limit);
         // `try_claim` refuses a packed stack, since unpacking it could fail.
@@ -119,13 +120,12 @@ impl Drop for ReservedStack {
 /// # Safety
 /// As for [`run_goroutines`].
 unsafe extern "C" fn start_reserved() -> ! {
-    // SAFETY: the goroutine is running, and the caller's promise.
+    // SAFETY: the goroutine is running, so it is alive and has a stack; and the caller's promise.
     unsafe {
+        let g = CurrentG::get().ptr().as_ref();
         // An urgent goroutine must not wait for its stack to be unpacked.
-        Running::get().with(|g| {
-            g.own_stack()
-                .keep_resident(g.base_priority() > Priority::Normal)
-        });
+        let is_urgent = g.base_priority() > Priority::Normal;
+        g.own_stack().keep_resident(is_urgent);
         UNSTARTED.fetch_sub(1, Release);
         run_goroutines()
     }

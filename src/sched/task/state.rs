@@ -3,7 +3,8 @@
 //! A goroutine that is not running has exactly one owner, which holds a [`Waiting`] or a
 //! [`Runnable`]. Neither can be copied, and waking, queueing and switching consume them. So a
 //! goroutine cannot be woken twice, and its descriptor cannot be used after another core may have
-//! run it to its end. Dropping one leaks the goroutine.
+//! run it to its end. Dropping one leaks the goroutine. While a goroutine is on a run queue or a wait
+//! queue, the queue stands for its owner, and gives the value to whoever takes or claims it.
 //!
 //! A goroutine gives up its ownership *before* it has switched away, and writes none of its own
 //! fields from then on. `arch::switch` makes whoever resumes it wait for the switch to finish.
@@ -63,9 +64,9 @@ impl GPtr {
 /// The goroutine that runs this code, for use without the guard. It cannot be sent to another, so
 /// it cannot outlive the descriptor.
 #[derive(Clone, Copy)]
-pub struct Running(GPtr, PhantomData<*const ()>);
+pub struct CurrentG(GPtr, PhantomData<*const ()>);
 
-impl Running {
+impl CurrentG {
     /// See [`G::current`].
     #[inline(always)]
     pub fn get() -> Self {

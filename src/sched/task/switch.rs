@@ -77,7 +77,7 @@ impl Next {
         let (guard, g) = (&token.guard(), self.g());
         if g.is_blocking() {
             // SAFETY: the caller's promise.
-            unsafe { blocking::hand_off_p_for(token, g) };
+            unsafe { blocking::handoff_p_for(token, g) };
         } else if !self.take_cached_stack(guard) {
             let stack = stacks::create().unwrap_or_else(|_| die(Cause::NoMemoryForGoroutine));
             // SAFETY: it needs setup and is not blocking, so it has not run. The stack is new.
@@ -102,6 +102,7 @@ impl Next {
     /// its ownership, and `self` has been set up.
     #[inline(always)]
     pub unsafe fn switch(self, guard: &mut Guard) {
+        guard.debug_assert_only();
         // SAFETY: the caller's promise; both therefore have state words.
         unsafe {
             let own_word = G::current(guard).stack_word();

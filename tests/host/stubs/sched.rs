@@ -13,7 +13,7 @@ pub use self::task::attrs::Priority;
 pub use self::task::g::G;
 pub use self::task::local::LocalKey;
 pub use self::task::reason::WaitReason;
-pub use self::task::state::{GPtr, Running, Waiting};
+pub use self::task::state::{CurrentG, GPtr, Waiting};
 pub use self::task::{park, prepare_park, ready, ready as ready_from_timer};
 use crate::cpu::Guard;
 
@@ -120,11 +120,11 @@ mod task {
     }
 }
 
-pub fn mutex_acquired(me: Running) {
+pub fn mutex_acquired(me: CurrentG) {
     me.with(|g| g.mutexes_held.update(|count| count + 1));
 }
 
-pub unsafe fn mutex_released(me: Running) {
+pub unsafe fn mutex_released(me: CurrentG) {
     me.with(|g| g.mutexes_held.update(|count| count - 1));
 }
 

@@ -64,7 +64,7 @@ mod base {
         with_queue(guard, |_| unsafe { timer.as_ref() }.link.is_linked())
     }
 
-    pub fn for_each_queue(guard: &Guard, mut inspect: impl FnMut(&TimerQueue)) {
-        with_queue(guard, |queue| inspect(queue));
+    pub fn any_queue(guard: &Guard, mut test: impl FnMut(&TimerQueue) -> bool) -> bool {
+        with_queue(guard, |queue| test(queue))
     }
 }
