@@ -111,6 +111,13 @@ pub mod interrupts {
         THREAD.with(|thread| thread.masked.set(was_masked));
     }
 
+    pub fn with_masked<R>(f: impl FnOnce() -> R) -> R {
+        let was_masked = mask();
+        let result = f();
+        THREAD.with(|thread| thread.masked.set(was_masked));
+        result
+    }
+
     pub fn is_pending() -> bool {
         false
     }
