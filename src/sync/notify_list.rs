@@ -34,25 +34,29 @@ impl<T> NotifyList<T> {
     /// Wakes every waiter, and returns how many this call woke.
     #[inline]
     pub fn notify_all(&self) -> usize {
+        let mut list = self.0.lock();
+        if !list.has_waiters_in_any_queue() {
+            return 0;
+        }
+        // The other queue must be empty before the switch, so finish any earlier broadcast first.
         let mut woken = 0;
         loop {
-            let mut list = self.0.lock();
-            // The other queue must be empty before the switch, so finish any earlier broadcast first.
             list.select_queue((list.broadcasts + 1) % 2);
-            let is_earlier_done = !list.has_waiters();
-            if is_earlier_done {
-                list.select_queue(list.broadcasts % 2);
-                if !list.has_waiters() {
-                    return woken;
-                }
-                list.broadcasts += 1;
+            if !list.has_waiters() {
+                break;
             }
-            // If the count changes, a later broadcast has emptied this queue and put it back in use.
-            let broadcasts = list.broadcasts;
-            woken += list.wake_while(|state, _| state.broadcasts == broadcasts, |_, _| {});
-            if is_earlier_done {
-                return woken;
-            }
+            woken += Self::drain(list);
+            list = self.0.lock();
         }
+        list.select_queue(list.broadcasts % 2);
+        list.broadcasts += 1;
+        woken + Self::drain(list)
+    }
+
+    /// Empties the selected queue, which is the one not in use.
+    fn drain(list: Locked<'_, State<T>, 2>) -> usize {
+        // If the count changes, a later broadcast has emptied this queue and put it back in use.
+        let broadcasts = list.broadcasts;
+        list.wake_while(|state, _| state.broadcasts == broadcasts, |_, _| {})
     }
 }

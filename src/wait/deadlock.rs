@@ -21,9 +21,12 @@ use crate::timer;
 
 static WAKE_SOURCES: AtomicUsize = AtomicUsize::new(0);
 
-/// By how many ticks the check may delay the next timer. Both change only under the idle lock.
-static ALLOWED_DELAY: AtomicU64 = AtomicU64::new(0);
+/// The wake-up count at the last check. It and the next two change only under the idle lock.
 static SEEN_WAKEUP_COUNT: AtomicU64 = AtomicU64::new(0);
+/// By how many ticks the check may delay the next timer.
+static ALLOWED_DELAY: AtomicU64 = AtomicU64::new(0);
+/// The deadline of a timer that had waiters, or zero. Nothing is asked again for the timers before it.
+static AWAITED_DEADLINE: AtomicU64 = AtomicU64::new(0);
 
 /// Suspends deadlock detection for as long as it exists.
 ///
@@ -93,12 +96,20 @@ fn may_timer_wake(idle: &AllIdle) -> bool {
     if SEEN_WAKEUP_COUNT.load(Relaxed) != idle.wakeup_count() {
         SEEN_WAKEUP_COUNT.store(idle.wakeup_count(), Relaxed);
         ALLOWED_DELAY.store(0, Relaxed);
+        AWAITED_DEADLINE.store(0, Relaxed);
+    }
+    if earliest < AWAITED_DEADLINE.load(Relaxed) {
+        return true;
     }
     let delay = ALLOWED_DELAY.load(Relaxed);
     let is_out_of_time = || clock::now() >= earliest.saturating_add(delay);
     let may_wake = timer::any_queue(guard, |queue| {
-        let mut answers = queue.ask_for_waiters(guard);
-        answers.any(|has_waiters| has_waiters || is_out_of_time())
+        queue.ask_for_waiters(guard).any(|(deadline, has_waiters)| {
+            if has_waiters {
+                AWAITED_DEADLINE.store(deadline, Relaxed);
+            }
+            has_waiters || is_out_of_time()
+        })
     });
     if is_out_of_time() {
         ALLOWED_DELAY.store(delay.saturating_mul(2).max(1), Relaxed);

@@ -112,6 +112,11 @@ impl<'a, S, const QUEUES: usize> Locked<'a, S, QUEUES> {
         !self.inner().queues[self.queue].is_empty()
     }
 
+    #[inline(always)]
+    pub fn has_waiters_in_any_queue(&self) -> bool {
+        !self.inner().queues.iter().all(WaitQueue::is_empty)
+    }
+
     /// Takes the oldest waiter off the queue.
     #[inline(always)]
     pub fn claim(&mut self) -> Option<Claimed> {

@@ -244,6 +244,15 @@ fn one_awaited_timer_among_many_is_no_deadlock() {
     assert!(waiter.join().is_ok());
 }
 
+#[gobare::test(cores = 1, icount)]
+fn an_awaited_timer_is_on_time_behind_many_that_nobody_waits_on() {
+    let first = Instant::now() + ms(50);
+    let at = |index| Timer::new((first + us(index)).duration_since(Instant::now()));
+    let timers = Vec::from_iter((0..50_000).map(at));
+    let due = timers.last().unwrap().receiver().recv().unwrap();
+    assert!(due.elapsed() < us(100), "{:?} late", due.elapsed());
+}
+
 #[gobare::test(cores = [1, 2, 4])]
 fn a_callback_runs_once_for_each_arming_that_was_not_taken_back() {
     let (calls, drops) = (Arc::new(AtomicUsize::new(0)), Drops::default());

@@ -59,14 +59,17 @@ impl TimerQueue {
         self.foreground != 0
     }
 
-    /// Asks each timer, earliest first, whether it has waiters.
-    pub fn ask_for_waiters(&self, guard: &Guard) -> impl Iterator<Item = bool> {
+    /// Asks each timer, earliest first, whether it has waiters. Gives its deadline with its answer.
+    pub fn ask_for_waiters(&self, guard: &Guard) -> impl Iterator<Item = (u64, bool)> {
         let mut cursor = self.tree.front();
         iter::from_fn(move || {
             let timer = cursor.get_ptr()?;
             cursor.move_next();
             // SAFETY: a queued timer is alive, and this is the pointer that it was started with.
-            Some(unsafe { (timer.as_ref().ops.has_waiters)(timer, guard) })
+            unsafe {
+                let RawTimer { deadline, ops, .. } = timer.as_ref();
+                Some((deadline.get(), (ops.has_waiters)(timer, guard)))
+            }
         })
     }
 
