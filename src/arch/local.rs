@@ -40,8 +40,8 @@ impl CoreHead {
 /// The part of a G that `arch` and `cpu` use.
 #[repr(C)]
 pub struct TaskHead {
-    /// 1 while the runtime guard is held, as it is in every goroutine that is not running; else 0.
-    /// An `AtomicBool` would cost a comparison at each load.
+    /// Nonzero while the runtime guard is held, as it is in every goroutine that is not running: 1, or
+    /// in a debug build the depth. An `AtomicBool` would cost a comparison at each load.
     pub guarded: AtomicU8,
 }
 

@@ -1,10 +1,11 @@
 //! Draining the caches of other cores, because a few cached blocks can keep many spans from being
 //! freed. `drain_state` has the protocol.
 
+use core::time::Duration;
+
 use super::cache;
 use super::drain_state::DrainState;
-use crate::arch::counter;
-use crate::cpu::{Guard, MAX_CORES, PerCore, relax};
+use crate::cpu::{Guard, MAX_CORES, PerCore, clock, relax};
 use crate::upcall;
 
 static STATES: PerCore<DrainState> = PerCore::new([const { DrainState::new() }; MAX_CORES]);
@@ -42,8 +43,8 @@ pub fn drain_caches(guard: &Guard) -> bool {
 #[cold]
 pub fn drain_all_caches() {
     // Give up after 100 ms: a masked core never answers, and a busy one refills its cache.
-    let deadline = counter::now() + counter::frequency() / 10;
-    let in_time = || counter::now() < deadline;
+    let deadline = clock::after(Duration::from_millis(100));
+    let in_time = || clock::now() < deadline;
     while in_time() && drain_caches(&Guard::enter()) {}
     // The other core may be spinning on a lock that this handler or critical section holds.
     if Guard::enter().is_nested() {

@@ -105,6 +105,11 @@ mod models {
         })
     }
 
+    fn thief_of_one(victim: &Arc<Queue>) -> JoinHandle<Option<usize>> {
+        let victim = victim.clone();
+        thread::spawn(move || victim.steal_first().map(|entry| entry.0))
+    }
+
     fn assert_each_once(mut taken: Vec<usize>, count: usize) {
         taken.sort_unstable();
         assert_eq!(taken, Vec::from_iter(1..=count));
@@ -127,10 +132,7 @@ mod models {
     fn loom_stealing_one_never_keeps_a_slot_that_the_owner_refills() {
         model(None, || {
             let queue = filled(CAPACITY);
-            let thief = thread::spawn({
-                let queue = queue.clone();
-                move || queue.steal_first().map(|entry| entry.0)
-            });
+            let thief = thief_of_one(&queue);
             let mut taken = Vec::from_iter(owner(&queue).pop().map(|entry| entry.0));
             owner(&queue).push(Number(CAPACITY + 1)).unwrap();
             taken.extend(thief.join().unwrap());
@@ -143,10 +145,7 @@ mod models {
     fn loom_stealing_one_never_takes_an_entry_that_the_owner_has_popped() {
         model(None, || {
             let queue = filled(0);
-            let thief = thread::spawn({
-                let queue = queue.clone();
-                move || queue.steal_first().map(|entry| entry.0)
-            });
+            let thief = thief_of_one(&queue);
             owner(&queue).push(Number(1)).unwrap();
             let mut taken = Vec::from_iter(owner(&queue).pop().map(|entry| entry.0));
             taken.extend(thief.join().unwrap());
