@@ -11,7 +11,8 @@ use gobare::{JoinHandle, chan, go};
 
 use crate::interrupts::spare;
 use crate::support::{
-    HOUR, Rng, go_high_until_parked, go_parked, go_parked_with_id, info, ms, rounds, us,
+    HOUR, Rng, go_high_until_parked, go_parked, go_parked_with_id, in_parallel, info, ms, rounds,
+    us,
 };
 
 static NOTIFY: Notify = Notify::new();
@@ -104,6 +105,20 @@ fn a_broadcast_that_is_overtaken_wakes_no_later_waiter() {
     });
     assert!(by_first < 101, "nothing came between the batches");
     assert_eq!(by_first + BY_SECOND.load(Relaxed), 102);
+}
+
+#[gobare::test(cores = [2, 4])]
+fn racing_broadcasts_and_notifications_wake_each_waiter_once() {
+    for _ in rounds(10) {
+        let waiters = Vec::from_iter((0..100).map(|_| go_parked(|| NOTIFY.wait())));
+        let woken = in_parallel(4, |index| match index {
+            0 => usize::from(NOTIFY.notify_one()),
+            _ => NOTIFY.notify_all(),
+        });
+        assert_eq!(woken.iter().sum::<usize>(), 100);
+        assert_eq!(NOTIFY.try_wait(), woken[0] == 0);
+        waiters.into_iter().for_each(JoinHandle::join);
+    }
 }
 
 #[gobare::test(cores = [1, 2, 4])]
