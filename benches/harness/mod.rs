@@ -49,7 +49,7 @@ fn is_within(row: &str, group: &str) -> bool {
 }
 
 /// The comma-separated words of the boot argument that starts with `prefix`.
-fn list_argument(prefix: &str) -> Vec<&'static str> {
+pub fn list_argument(prefix: &str) -> Vec<&'static str> {
     runtime::boot_args()
         .split_whitespace()
         .filter_map(|word| word.strip_prefix(prefix))

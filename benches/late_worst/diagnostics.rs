@@ -1,0 +1,5 @@
+//! Printing, dumps and traces.
+
+use crate::Load;
+
+pub const LOADS: &[Load] = &[];

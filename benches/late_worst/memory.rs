@@ -1,0 +1,5 @@
+//! Allocating, spawning, packing and reclaiming.
+
+use crate::Load;
+
+pub const LOADS: &[Load] = &[];

@@ -1,0 +1,5 @@
+//! Frames.
+
+use crate::Load;
+
+pub const LOADS: &[Load] = &[];

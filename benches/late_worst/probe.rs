@@ -1,0 +1,33 @@
+//! The Highest goroutine whose lateness is measured.
+
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use gobare::time::{Duration, Instant, sleep_until};
+use gobare::{Builder, Priority, scope};
+
+/// A step that delays the probe begins at most this long before one of its deadlines, so the result
+/// is within this much of the true worst.
+const NAP: Duration = Duration::from_nanos(1_000);
+
+/// The most by which the probe's naps overrun while `load` runs. Each deadline counts from the
+/// reading that ended the last nap, so time that the probe loses while it runs counts too.
+pub fn worst_during(load: &dyn Fn()) -> Duration {
+    let stop = AtomicBool::new(false);
+    let probe = || {
+        let (mut worst, mut now) = (Duration::ZERO, Instant::now());
+        while !stop.load(Relaxed) {
+            let due = now + NAP;
+            sleep_until(due);
+            now = Instant::now();
+            worst = worst.max(now - due);
+        }
+        worst
+    };
+    scope(|scope| {
+        let highest = Builder::new().priority(Priority::Highest);
+        let probe = highest.go_scoped(scope, probe).unwrap();
+        load();
+        stop.store(true, Relaxed);
+        probe.join()
+    })
+}

@@ -1,0 +1,5 @@
+//! Timers that fall due together, or faster than the core can serve them.
+
+use crate::Load;
+
+pub const LOADS: &[Load] = &[];
