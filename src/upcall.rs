@@ -5,10 +5,13 @@
 //! calls, since nothing checks the calling side.
 
 use core::panic::PanicInfo;
+use core::ptr::NonNull;
 
 use crate::arch::local::TaskHead;
 use crate::arch::vectors::{Frame, Trap};
 use crate::cpu::{Cause, Guard, GuardToken};
+use crate::sched::{Priority, Waiting};
+use crate::timer::RawTimer;
 use crate::{boot, diag, heap, irq, sched, timer, vm, wait};
 
 macro_rules! upcalls {
@@ -63,12 +66,18 @@ upcalls! {
 upcalls! {
     /// Programs the core's hardware timer for its next timer or tick. `machine` calls it too.
     reprogram_timer: fn(&Guard) = timer::reprogram;
-    /// Like `reprogram_timer`, on a core that has run out of goroutines.
-    reprogram_timer_for_idle: fn(&Guard) = timer::reprogram_for_idle;
+    /// Fires one of a core's timers that are due at a priority. It may return a goroutine to wake.
+    fire_timer: fn(GuardToken, usize, Priority) -> Option<Waiting> = timer::fire;
     /// The set of blocking or reserved cores has changed.
     update_timer_migration: fn(&Guard) = timer::update_migration_target;
     /// Whether nothing can wake a goroutine, given that every core is in WFI.
-    is_deadlocked: fn(&sched::AllIdle) -> bool = wait::is_deadlocked;
+    is_deadlocked: fn(&Guard) -> bool = wait::is_deadlocked;
+}
+
+// From `timer`.
+upcalls! {
+    /// The timer in a descriptor has expired. It may return the goroutine, for the caller to wake.
+    expire_wait: unsafe fn(GuardToken, NonNull<RawTimer>) -> Option<Waiting> = wait::expire;
 }
 
 // Every descriptor embeds these, so that waiting never allocates. `sched` only creates them.

@@ -15,6 +15,12 @@ pub fn now() -> u64 {
     CNTVCT_EL0.get()
 }
 
+/// Like [`now`], but the core may read it some instructions early or late.
+#[inline(always)]
+pub fn roughly_now() -> u64 {
+    CNTVCT_EL0.get()
+}
+
 /// Counts per second.
 #[inline(always)]
 pub fn frequency() -> u64 {

@@ -20,16 +20,17 @@
 
 use alloc::sync::Arc;
 use core::cell::UnsafeCell;
-use core::{hint, ptr};
+use core::hint;
+use core::ptr::{self, NonNull};
 
 use super::buffer::Buffer;
 use super::reservation::wait_for_deferred_send;
 use super::state::{Attempt, Side, State, Timeout, close};
-use super::timer::ChanTimer;
+use super::timer::expedite;
 use crate::cpu::atomic::{AtomicUsize, Ordering::Relaxed};
 use crate::cpu::{Guard, SpinLock};
-use crate::sched::WaitReason;
-use crate::wait::{Claimed, WaitOptions};
+use crate::sched::{Priority, WaitReason};
+use crate::wait::{Claimed, Left, Stale, WaitOptions};
 
 /// `state` is the first field, so a select can cast to it without knowing `T`.
 #[repr(C)]
@@ -42,8 +43,6 @@ pub struct Channel<T> {
     /// What `capacity()` returns. The buffer can hold more: a timer's tick, or a message that was
     /// put back.
     pub capacity: Option<usize>,
-    /// The timer that sends on this channel, if any.
-    pub timer: Option<ChanTimer>,
 }
 
 // SAFETY: the lock covers the buffer, and messages are only ever moved, never shared.
@@ -62,20 +61,18 @@ enum Pass {
 impl<T> Channel<T> {
     /// Go's `makechan`. The counts of senders and receivers start at 1.
     pub fn new(capacity: Option<usize>) -> Arc<Self> {
-        Self::with(capacity, None)
+        Self::with_buffer(capacity, capacity.unwrap_or(0))
     }
 
-    /// A timer's channel holds one message, but as in Go it looks like a rendezvous.
+    /// Like [`new`](Self::new), with room for `buffered` messages allocated now.
     #[inline(always)]
-    pub fn with(capacity: Option<usize>, timer: Option<ChanTimer>) -> Arc<Self> {
-        let reported = if timer.is_some() { Some(0) } else { capacity };
+    pub fn with_buffer(capacity: Option<usize>, buffered: usize) -> Arc<Self> {
         Arc::new(Self {
             state: SpinLock::new(State::new(capacity.unwrap_or(usize::MAX))),
-            buffer: UnsafeCell::new(Buffer::with_capacity(capacity.unwrap_or(0))),
+            buffer: UnsafeCell::new(Buffer::with_capacity(buffered)),
             senders: AtomicUsize::new(1),
             receivers: AtomicUsize::new(1),
-            capacity: reported,
-            timer,
+            capacity,
         })
     }
 
@@ -99,12 +96,14 @@ impl<T> Channel<T> {
     /// As for [`attempt`](Self::attempt), and [`State::is_fast_path`] is true.
     #[inline(always)]
     unsafe fn attempt_fast(&self, state: &mut State, side: Side, slot: &mut Option<T>) -> Attempt {
-        let peer = state.peers(side).claim();
+        let Ok(peer) = state.peers(side).claim() else {
+            return Attempt::Retry;
+        };
         // SAFETY: the caller's promise; on the fast path the peer is never a deferred send.
         unsafe { self.exchange(state, side, slot, peer) }
     }
 
-    /// An operation on a closed channel, or a receive that finds parked senders on a channel that a
+    /// An operation on a closed or timed channel, or a receive that finds parked senders on a channel that a
     /// `Select` has used.
     ///
     /// # Safety
@@ -114,6 +113,9 @@ impl<T> Channel<T> {
         // SAFETY: the caller's promise. The peer is from this channel, and its slot is empty only
         // if it is a deferred send.
         unsafe {
+            if state.is_timed() {
+                state.poll_clock();
+            }
             if state.is_closed() {
                 if side == Side::Receive {
                     self.exchange(state, side, slot, None);
@@ -122,14 +124,16 @@ impl<T> Channel<T> {
             }
             // Taking a message that was put back makes no room for a sender.
             let makes_room = state.len <= state.limit;
-            match makes_room
-                .then(|| state.queue(Side::Send).claim())
-                .flatten()
-            {
-                Some(sender) if slot_of::<T>(&sender).is_none() => {
+            match if makes_room {
+                state.queue(Side::Send).claim()
+            } else {
+                Ok(None)
+            } {
+                Ok(Some(sender)) if slot_of::<T>(&sender).is_none() => {
                     self.meet_deferred_send(state, slot, sender)
                 }
-                sender => self.exchange(state, Side::Receive, slot, sender),
+                Ok(sender) => self.exchange(state, Side::Receive, slot, sender),
+                Err(Stale) => Attempt::Retry,
             }
         }
     }
@@ -225,7 +229,8 @@ impl<T> Channel<T> {
         }
     }
 
-    /// The slow path: a closed channel, deferred sends, or a receiver woken without a message.
+    /// The slow path: a closed or timed channel, deferred sends, stale waiters, a receiver woken without
+    /// a message, or a wait by a goroutine that is not an ordinary one.
     ///
     /// # Safety
     /// As for [`transfer`](Self::transfer).
@@ -239,6 +244,9 @@ impl<T> Channel<T> {
         timeout: Timeout,
     ) -> bool {
         loop {
+            if side == Side::Receive && !matches!(timeout, Timeout::Immediate) {
+                expedite(&self.state);
+            }
             // SAFETY: the caller's promise, and an unfinished pass leaves the slot as it was.
             let sender = match unsafe { self.transfer_once::<false>(reason, side, slot, timeout) } {
                 Pass::Finished { in_time } => return in_time,
@@ -294,23 +302,45 @@ impl<T> Channel<T> {
                 return Pass::Finished { in_time: false };
             }
             Attempt::WouldBlock => {}
+            Attempt::Retry => return Pass::Retry,
         }
-        let slot_ptr = ptr::from_mut(slot).cast();
-        let options = WaitOptions::until(timeout.deadline());
-        // SAFETY: it parks under the same guard, and the queue is part of the borrowed channel.
+        let options = match FAST_ONLY {
+            true => WaitOptions::if_ordinary(&guard, reason, timeout.deadline()),
+            false => Some(WaitOptions::new(&guard, reason, timeout.deadline())),
+        };
+        let Some(options) = options else {
+            hint::cold_path();
+            return Pass::Retry;
+        };
+        let lock = &self.state;
+        // SAFETY: it parks under the same guard, and the queue is part of the borrowed channel. A wait
+        // that no waker ended returns with the lock.
         let woken = unsafe {
-            let enqueued = state.queue(side).enqueue(&guard, reason, slot_ptr, options);
+            let enqueued = state
+                .queue(side)
+                .enqueue(&guard, ptr::from_mut(slot).cast(), options);
+            if !FAST_ONLY {
+                state.receivers_changed(&guard);
+            }
             drop(state);
-            enqueued.park(&mut guard, |guard, remove| {
-                remove(self.state.lock(guard).queue(side))
-            })
-        }
-        .is_some();
+            let relock = |guard: &Guard| {
+                lock.lock_raw(guard);
+                NonNull::from_mut((*lock.data()).queue(side))
+            };
+            enqueued
+                .park(&mut guard, relock, || lock.unlock_raw())
+                .inspect_err(|_| {
+                    (*lock.data()).receivers_changed(&guard);
+                    lock.unlock_raw();
+                })
+        };
         drop(guard);
-        if woken && side == Side::Receive && slot.is_none() {
-            Pass::Retry
-        } else {
-            Pass::Finished { in_time: woken }
+        match woken {
+            Ok(_) if side == Side::Receive && slot.is_none() => Pass::Retry,
+            Err(Left::Interrupted) => Pass::Retry,
+            _ => Pass::Finished {
+                in_time: woken.is_ok(),
+            },
         }
     }
 
@@ -320,19 +350,20 @@ impl<T> Channel<T> {
     }
 
     pub fn is_closed(&self) -> bool {
-        self.state.lock(&Guard::enter()).is_closed()
+        let guard = Guard::enter();
+        let mut state = self.state.lock(&guard);
+        if state.is_timed() {
+            state.poll_clock();
+        }
+        state.is_closed()
     }
 
     /// Called when the last receiver is dropped. Closes the channel and drops the buffered
-    /// messages, or stops the timer of a timer's channel.
+    /// messages.
     pub fn disconnect_receivers(&self) {
-        if let Some(timer) = &self.timer {
-            timer.stop();
-            return;
-        }
         // Without senders there is nobody to observe the close.
         if self.senders.load(Relaxed) != 0 {
-            close(&self.state);
+            close(&self.state, Priority::Normal);
         }
         let guard = Guard::enter();
         let mut state = self.state.lock(&guard);

@@ -13,7 +13,7 @@ use super::state::{self, Timeout};
 use super::{RecvError, RecvTimeoutError, TryRecvError};
 use crate::cpu::atomic::Ordering::*;
 use crate::cpu::clock::{self, Instant};
-use crate::sched::WaitReason;
+use crate::sched::{Priority, WaitReason};
 
 /// The receiving side of a channel. Each message goes to one clone. Dropping the last closes the
 /// channel and drops what it holds.
@@ -100,9 +100,9 @@ impl<T> Receiver<T> {
         self.channel.is_closed()
     }
 
-    /// Closes a channel that has no sender to do it.
-    pub(crate) fn close(&self) {
-        state::close(&self.channel.state);
+    /// Closes a channel that has no sender to do it, and wakes those of at least priority `least`.
+    pub(crate) fn close(&self, least: Priority) {
+        state::close(&self.channel.state, least);
     }
 
     accessors!();

@@ -12,12 +12,13 @@
 //! while it was claimed.
 
 use core::mem;
+use core::ptr::NonNull;
 
 use super::channel::{Channel, move_message, slot_of};
 use super::state::{Attempt, Side, State};
 use crate::cpu::{Guard, SpinLock};
 use crate::sched::WaitReason;
-use crate::wait::{Claimed, WaitOptions, WaitQueue};
+use crate::wait::{Claimed, Stale, WaitOptions, WaitQueue};
 
 /// The slot of a `Select`'s case. `slot` is the first field, so a waiter's slot pointer also leads
 /// to the reservation.
@@ -36,6 +37,14 @@ enum Reservation {
     /// One unit, subtracted from `State::limit`.
     Capacity,
     Receiver(Claimed),
+}
+
+impl Reservation {
+    /// The buffer has room.
+    fn capacity(state: &mut State) -> Self {
+        state.limit -= 1;
+        Self::Capacity
+    }
 }
 
 impl<T> SelectSlot<T> {
@@ -63,15 +72,17 @@ impl<T> Channel<T> {
     /// # Safety
     /// `state` is that of a channel of `T`, locked, and `select_slot` is alive and has no reservation.
     pub unsafe fn reserve(state: &mut State, select_slot: *mut SelectSlot<T>) -> Attempt {
-        let reservation = if state.is_closed() {
-            Reservation::None
-        } else if let Some(receiver) = state.peers(Side::Send).claim() {
-            Reservation::Receiver(receiver)
-        } else if state.len < state.limit {
-            state.limit -= 1;
-            Reservation::Capacity
+        let receiver = if state.is_closed() {
+            Ok(None)
         } else {
-            return Attempt::WouldBlock;
+            state.peers(Side::Send).claim()
+        };
+        let reservation = match receiver {
+            Err(Stale) => return Attempt::Retry,
+            Ok(Some(receiver)) => Reservation::Receiver(receiver),
+            Ok(None) if state.is_closed() => Reservation::None,
+            Ok(None) if state.len < state.limit => Reservation::capacity(state),
+            Ok(None) => return Attempt::WouldBlock,
         };
         // SAFETY: the caller's promise.
         unsafe { SelectSlot::reservation(select_slot).write(reservation) };
@@ -97,8 +108,7 @@ impl<T> Channel<T> {
                 deferred.set_slot(SelectSlot::reservation(select_slot).cast());
                 return Attempt::Deferred(deferred);
             }
-            // The receive has made room, so this cannot fail.
-            Self::reserve(state, select_slot);
+            SelectSlot::reservation(select_slot).write(Reservation::capacity(state));
         }
         Attempt::Done {
             peer: Some(deferred),
@@ -111,28 +121,35 @@ impl<T> Channel<T> {
     /// # Safety
     /// `select_slot` is that of a send on this channel that has been chosen.
     pub unsafe fn commit(&self, select_slot: *mut SelectSlot<T>, slot: &mut Option<T>) {
-        let guard = Guard::enter();
-        let mut state = self.state.lock(&guard);
         // SAFETY: the caller's promise, and the lock is held. Every peer is from this channel.
-        let peer = unsafe {
+        self.change(|state, _| unsafe {
             match mem::take(&mut *SelectSlot::reservation(select_slot)) {
-                Reservation::None => None,
+                Reservation::None => Ok(None),
                 Reservation::Receiver(receiver) => {
                     match slot {
                         None => receiver.abort(),
                         Some(_) => move_message(slot, slot_of(&receiver)),
                     }
-                    Some(receiver)
+                    Ok(Some(receiver))
                 }
                 Reservation::Capacity => {
                     state.limit += 1;
-                    self.use_capacity(&mut state, slot)
+                    self.use_capacity(state, slot).inspect_err(|Stale| {
+                        SelectSlot::reservation(select_slot).write(Reservation::capacity(state));
+                    })
                 }
             }
-        };
-        drop(state);
-        if let Some(peer) = peer {
-            peer.wake(&guard);
+        });
+    }
+
+    /// Runs `step` under the lock, until it gets past any stale waiters, and wakes whom it returns.
+    fn change(&self, mut step: impl FnMut(&mut State, &Guard) -> Result<Option<Claimed>, Stale>) {
+        loop {
+            let guard = Guard::enter();
+            let outcome = step(&mut self.state.lock(&guard), &guard);
+            if let Ok(peer) = outcome {
+                return peer.map_or((), |peer| peer.wake(&guard));
+            }
         }
     }
 
@@ -141,56 +158,67 @@ impl<T> Channel<T> {
     ///
     /// # Safety
     /// `state` is this channel's, locked.
-    unsafe fn use_capacity(&self, state: &mut State, slot: &mut Option<T>) -> Option<Claimed> {
+    unsafe fn use_capacity(
+        &self,
+        state: &mut State,
+        slot: &mut Option<T>,
+    ) -> Result<Option<Claimed>, Stale> {
         if state.is_closed() {
-            return None;
+            return Ok(None);
         }
         // SAFETY: the caller's promise. Every peer is from this channel.
         unsafe {
             if slot.is_some() {
-                let receiver = Self::send_to_parked(state, slot);
+                let receiver = Self::send_to_parked(state, slot)?;
                 if receiver.is_none() {
                     self.store(state, slot);
                 }
-                return receiver;
+                return Ok(receiver);
             }
-            let sender = (state.len < state.limit).then(|| state.queue(Side::Send).claim())??;
-            match slot_of::<T>(&sender) {
-                None => _ = Self::reserve(state, sender.slot().cast()),
+            let has_room = state.len < state.limit;
+            let sender = if has_room {
+                state.queue(Side::Send).claim()?
+            } else {
+                None
+            };
+            Ok(sender.inspect(|sender| match slot_of::<T>(sender) {
+                None => {
+                    let select_slot = sender.slot().cast::<SelectSlot<T>>();
+                    SelectSlot::reservation(select_slot).write(Reservation::capacity(state));
+                }
                 full => self.store(state, full),
-            }
-            Some(sender)
+            }))
         }
     }
 
     /// Undoes a receive: `message` is the next to be received, even if that exceeds the capacity.
     pub fn put_back(&self, message: T) {
         let mut slot = Some(message);
-        let guard = Guard::enter();
-        let mut state = self.state.lock(&guard);
-        // SAFETY: it is this channel's state, and the slot is full.
-        let receiver = unsafe { Self::send_to_parked(&mut state, &mut slot) };
-        if let Some(message) = slot {
-            state.set_used_by_select();
-            // SAFETY: the lock is held.
-            unsafe { &mut *self.buffer.get() }.push_front(message);
-            state.len += 1;
-        }
-        drop(state);
-        if let Some(receiver) = receiver {
-            receiver.wake(&guard);
-        }
+        self.change(|state, guard| {
+            // SAFETY: it is this channel's state, and the slot stays full until this succeeds.
+            let receiver = unsafe { Self::send_to_parked(state, &mut slot) }?;
+            if let Some(message) = slot.take() {
+                state.set_used_by_select();
+                // SAFETY: the lock is held.
+                unsafe { &mut *self.buffer.get() }.push_front(message);
+                state.len += 1;
+            }
+            state.receivers_changed(guard);
+            Ok(receiver)
+        });
     }
 
     /// Moves the message in `slot` to a parked receiver, if there is one.
     ///
     /// # Safety
     /// `state` is that of a channel of `T`, locked, and `slot` is full.
-    unsafe fn send_to_parked(state: &mut State, slot: &mut Option<T>) -> Option<Claimed> {
+    unsafe fn send_to_parked(
+        state: &mut State,
+        slot: &mut Option<T>,
+    ) -> Result<Option<Claimed>, Stale> {
         let receiver = state.queue(Side::Receive).claim()?;
         // SAFETY: the caller's promise.
-        unsafe { move_message(slot, slot_of(&receiver)) };
-        Some(receiver)
+        Ok(receiver.inspect(|receiver| unsafe { move_message(slot, slot_of(receiver)) }))
     }
 }
 
@@ -217,17 +245,15 @@ pub unsafe fn wait_for_deferred_send(
     let reservation = deferred.slot().cast::<Reservation>();
     deferred.wake(&guard);
     let mut own_queue = WaitQueue::new();
-    let options = WaitOptions::until(None);
-    // SAFETY: it parks under the same guard, with no deadline. The woken sender takes the lock
-    // before it uses or frees its `SelectSlot`.
+    let options = WaitOptions::new(&guard, WaitReason::ChanReceive, None);
+    // SAFETY: it parks under the same guard, with no deadline, and has been claimed by then. The woken
+    // sender takes the lock before it uses or frees its `SelectSlot`.
     unsafe {
-        let enqueued = own_queue.enqueue(&guard, WaitReason::ChanReceive, slot, options);
-        reservation.write(
-            own_queue
-                .claim()
-                .map_or(Reservation::None, Reservation::Receiver),
-        );
+        let enqueued = own_queue.enqueue(&guard, slot, options);
+        let me = own_queue.claim().ok().flatten();
+        reservation.write(me.map_or(Reservation::None, Reservation::Receiver));
         drop(locked);
-        enqueued.park(&mut guard, |_, _| ()) == Some(slot)
+        let own_queue = NonNull::from_mut(&mut own_queue);
+        enqueued.park(&mut guard, |_| own_queue, || ()) == Ok(slot)
     }
 }

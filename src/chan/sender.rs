@@ -12,6 +12,7 @@ use super::state::{self, Timeout};
 use super::{SendError, SendTimeoutError, TrySendError};
 use crate::cpu::atomic::Ordering::*;
 use crate::cpu::clock::{self, Instant};
+use crate::sched::Priority;
 
 /// The sending side of a channel. Dropping the last clone closes the channel.
 ///
@@ -84,7 +85,7 @@ impl<T> Sender<T> {
 
     /// Closes the channel now, for every sender. Receivers still get what it holds.
     pub fn close(&self) {
-        state::close(&self.channel.state);
+        state::close(&self.channel.state, Priority::Normal);
     }
 
     accessors!();

@@ -7,18 +7,26 @@
 //! A child is unlinked only once all its descendants are cancelled. A concurrent cancellation of an
 //! ancestor therefore finds the unfinished subtree, and helps with it instead of waiting.
 //!
+//! A deadline needs no cancellation: each node's channel closes by the clock, at the earliest deadline
+//! on its way to the root.
+//!
+//! An urgent goroutine that waits on a node raises the priority of that node and of its ancestors. A
+//! cancellation makes a pass over the tree for each priority, from the highest down, so such a
+//! goroutine hears of it before any number of others.
+//!
 //! A child's lock comes before its parent's. No node or cause is dropped under either.
 
-use alloc::sync::Arc;
-use alloc::vec::Vec;
+use alloc::sync::{Arc, Weak};
 use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::*};
 
 use intrusive_collections::{LinkedList, LinkedListAtomicLink, intrusive_adapter};
 
 use super::{Cause, ContextError};
+use crate::chan::timer::{self, Closer};
 use crate::chan::{self, Receiver};
 use crate::cpu::{Guard, SpinLock};
-use crate::time::{AfterFunc, Instant};
+use crate::sched::Priority;
+use crate::time::Instant;
 
 /// Why a context was cancelled: Go's `err` and `cause`.
 #[derive(Clone)]
@@ -48,39 +56,40 @@ intrusive_adapter!(Siblings = Arc<Node>: Node { sibling => LinkedListAtomicLink 
 
 #[derive(Default)]
 struct State {
-    /// Set once, before `done` is closed. No child is linked after that.
+    /// Set once: before `done` is closed, unless the deadline does that. No child is linked afterwards.
     reason: Option<Reason>,
     /// `Some` for as long as this node is among that one's children.
     parent: Option<Arc<Node>>,
-    children: LinkedList<Siblings>,
-    timer: Option<AfterFunc>,
+    /// No goroutine that waits on it or a descendant is more urgent. It is the parent's list that has it.
+    priority: Priority,
+    children: [LinkedList<Siblings>; Priority::ALL.len()],
 }
 
 impl Node {
     pub fn root() -> Arc<Self> {
-        Self::new(None)
+        Arc::new(Self::new(chan::never(), None))
     }
 
-    fn new(deadline: Option<Instant>) -> Arc<Self> {
-        Arc::new(Self {
-            done: chan::never(),
+    fn new(done: Receiver<()>, deadline: Option<Instant>) -> Self {
+        Self {
+            done,
             deadline,
             cancel_handles: AtomicUsize::new(1),
             finished: AtomicBool::new(false),
             state: SpinLock::new(State::default()),
             sibling: LinkedListAtomicLink::new(),
-        })
+        }
     }
 
     /// The caller must cancel the child eventually, or it leaks.
     pub fn child(self: &Arc<Self>, deadline: Option<Instant>) -> Arc<Self> {
-        let own_deadline = deadline.filter(|&own| self.deadline.is_none_or(|other| own < other));
-        let child = Self::new(own_deadline.or(self.deadline));
+        let deadline = deadline.into_iter().chain(self.deadline).min();
+        let child = Arc::new_cyclic(|child: &Weak<Self>| {
+            Self::new(timer::closing_at(deadline, child.clone()), deadline)
+        });
         if let Some(reason) = self.link_child(&child) {
-            self.cancel_self(&reason);
-            child.cancel_self(&reason);
-        } else if let Some(deadline) = own_deadline {
-            child.cancel_at(deadline);
+            self.done.close(Priority::Highest);
+            child.cancel(&reason);
         }
         child
     }
@@ -92,97 +101,128 @@ impl Node {
         let mut child_state = child.state.lock(&guard);
         let mut parent_state = self.state.lock(&guard);
         if parent_state.reason.is_none() {
-            parent_state.children.push_back(child.clone());
+            parent_state.children[Priority::Normal as usize].push_back(child.clone());
             child_state.parent = Some(self.clone());
         }
         parent_state.reason.clone()
     }
 
-    fn cancel_at(self: &Arc<Self>, deadline: Instant) {
-        if deadline <= Instant::now() {
-            return self.cancel(&DEADLINE_EXCEEDED);
-        }
-        let node = self.clone();
-        let guard = Guard::enter();
-        let mut state = self.state.lock(&guard);
-        if state.reason.is_none() {
-            state.timer = Some(AfterFunc::at(deadline.deadline(), move || {
-                node.cancel(&DEADLINE_EXCEEDED)
-            }));
-        }
-    }
-
     pub fn reason(&self) -> Option<Reason> {
-        self.done
-            .is_closed()
-            .then(|| self.state.lock(&Guard::enter()).reason.clone())?
+        self.done.is_closed().then(|| {
+            let guard = Guard::enter();
+            self.state
+                .lock(&guard)
+                .reason
+                .get_or_insert(DEADLINE_EXCEEDED)
+                .clone()
+        })
     }
 
-    /// Cancels this node and its descendants, without recursion. A node that is already cancelled
-    /// keeps its reason, and passes that down.
+    /// Cancels this node and its descendants, with neither recursion nor memory. A node that has
+    /// ended already keeps its reason, and passes that down.
     pub fn cancel(self: &Arc<Self>, reason: &Reason) {
         if self.finished.load(Acquire) {
             return;
         }
-        let own = self.cancel_self(reason);
-        let mut path: Vec<(Arc<Self>, Reason)> = Vec::new();
-        loop {
-            let (node, reason) = path
-                .last()
-                .map_or((self, &own), |(node, reason)| (node, reason));
-            let child = node
-                .state
-                .lock(&Guard::enter())
-                .children
-                .front()
-                .clone_pointer();
-            if let Some(child) = child {
-                let reason = child.cancel_self(reason);
-                path.push((child, reason));
-            } else {
-                node.remove_from_parent();
-                node.finished.store(true, Release);
-                if path.pop().is_none() {
-                    return;
+        let highest = self.set_reason(reason);
+        for &priority in Priority::ALL[..=highest as usize].iter().rev() {
+            self.done.close(priority);
+            // `None` stands for this node.
+            let mut at: Option<Arc<Self>> = None;
+            loop {
+                if let Some((child, reason)) = at.as_ref().unwrap_or(self).first_child(priority) {
+                    child.set_reason(&reason);
+                    child.done.close(priority);
+                    at = Some(child);
+                    continue;
                 }
+                let parent = at.as_ref().unwrap_or(self).end_pass(priority);
+                if at.is_none() {
+                    break;
+                }
+                // Without a parent, another cancellation has been there, and this starts from the top.
+                at = parent.filter(|parent| !Arc::ptr_eq(parent, self));
             }
         }
     }
 
-    /// Cancels only this node, and returns the reason that it ends up with.
-    fn cancel_self(&self, reason: &Reason) -> Reason {
-        let (reason, timer) = {
-            let guard = Guard::enter();
-            let mut state = self.state.lock(&guard);
-            (
-                state.reason.get_or_insert_with(|| reason.clone()).clone(),
-                state.timer.take(),
-            )
-        };
-        self.done.close();
-        if let Some(timer) = timer {
-            timer.stop();
-        }
-        reason
-    }
-
-    fn remove_from_parent(&self) {
+    /// Notes why it ends, unless it has ended already. Returns its priority.
+    fn set_reason(&self, reason: &Reason) -> Priority {
         let guard = Guard::enter();
         let mut state = self.state.lock(&guard);
-        let Some(parent) = state.parent.take() else {
-            return;
+        let has_expired = || {
+            self.deadline
+                .is_some_and(|deadline| deadline <= Instant::now())
         };
-        // SAFETY: a node that has a parent is among its children.
-        let link = unsafe {
-            parent
-                .state
-                .lock(&guard)
-                .children
-                .cursor_mut_from_ptr(self)
-                .remove()
+        state.reason.get_or_insert_with(|| {
+            if has_expired() {
+                DEADLINE_EXCEEDED
+            } else {
+                reason.clone()
+            }
+        });
+        state.priority
+    }
+
+    /// A child of at least priority `least`, with this node's reason.
+    fn first_child(&self, least: Priority) -> Option<(Arc<Self>, Reason)> {
+        let guard = Guard::enter();
+        let state = self.state.lock(&guard);
+        let mut lists = state.children[least as usize..].iter().rev();
+        let child = lists.find_map(|list| list.front().clone_pointer())?;
+        Some(child).zip(state.reason.clone())
+    }
+
+    /// Notes that nobody of `priority` waits here or below any more. After the pass for Normal, that
+    /// unlinks the node. Returns the parent that it had.
+    fn end_pass(&self, priority: Priority) -> Option<Arc<Self>> {
+        if let Some(lower) = (priority as usize).checked_sub(1) {
+            return self.change_priority(|old| old.min(Priority::ALL[lower])).1;
+        }
+        let guard = Guard::enter();
+        let mut state = self.state.lock(&guard);
+        let parent = state.parent.take();
+        if let Some(parent) = &parent {
+            // SAFETY: it is among that one's children. The caller's own reference keeps it alive.
+            unsafe { self.leave(&mut parent.state.lock(&guard), state.priority) };
+        }
+        self.finished.store(true, Release);
+        parent
+    }
+
+    /// Moves it to its parent's list for the new priority. Returns the old one, and that parent.
+    fn change_priority(
+        &self,
+        change: impl FnOnce(Priority) -> Priority,
+    ) -> (Priority, Option<Arc<Self>>) {
+        let guard = Guard::enter();
+        let mut state = self.state.lock(&guard);
+        let (old, new) = (state.priority, change(state.priority));
+        state.priority = new;
+        if let Some(parent) = state.parent.as_ref().filter(|_| new != old) {
+            let mut parent = parent.state.lock(&guard);
+            // SAFETY: it is among that one's children.
+            let this = unsafe { self.leave(&mut parent, old) };
+            parent.children[new as usize].push_back(this);
+        }
+        (old, state.parent.clone())
+    }
+
+    /// # Safety
+    /// It is among the children of `parent`, at `priority`.
+    unsafe fn leave(&self, parent: &mut State, priority: Priority) -> Arc<Self> {
+        // SAFETY: the caller's promise.
+        let mut cursor = unsafe { parent.children[priority as usize].cursor_mut_from_ptr(self) };
+        cursor.remove().expect("the cursor is at this node")
+    }
+}
+
+impl Closer for Node {
+    fn expedite(&self, priority: Priority) {
+        let raise = |node: &Self| {
+            let (old, parent) = node.change_priority(|old| old.max(priority));
+            parent.filter(|_| old < priority)
         };
-        drop(state);
-        drop(guard);
-        drop((link, parent));
+        core::iter::successors(raise(self), |node| raise(node)).for_each(drop);
     }
 }

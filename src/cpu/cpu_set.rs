@@ -26,6 +26,12 @@ pub struct CpuSet(u8);
 impl CpuSet {
     pub const EMPTY: Self = Self(0);
 
+    /// The numbers whose bits are set.
+    #[inline(always)]
+    pub fn from_bits(bits: u8) -> Self {
+        Self(bits)
+    }
+
     /// The numbers below `count`.
     pub fn first(count: usize) -> Self {
         Self(((1u32 << count) - 1) as u8)

@@ -11,7 +11,7 @@ use crate::arch::interrupts;
 /// `critical-section` crate. `f` may allocate, print and wake goroutines, but blocking is fatal.
 #[inline]
 pub fn without_interrupts<T>(f: impl FnOnce() -> T) -> T {
-    let _guard = Guard::enter();
+    let _guard = Guard::enter_critical();
     interrupts::with_masked(f)
 }
 
@@ -29,7 +29,7 @@ critical_section::set_impl!(AllCores);
 unsafe impl critical_section::Impl for AllCores {
     unsafe fn acquire() -> RawRestoreState {
         loop {
-            let guard = Guard::enter();
+            let guard = Guard::enter_critical();
             let core = core_index();
             match OWNER.compare_exchange(NOBODY, core, Acquire, Relaxed) {
                 Ok(_) => {

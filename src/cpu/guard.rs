@@ -18,6 +18,15 @@ use crate::upcall;
 
 pub use crate::arch::interrupts::cpu_relax as relax;
 
+/// The flag's value in a critical section. A debug build counts the depth upward from it.
+const CRITICAL: u8 = 0x80;
+
+/// Whether `task`, which may be another core's, is running the program's own code: unguarded, or in
+/// a critical section. It has to enter the guard anew before it can switch.
+pub fn is_in_program(task: &TaskHead) -> bool {
+    matches!(task.guarded.load(Relaxed), 0 | CRITICAL..)
+}
+
 /// Proof that the guard is held.
 ///
 /// Guards nest. They must be dropped innermost first, and none may be alive inside the one that a
@@ -44,6 +53,19 @@ impl Guard {
         flag.store(depth, Relaxed);
         compiler_fence(SeqCst);
         Self { task, outer }
+    }
+
+    /// Like [`enter`](Self::enter), for the program's own critical section, which may be long.
+    #[inline(always)]
+    pub fn enter_critical() -> Self {
+        let guard = Self::enter();
+        if !guard.is_nested() {
+            // SAFETY: the running task outlives the code that it runs.
+            unsafe { guard.task.as_ref() }
+                .guarded
+                .store(CRITICAL, Relaxed);
+        }
+        guard
     }
 
     /// Takes over the guard that the running task was resumed or called with.

@@ -50,8 +50,10 @@ pub struct ThisM {
     handoff: Cell<Option<Runnable>>,
     /// The last goroutine id that it gave out.
     pub last_id: Cell<u64>,
-    /// When it last charged CPU time to a goroutine.
+    /// When it last charged CPU time to a goroutine, plus the time in interrupts since.
     pub charged_until: Cell<u64>,
+    /// The CPU time that it has charged since a tick last counted towards a demotion.
+    pub uncounted: Cell<u64>,
     /// The top of the stack that it is to pack as soon as it has left it.
     pub stack_to_pack: Cell<Option<usize>>,
     /// The state of [`random_below`].
@@ -115,6 +117,7 @@ impl ThisM {
             handoff: Cell::new(None),
             last_id: Cell::new(0),
             charged_until: Cell::new(0),
+            uncounted: Cell::new(0),
             stack_to_pack: Cell::new(None),
             random: Cell::new(0x9e37_79b9_7f4a_7c15_u64.wrapping_mul(index as u64 + 1)),
             g0: G::placeholder(),

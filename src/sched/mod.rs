@@ -26,23 +26,23 @@ mod stats;
 mod task;
 pub mod trace;
 
-pub use idle::{
-    AllIdle, all_ps_resized, gomaxprocs, reserved_cores, schedule, set_gomaxprocs, start_m,
-};
+pub use idle::{all_ps_resized, gomaxprocs, reserved_cores, schedule, set_gomaxprocs, start_m};
 pub use m::{init_m, random_below};
-pub use pending::{pack_at_every_park, running_timers};
-pub use policy::blocking::{blocking, blocking_cores, is_core_blocking};
-pub use policy::boost::{mutex_acquired, mutex_released, requeue};
+pub use pending::{in_handler, pack_at_every_park};
+pub use policy::blocking::{blocking, blocking_cores};
+pub use policy::boost::{lend_to_readers, mutex_released, read_lock_released, update_priority};
 pub use policy::pin::{ThreadLock, interrupt_unless_reserved, lock_os_thread, reserve_core};
 pub use policy::preempt::{deferred_preemption, interrupt_entry, preempted, yield_now};
-pub use policy::tick::{next_tick, set_time_slice, tick_if_due, time_slice};
-pub use queue::{local_queue_len, timer_woken_len};
+pub use policy::tick::{next_tick, set_time_slice, tick_if_due};
+pub use policy::timers::{DueTimers, is_timer_next, mark_timers_due, unmark_timers};
+pub use queue::local_queue_len;
 pub use stats::{CoreStats, ProcStats, SchedStats, sched_stats};
-pub use task::attrs::{Priority, priorities_in_use};
+pub use task::attrs::Priority;
 pub use task::g::G;
+pub use task::held::ReadKey;
 pub use task::local::LocalKey;
-pub use task::park::{park, prepare_park};
-pub use task::ready::{ready, ready_from_timer};
+pub use task::park::{allow_interrupt, park, park_awake, prepare_park};
+pub use task::ready::{ready, ready_from_timer, ready_lender};
 pub use task::reason::WaitReason;
 pub use task::registry;
 pub use task::spawn::{RawJoinHandle, SpawnOptions, or_die, spawn, spawn_unchecked};

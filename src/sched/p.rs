@@ -6,17 +6,21 @@
 use super::idle::gomaxprocs;
 use super::m::ThisM;
 use super::pending::Pending;
+use super::policy::{pick, tick};
 use super::queue::LocalQueue;
 use super::trace;
-use crate::cpu::atomic::{AtomicBool, AtomicU8, AtomicUsize, Ordering::Relaxed};
+use crate::cpu::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use crate::cpu::clock::NEVER;
 use crate::cpu::{Guard, MAX_CORES, num_online};
 
 /// Only the owner writes the fields outside `queue`. A P changes owners under the idle lock.
 #[repr(C, align(64))]
 pub struct P {
     pub queue: LocalQueue,
-    /// How many timer-woken goroutines have run in a row.
-    pub timer_woken_streak: AtomicU8,
+    /// How many more woken goroutines may run before another gets a turn.
+    pub woken_budget: AtomicU32,
+    /// When its slice ends, while it is between owners. See [`tick`].
+    pub next_tick: AtomicU64,
     /// Whether a pinned goroutine goes next. They alternate with unpinned ones.
     pub pinned_turn: AtomicBool,
     /// One more than the core that owns it, or 0.
@@ -40,7 +44,8 @@ impl P {
         Self {
             // SAFETY: no other P has this index.
             queue: unsafe { LocalQueue::new(index) },
-            timer_woken_streak: AtomicU8::new(0),
+            woken_budget: AtomicU32::new(pick::WOKEN_BUDGET),
+            next_tick: AtomicU64::new(NEVER),
             pinned_turn: AtomicBool::new(true),
             owner: AtomicUsize::new(0),
             index,
@@ -104,6 +109,7 @@ impl<'a> OwnedP<'a> {
         if index >= gomaxprocs() {
             m.request(Pending::RELEASE_P);
         }
+        tick::resume(guard, p);
         trace::p_start(guard, p);
         Self { p, m, guard }
     }
@@ -114,6 +120,7 @@ impl<'a> OwnedP<'a> {
     /// No other `OwnedP` of this core is used afterwards.
     pub unsafe fn detach(self) -> &'static P {
         trace::p_stop(self.guard, self.p);
+        self.p.next_tick.store(self.m.next_tick.get(), Relaxed);
         self.p.owner.store(0, Relaxed);
         self.m.priority.set_unavailable();
         self.m.mark_p_released();

@@ -19,13 +19,13 @@ bitflags::bitflags! {
         const NO_P = 1 << 0;
         /// Mode: a trace is on.
         const TRACE = 1 << 1;
-        /// Mode: the core is running timers, so a goroutine that it wakes counts as timer-woken.
-        const RUNNING_TIMERS = 1 << 2;
-        /// Request: timer-woken goroutines may be queued, on the core's P or globally.
-        const TIMER_WOKEN = 1 << 3;
+        /// Mode: the core runs a handler or a timer's callback, so those that it wakes go first.
+        const IN_HANDLER = 1 << 2;
+        /// Request: woken goroutines may be queued, on the core's P or globally, or Normal timers due.
+        const WOKEN = 1 << 3;
         /// Request: goroutines pinned to the core may be queued.
         const PINNED = 1 << 4;
-        /// Request: a goroutine above Normal may be queued, or is running here.
+        /// Request: a goroutine above Normal may be queued or have a timer due, or is running here.
         const URGENT = 1 << 5;
         /// Request: another core may need a P for its pinned goroutines.
         const P_WANTED = 1 << 6;
@@ -40,7 +40,7 @@ bitflags::bitflags! {
 
 const MODES: Pending = Pending::NO_P
     .union(Pending::TRACE)
-    .union(Pending::RUNNING_TIMERS)
+    .union(Pending::IN_HANDLER)
     .union(Pending::PACK_ALWAYS);
 
 /// The flags of one core.
@@ -104,7 +104,7 @@ impl ThisM {
     #[inline]
     pub unsafe fn mark_p_acquired(&self) {
         self.pending.clear(Pending::NO_P);
-        self.request(Pending::TIMER_WOKEN | Pending::PINNED | Pending::URGENT);
+        self.request(Pending::WOKEN | Pending::PINNED | Pending::URGENT);
     }
 
     #[inline]
@@ -133,11 +133,12 @@ pub fn pack_at_every_park() {
     (0..MAX_CORES).for_each(|core| M::of(core).pending.set(Pending::PACK_ALWAYS));
 }
 
-/// Runs `callbacks`. The goroutines that they wake count as timer-woken, and so go first.
+/// Runs `handler`. The goroutines that it makes ready count as *woken*, and so go first.
 #[inline(always)]
-pub fn running_timers(guard: &Guard, callbacks: impl FnOnce()) {
+pub fn in_handler<R>(guard: &Guard, handler: impl FnOnce() -> R) -> R {
     let pending = &ThisM::get(guard).pending;
-    pending.set(Pending::RUNNING_TIMERS);
-    callbacks();
-    pending.clear(Pending::RUNNING_TIMERS);
+    pending.set(Pending::IN_HANDLER);
+    let result = handler();
+    pending.clear(Pending::IN_HANDLER);
+    result
 }

@@ -66,7 +66,19 @@ pub(super) fn count(counter: &AtomicU64, amount: u64) {
 #[inline]
 pub(super) fn charge_cpu_time(m: &ThisM, g: &G) {
     let now = clock::now();
-    count(&g.cpu_ticks, now - m.charged_until.replace(now));
+    let used = now.saturating_sub(m.charged_until.replace(now));
+    count(&g.cpu_ticks, used);
+    m.uncounted.update(|uncounted| uncounted + used);
+}
+
+/// Runs `interrupt`, and keeps its time from being charged to any goroutine.
+#[inline(always)]
+pub(super) fn uncharged<R>(m: &ThisM, interrupt: impl FnOnce() -> R) -> R {
+    let start = clock::roughly_now();
+    let result = interrupt();
+    let time = clock::roughly_now().wrapping_sub(start);
+    m.charged_until.update(|until| until.wrapping_add(time));
+    result
 }
 
 /// The scheduler at one moment, from [`sched_stats`].

@@ -6,7 +6,9 @@
 
 use core::ops::Range;
 
+use super::m::ThisM;
 use super::p::P;
+use super::pending::Pending;
 pub use super::pending::set_tracing;
 use super::policy::preempt::StopReason;
 use super::task::g::G;
@@ -126,7 +128,7 @@ pub(super) fn cpu_sample(guard: &Guard, interrupted: &Frame) {
 /// The id of the goroutine on whose behalf this code runs, or 0 in a handler.
 #[inline(always)]
 pub fn current_id(guard: &Guard) -> u64 {
-    match guard.in_interrupt() {
+    match guard.in_interrupt() || ThisM::get(guard).has_pending(Pending::IN_HANDLER) {
         true => 0,
         false => G::current(guard).id,
     }

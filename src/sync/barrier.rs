@@ -5,7 +5,7 @@
 use core::fmt;
 
 use crate::sched::WaitReason;
-use crate::wait::WaitLock;
+use crate::wait::NotifyList;
 
 /// Holds goroutines until a number of them have arrived. It can be used again at once.
 ///
@@ -30,13 +30,8 @@ use crate::wait::WaitLock;
 /// ```
 pub struct Barrier {
     parties: usize,
-    round: WaitLock<Round>,
-}
-
-/// A waiter's tag is the number of its round.
-struct Round {
-    number: usize,
-    arrived: usize,
+    /// Its value is how many have arrived in this round.
+    arrived: NotifyList<usize>,
 }
 
 /// What [`Barrier::wait`] returns.
@@ -55,23 +50,20 @@ impl Barrier {
     pub const fn new(parties: usize) -> Self {
         Self {
             parties,
-            round: WaitLock::new(Round {
-                number: 0,
-                arrived: 0,
-            }),
+            arrived: NotifyList::new(0),
         }
     }
 
     /// Parks until the round is complete.
     pub fn wait(&self) -> BarrierWaitResult {
-        let mut round = self.round.lock();
-        let (number, is_last) = (round.number, round.arrived + 1 >= self.parties);
+        let mut arrived = self.arrived.lock();
+        let is_last = *arrived + 1 >= self.parties;
         if is_last {
-            (round.number, round.arrived) = (number + 1, 0);
-            round.wake_up_to(number);
+            *arrived = 0;
+            arrived.notify_all();
         } else {
-            round.arrived += 1;
-            round.wait(WaitReason::Barrier, number, None);
+            *arrived += 1;
+            arrived.wait(WaitReason::Barrier, None);
         }
         BarrierWaitResult(is_last)
     }

@@ -5,13 +5,13 @@ use core::time::Duration;
 
 use lock_api::RawMutex as _;
 
-use super::notify_list::NotifyList;
 use super::{MutexGuard, RawMutex};
 use crate::cpu::clock::{self, Instant};
 use crate::sched::WaitReason;
+use crate::wait::NotifyList;
 
 /// Waits for a change in what a [`Mutex`](super::Mutex) protects, like Go's `sync.Cond`. Waiters
-/// wake in the order that they came, and never without a notification or a time-out.
+/// wake by priority and then in the order that they came, and never without a notification or a time-out.
 ///
 /// ```
 /// # #![no_std]
@@ -55,15 +55,15 @@ impl Condvar {
         }
     }
 
-    /// Wakes the oldest waiter, and returns whether there was one. Interrupt handlers may call it.
+    /// Wakes the first waiter, and returns whether there was one. Interrupt handlers may call it.
     #[inline]
     pub fn notify_one(&self) -> bool {
-        self.waiters.lock().wake_one()
+        self.waiters.lock().notify_one(|(), _| {})
     }
 
     /// Wakes every waiter, and returns how many. Interrupt handlers may call it.
     pub fn notify_all(&self) -> usize {
-        self.waiters.notify_all()
+        self.waiters.lock().notify_all()
     }
 
     /// Unlocks the mutex and parks, in one step. Once notified, it locks the mutex again.
@@ -200,9 +200,9 @@ impl Condvar {
         let waiters = self.waiters.lock();
         // SAFETY: the caller's promise. The mutex's next owner cannot notify before this is queued.
         unsafe { mutex.unlock() };
-        let notified = waiters.wait(reason, 0, deadline);
+        let notified = waiters.wait(reason, deadline);
         mutex.lock();
-        WaitTimeoutResult(notified.is_none())
+        WaitTimeoutResult(!notified)
     }
 }
 

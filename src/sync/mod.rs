@@ -5,7 +5,6 @@ mod barrier;
 mod condvar;
 mod mutex;
 mod notify;
-mod notify_list;
 mod once;
 mod rw_lock;
 mod semaphore;

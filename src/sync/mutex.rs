@@ -6,7 +6,8 @@
 //! woken waiter answers for the rest of the queue: it sets the flag again. If it loses the race it
 //! returns to the front, and once it has waited a millisecond it asks for the lock to be handed over.
 //!
-//! A waiter above Normal queues by priority, asks for that at once, and lends the owner its priority.
+//! A waiter above Normal asks for that at once, so the lock is never left free while one is queued. It
+//! lends the owner its priority, through the [`Boost`] that the queue's lock guards.
 
 use core::num::NonZero;
 use core::time::Duration;
@@ -14,13 +15,13 @@ use core::time::Duration;
 use crate::cpu::atomic::{AtomicUsize, Ordering::*};
 use crate::cpu::clock::{self, Instant};
 use crate::cpu::relax;
-use crate::sched::{self, CurrentG, G, GPtr, Priority, WaitReason, gomaxprocs};
-use crate::wait::{PriorityBoost, WaitLock};
+use crate::sched::{self, CurrentG, GPtr, Priority, WaitReason, gomaxprocs};
+use crate::wait::{Boost, Claimed, Locked, WaitLock, WaitOptions};
 
 /// Exclusive access to a value. A goroutine that finds it locked parks, and none is starved.
 ///
-/// Waiters are served by [`Priority`], and the owner runs at that of the highest until it holds no
-/// mutex.
+/// Waiters are served by [`Priority`], and the owner runs at that of the most urgent for as long as
+/// that one waits.
 ///
 /// ```
 /// # #![no_std]
@@ -48,7 +49,7 @@ pub type MappedMutexGuard<'a, T> = lock_api::MappedMutexGuard<'a, RawMutex, T>;
 pub struct RawMutex {
     /// The owner's address and `CONTENDED`, or 0.
     word: AtomicUsize,
-    waiters: WaitLock<()>,
+    waiters: WaitLock<Boost>,
 }
 
 const CONTENDED: usize = 1;
@@ -61,6 +62,11 @@ const HANDED_OFF: usize = 2;
 const STARVATION: Duration = Duration::from_millis(1);
 /// How often to look again before parking, if the owner may be running on another core.
 const SPINS: usize = 16;
+
+#[inline(always)]
+fn owner_in(word: usize) -> Option<GPtr> {
+    NonZero::new(word & !CONTENDED).map(GPtr::from_address)
+}
 
 impl RawMutex {
     #[inline(always)]
@@ -80,7 +86,7 @@ impl RawMutex {
         let me = CurrentG::get();
         let taken = self.spin(me) || self.wait_for_lock(me, deadline);
         if taken {
-            sched::mutex_acquired(me);
+            me.with(|g| g.held.add_mutex());
         }
         taken
     }
@@ -99,41 +105,40 @@ impl RawMutex {
 
     #[inline(always)]
     fn wait_for_lock(&self, me: CurrentG, deadline: Option<u64>) -> bool {
-        let mut starves_at = None;
-        let mut boost = PriorityBoost::default();
+        let (mut starves_at, mut waiters) = (None, self.waiters.lock());
         loop {
-            let waiters = self.waiters.lock();
             let mine = me.ptr().address() | usize::from(waiters.has_waiters());
             let take_or_flag = |word| if word == 0 { mine } else { word | CONTENDED };
-            let owner = self.word.update(Acquire, Relaxed, take_or_flag) & !CONTENDED;
-            let Some(owner) = NonZero::new(owner).map(GPtr::from_address) else {
+            let Some(owner) = owner_in(self.word.update(Acquire, Relaxed, take_or_flag)) else {
                 return true;
             };
             let now = clock::now();
             if deadline.is_some_and(|deadline| deadline <= now) {
+                waiters.lend_no_more_than_waiters();
                 return false;
             }
-            // SAFETY: with the flag set, the owner needs `waiters` to unlock. If it has ended without
-            // unlocking, its descriptor is kept.
-            let options = unsafe { boost.apply(waiters.guard(), owner, now, deadline) };
-            let (priority, is_first_wait) = (me.with(|g| g.attrs.priority()), starves_at.is_none());
-            let starves_at = *starves_at.get_or_insert_with(|| now + clock::ticks(STARVATION));
-            let tag = if now >= starves_at || priority > Priority::Normal {
-                STARVING
-            } else {
-                NORMAL
-            };
-            // One that has waited before goes ahead of its equals too.
-            let overtakes = |other: &G| (other.attrs.priority(), is_first_wait) < (priority, true);
-            let reply = if is_first_wait && priority == Priority::Normal {
-                waiters.wait_with(WaitReason::Mutex, tag, options)
-            } else {
-                waiters.wait_ahead(WaitReason::Mutex, tag, options, overtakes)
-            };
-            if reply == Some(HANDED_OFF) {
-                return true;
+            let mut options = WaitOptions::new(waiters.guard(), WaitReason::Mutex, deadline);
+            // SAFETY: with the flag set, the owner needs `waiters` to unlock, and then ends the boost.
+            // If it has ended without unlocking, its descriptor is kept.
+            if !unsafe { waiters.lend(owner, &mut options) } {
+                waiters = waiters.relock();
+                continue;
             }
+            options.ahead = starves_at.is_some();
+            let starves_at = *starves_at.get_or_insert_with(|| now + clock::ticks(STARVATION));
+            let is_starving = now >= starves_at || options.priority > Priority::Normal;
+            waiters = match waiters.wait_once(if is_starving { STARVING } else { NORMAL }, options)
+            {
+                Ok(HANDED_OFF) => return true,
+                Ok(_) => self.waiters.lock(),
+                Err((_, waiters)) => waiters,
+            };
         }
+    }
+
+    /// The owner. The answer holds only while something keeps that from unlocking.
+    pub(super) fn owner(&self) -> Option<GPtr> {
+        owner_in(self.word.load(Relaxed))
     }
 
     /// # Safety
@@ -154,17 +159,29 @@ impl RawMutex {
 
     #[inline(never)]
     fn release_contended(&self, fair: bool) {
-        let mut waiters = self.waiters.lock();
-        let waiter = waiters.claim();
-        let next_owner = waiter
-            .as_ref()
-            .filter(|waiter| fair || waiter.tag() == STARVING);
-        let word = next_owner.map_or(0, |next_owner| {
-            next_owner.set_tag(HANDED_OFF);
-            next_owner.goroutine().address() | usize::from(waiters.has_waiters())
-        });
-        self.word.store(word, Release);
-        waiters.unlock_and_wake(waiter);
+        let (mut waiters, waiter) = self.waiters.lock().claim();
+        let (boost, guard) = waiters.with_guard();
+        boost.lower_to(guard, Priority::Normal);
+        match waiter {
+            Some(waiter) if fair || waiter.tag() == STARVING => self.hand_off(waiters, waiter),
+            _ => {
+                self.word.store(0, Release);
+                waiters.unlock_and_wake(waiter);
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn hand_off(&self, mut waiters: Locked<Boost>, waiter: Claimed) {
+        let (owner, highest) = (waiter.goroutine(), waiters.highest());
+        waiter.set_tag(HANDED_OFF);
+        self.word
+            .store(owner.address() | usize::from(highest.is_some()), Release);
+        let (boost, guard) = waiters.with_guard();
+        // SAFETY: as in `wait_for_lock`. It came first, so this does not raise its priority.
+        let _ = unsafe { boost.lend(guard, owner, highest.unwrap_or_default()) };
+        // Under the lock, so that no new waiter boosts it on its way to a run queue.
+        waiter.wake(guard);
     }
 }
 
@@ -173,7 +190,7 @@ impl RawMutex {
 unsafe impl lock_api::RawMutex for RawMutex {
     const INIT: Self = Self {
         word: AtomicUsize::new(0),
-        waiters: WaitLock::new(()),
+        waiters: WaitLock::new(Boost::NONE),
     };
 
     type GuardMarker = lock_api::GuardNoSend;
@@ -188,7 +205,7 @@ unsafe impl lock_api::RawMutex for RawMutex {
         let me = CurrentG::get();
         let taken = self.try_take(me);
         if taken {
-            sched::mutex_acquired(me);
+            me.with(|g| g.held.add_mutex());
         }
         taken
     }

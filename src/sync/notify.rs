@@ -8,15 +8,15 @@
 use core::time::Duration;
 use core::{fmt, mem};
 
-use super::notify_list::NotifyList;
 use crate::cpu::clock::{self, Instant};
-use crate::sched::WaitReason;
+use crate::sched::{G, Priority, WaitReason};
+use crate::wait::NotifyList;
 
 /// Tells a goroutine that something has happened, like Tokio's `Notify` or a Go `chan struct{}` of
 /// capacity 1. Interrupt handlers may signal it, and it never allocates.
 ///
-/// Waiters wake in the order that they came, and never without a notification or a time-out. Dumps
-/// and traces show them as [`WaitReason::Condvar`].
+/// Waiters wake by priority and then in the order that they came, and never without a notification or
+/// a time-out. Dumps and traces show them as [`WaitReason::Condvar`].
 ///
 /// Deadlock detection cannot tell who might signal it. If that is a handler attached with
 /// [`attach_in_background`](crate::irq::Interrupt::attach_in_background), hold a
@@ -42,31 +42,38 @@ use crate::sched::WaitReason;
 /// # }
 /// ```
 pub struct Notify {
-    /// Its value is the permit.
-    waiters: NotifyList<bool>,
+    waiters: NotifyList<State>,
+}
+
+struct State {
+    permit: bool,
+    /// The highest priority that a goroutine has waited at.
+    highest_waiter: Priority,
 }
 
 impl Notify {
     /// One with no permit and no waiters.
     pub const fn new() -> Self {
         Self {
-            waiters: NotifyList::new(false),
+            waiters: NotifyList::new(State {
+                permit: false,
+                highest_waiter: Priority::Normal,
+            }),
         }
     }
 
-    /// Wakes the oldest waiter and returns true or, if nobody waits, stores a permit for the next
+    /// Wakes the first waiter and returns true or, if nobody waits, stores a permit for the next
     /// wait and returns false. At most one permit is stored. Interrupt handlers may call it.
     pub fn notify_one(&self) -> bool {
-        let mut list = self.waiters.lock();
-        let waiter = list.claim();
-        list.value = waiter.is_none();
-        list.unlock_and_wake(waiter)
+        self.waiters
+            .lock()
+            .notify_one(|state, woke| state.permit = !woke)
     }
 
     /// Wakes every goroutine that is waiting now, and returns how many. It neither stores a permit
     /// nor takes one. Interrupt handlers may call it.
     pub fn notify_all(&self) -> usize {
-        self.waiters.notify_all()
+        self.waiters.lock().notify_all()
     }
 
     /// Takes the permit if there is one, and otherwise parks until notified.
@@ -78,7 +85,7 @@ impl Notify {
     /// Takes the permit, and returns whether there was one. Interrupt handlers may call it.
     #[must_use]
     pub fn try_wait(&self) -> bool {
-        mem::take(&mut self.waiters.lock().value)
+        mem::take(&mut self.waiters.lock().permit)
     }
 
     /// As [`wait`](Self::wait), for at most `timeout`. Returns false if the time ran out.
@@ -116,10 +123,13 @@ impl Notify {
 
     fn wait_as(&self, reason: WaitReason, deadline: Option<u64>) -> bool {
         let mut list = self.waiters.lock();
-        if mem::take(&mut list.value) {
-            return true;
-        }
-        list.wait(reason, 0, deadline).is_some()
+        let priority = G::current(list.guard()).attrs.wait_priority();
+        list.highest_waiter = list.highest_waiter.max(priority);
+        mem::take(&mut list.permit) || list.wait(reason, deadline)
+    }
+
+    pub(crate) fn highest_waiter(&self) -> Priority {
+        self.waiters.lock().highest_waiter
     }
 }
 
@@ -131,7 +141,7 @@ impl Default for Notify {
 
 impl fmt::Debug for Notify {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let permit = self.waiters.lock().value;
+        let permit = self.waiters.lock().permit;
         f.debug_struct("Notify")
             .field("permit", &permit)
             .finish_non_exhaustive()

@@ -7,7 +7,7 @@ use core::sync::atomic::{AtomicBool, Ordering::*};
 
 use super::{Condvar, Mutex};
 
-/// Runs one closure, however often it is called.
+/// Runs one closure, however often it is called. That inherits the priority of those who wait for it.
 ///
 /// ```
 /// # #![no_std]
@@ -28,7 +28,7 @@ use super::{Condvar, Mutex};
 pub struct Once {
     done: AtomicBool,
     running: Mutex<()>,
-    completed: Condvar,
+    started: Condvar,
 }
 
 impl Once {
@@ -37,7 +37,7 @@ impl Once {
         Self {
             done: AtomicBool::new(false),
             running: Mutex::new(()),
-            completed: Condvar::new(),
+            started: Condvar::new(),
         }
     }
 
@@ -54,9 +54,10 @@ impl Once {
     fn run(&self, f: impl FnOnce()) {
         let _running = self.running.lock();
         if !self.is_completed() {
+            // They then wait for the mutex, and so lend their priority.
+            self.started.notify_all();
             f();
             self.done.store(true, Release);
-            self.completed.notify_all();
         }
     }
 
@@ -69,7 +70,7 @@ impl Once {
     /// Parks until a closure has run to its end.
     pub fn wait(&self) {
         if !self.is_completed() {
-            self.completed
+            self.started
                 .wait_while(&mut self.running.lock(), |()| !self.is_completed());
         }
     }

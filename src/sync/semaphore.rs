@@ -9,11 +9,11 @@ use core::time::Duration;
 use core::{fmt, mem};
 
 use crate::cpu::clock::{self, Instant};
-use crate::sched::WaitReason;
-use crate::wait::{Locked, WaitLock};
+use crate::sched::{G, Priority, WaitReason};
+use crate::wait::{Claimed, Left, Locked, WaitLock, WaitOptions};
 
-/// A count of permits. Waiters are served in the order that they came, so small requests cannot
-/// starve a large one.
+/// A count of permits. Waiters are served by priority and then in the order that they came, so small
+/// requests cannot starve a large one. Permits have no owner, so nobody inherits a priority.
 ///
 /// ```
 /// # #![no_std]
@@ -39,14 +39,28 @@ pub struct Semaphore {
     permits: WaitLock<usize>,
 }
 
-/// Takes `count` permits, unless there are too few or an earlier request is waiting.
+#[inline(always)]
+fn priority_of(caller: &Locked<usize>) -> Priority {
+    G::current(caller.guard()).attrs.wait_priority()
+}
+
+/// Takes `count` permits, unless there are too few or a request that goes first is waiting.
 #[inline(always)]
 fn try_take(permits: &mut Locked<usize>, count: usize) -> bool {
-    let taken = !permits.has_waiters() && count <= **permits;
+    let is_behind = |first| first >= priority_of(permits);
+    let taken = count <= **permits && !permits.highest().is_some_and(is_behind);
     if taken {
         **permits -= count;
     }
     taken
+}
+
+#[inline(never)]
+fn wake_waiters(permits: Locked<usize>) -> Locked<usize> {
+    let take = |permits: &mut usize, _: &_, waiter: &Claimed| *permits -= waiter.tag();
+    permits
+        .wake_while(|&permits, wanted| wanted <= permits, take)
+        .0
 }
 
 impl Semaphore {
@@ -102,13 +116,6 @@ impl Semaphore {
     #[inline]
     #[track_caller]
     pub fn release(&self, count: usize) {
-        #[inline(never)]
-        fn wake_waiters(permits: Locked<usize>) {
-            permits.wake_while(
-                |&permits, wanted| wanted <= permits,
-                |permits, wanted| *permits -= wanted,
-            );
-        }
         let mut permits = self.permits.lock();
         let Some(sum) = permits.checked_add(count) else {
             drop(permits);
@@ -137,11 +144,19 @@ impl Semaphore {
     #[inline(always)]
     fn take_by(&self, count: usize, deadline: Option<u64>) -> bool {
         let mut permits = self.permits.lock();
-        count == 0
-            || try_take(&mut permits, count)
-            || permits
-                .wait(WaitReason::Semaphore, count, deadline)
-                .is_some()
+        while count != 0 && !try_take(&mut permits, count) {
+            let options = WaitOptions::new(permits.guard(), WaitReason::Semaphore, deadline);
+            permits = match permits.wait_once(count, options) {
+                Ok(_) => break,
+                Err((Left::TimedOut, _)) => return false,
+                // It may have been holding back smaller requests that are now more urgent.
+                Err((Left::Interrupted, permits)) if priority_of(&permits) < options.priority => {
+                    wake_waiters(permits)
+                }
+                Err((Left::Interrupted, permits)) => permits,
+            };
+        }
+        true
     }
 }
 

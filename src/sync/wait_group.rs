@@ -6,7 +6,7 @@ use core::{fmt, ptr};
 
 use crate::cpu::atomic::AtomicUsize;
 use crate::sched::{self, WaitReason};
-use crate::wait::WaitLock;
+use crate::wait::NotifyList;
 
 /// Waits for a number of tasks to finish. Share it by reference or in an `Arc`; it can be used again.
 ///
@@ -123,8 +123,7 @@ pub(crate) struct Counter {
     /// cleared by the update that takes the count to zero, so a later waiter is not released with
     /// earlier ones.
     word: AtomicUsize,
-    /// How often waiters have been released. It is their tag.
-    generation: WaitLock<usize>,
+    waiters: NotifyList<()>,
 }
 
 const HAS_WAITERS: usize = 1;
@@ -134,7 +133,7 @@ impl Counter {
     pub fn new() -> Arc<Self> {
         Arc::new(Self {
             word: AtomicUsize::new(0),
-            generation: WaitLock::new(0),
+            waiters: NotifyList::new(()),
         })
     }
 
@@ -159,17 +158,15 @@ impl Counter {
     #[inline(never)]
     #[track_caller]
     fn add_and_release(&self, delta: isize) {
-        let mut generation = self.generation.lock();
+        let waiters = self.waiters.lock();
         let add_and_clear =
             |word| Self::sum(word, delta).map(|sum| if sum == HAS_WAITERS { 0 } else { sum });
         let before = self.word.try_update(AcqRel, Relaxed, add_and_clear);
         let at_zero = before.is_ok_and(|word| add_and_clear(word) == Some(0));
         if at_zero {
-            let ended = *generation;
-            *generation += 1;
-            generation.wake_up_to(ended);
+            waiters.notify_all();
         } else {
-            drop(generation);
+            drop(waiters);
         }
         assert!(before.is_ok() || delta > 0, "negative WaitGroup counter");
         assert!(before.is_ok(), "WaitGroup counter overflow");
@@ -179,7 +176,7 @@ impl Counter {
         if self.word.load(Acquire) == 0 {
             return;
         }
-        let generation = self.generation.lock();
+        let waiters = self.waiters.lock();
         if self
             .word
             .try_update(Relaxed, Acquire, |word| {
@@ -187,8 +184,7 @@ impl Counter {
             })
             .is_ok()
         {
-            let tag = *generation;
-            generation.wait(WaitReason::WaitGroup, tag, None);
+            waiters.wait(WaitReason::WaitGroup, None);
         }
     }
 }

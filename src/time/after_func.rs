@@ -10,7 +10,7 @@ use core::pin::Pin;
 use core::time::Duration;
 
 use crate::cpu::{Guard, clock};
-use crate::sched;
+use crate::sched::{self, Priority};
 use crate::timer::{Callback, Timer};
 
 /// Calls `f` in a new goroutine once `delay` has passed. It is `Fn` because
@@ -31,7 +31,9 @@ use crate::timer::{Callback, Timer};
 /// # }
 /// ```
 pub fn after_func<F: Fn() + Send + Sync + 'static>(delay: Duration, f: F) -> AfterFunc {
-    AfterFunc::at(clock::after(delay), f)
+    let call = AfterFunc(Arc::pin(Timer::new(Spawn(f), SelfRef(None))));
+    call.reset(delay);
+    call
 }
 
 /// Controls a call that [`after_func`] has arranged. Dropping it leaves the call as it is.
@@ -57,12 +59,6 @@ impl<F: Fn() + Send + Sync + 'static> Callback<SelfRef> for Spawn<F> {
 }
 
 impl AfterFunc {
-    pub(crate) fn at<F: Fn() + Send + Sync + 'static>(deadline: u64, f: F) -> Self {
-        let this = Self(Arc::pin(Timer::new(Spawn(f), SelfRef(None))));
-        this.set(Some(deadline));
-        this
-    }
-
     /// Prevents the call, and returns whether it was still to come. It does not wait for one that
     /// has begun. Interrupt handlers may call it.
     pub fn stop(&self) -> bool {
@@ -81,7 +77,7 @@ impl AfterFunc {
         let was_pending = timer.was_pending();
         timer.0 = deadline.map(|_| self.0.clone());
         if let Some(deadline) = deadline {
-            timer.start(deadline);
+            timer.start(Priority::Normal, deadline);
         }
         was_pending
     }

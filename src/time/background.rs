@@ -8,6 +8,7 @@ use core::time::Duration;
 
 use super::Instant;
 use crate::cpu::{Guard, clock};
+use crate::sched::G;
 use crate::sync::Notify;
 use crate::timer::{Callback, Timer};
 use crate::wait;
@@ -41,6 +42,9 @@ pub fn sleep_in_background(duration: Duration) {
 /// It is for a service's own deadlines, such as retransmissions, which should not suppress the
 /// report of a deadlock in the program. A goroutine that depends on the service holds a
 /// [`WakeSource`](crate::runtime::WakeSource) while it waits. Dropping the timer cancels it.
+///
+/// It fires at the priority of the goroutine that last reset it, or of the most urgent one that had
+/// ever waited on the `Notify` by then.
 ///
 /// ```
 /// # #![no_std]
@@ -90,17 +94,16 @@ impl<N: sealed::NotifyRef> BackgroundTimer<N> {
     pub fn new(notify: N) -> Self {
         Self(Box::pin(Timer::new(Signal(notify), ())))
     }
-}
 
-impl<N> BackgroundTimer<N> {
     /// Sets it to fire once, at `deadline` instead of any earlier setting, and returns whether it
     /// was pending. A deadline in the past fires as soon as possible. Interrupt handlers may call
     /// it.
     pub fn reset(&self, deadline: Instant) -> bool {
-        let guard = Guard::enter();
+        let (awaited_at, guard) = (self.0.callback().0.highest_waiter(), Guard::enter());
+        let own = (!guard.in_interrupt()).then(|| G::current(&guard).attrs.wait_priority());
         let timer = self.0.as_ref().stop(&guard);
         let was_pending = timer.was_pending();
-        timer.start(deadline.deadline());
+        timer.start(awaited_at.max(own.unwrap_or_default()), deadline.deadline());
         was_pending
     }
 

@@ -1,62 +1,46 @@
 //! Each core's timers, and the one hardware timer that they share with the scheduler's tick.
 //!
+//! The hardware watches every level that is not marked as due. Its interrupt fires at most one timer,
+//! and marks the other levels that are due, for the scheduler to [`fire`]: `sched::policy::timers` has
+//! that protocol. A level is watched again once nothing in it is due.
+//!
 //! Timers belong to the core that started them rather than to a P, because it is a core that has a
 //! hardware timer: a handler, an idle core and a reserved core all have timers and no P. A core
-//! inside `blocking` may mask its interrupts, so meanwhile its timers are also run by the *migration
-//! target*: the first core that is neither blocking nor reserved.
+//! inside `blocking` may mask its interrupts, so meanwhile its timers are also watched by the
+//! *migration target*: the first core that is neither blocking nor reserved.
 
 use core::ptr::NonNull;
 use core::sync::atomic::{AtomicU64, Ordering::*, fence};
-use core::time::Duration;
 
-use super::queue::TimerQueue;
-use super::raw::RawTimer;
+use super::levels::{Levels, fire_first};
+use super::raw::{Level, RawTimer};
 use crate::arch::counter;
 use crate::arch::vectors::Frame;
 use crate::cpu::clock::{self, NEVER};
 use crate::cpu::{Guard, GuardToken, MAX_CORES, ONLINE, PerCore, SpinLock, num_online};
 use crate::machine::interrupt::send_ipi;
-use crate::sched::{self, blocking_cores, reserved_cores};
-
-/// The most timers that one interrupt runs. If more are due, it comes again at once.
-const BATCH: usize = 32;
-
-/// While this many timer-woken goroutines wait for the core, waking more gains nothing, and an
-/// interrupt for each would only delay them. So the next comes no sooner than `SLACK` later, unless
-/// the core runs out of work.
-const BACKLOG: usize = 4;
-const SLACK: Duration = Duration::from_micros(100);
+use crate::sched::{self, DueTimers, Priority, Waiting, blocking_cores, reserved_cores};
 
 struct Base {
-    queue: SpinLock<TimerQueue>,
-    /// A copy of the queue's, written under its lock.
-    earliest: AtomicU64,
-    /// What the hardware is set to. Only the base's own core uses this and `slack_until`.
+    levels: SpinLock<Levels>,
+    /// No timer of a watched level is due before this. It is written under the lock, and stays as it
+    /// is when a timer is cancelled.
+    next: AtomicU64,
+    /// What the hardware is set to. Only the base's own core uses it.
     programmed: AtomicU64,
-    /// No timer sets the hardware earlier than this.
-    slack_until: AtomicU64,
 }
 
 static BASES: PerCore<Base> = PerCore::new(
     [const {
         Base {
-            queue: SpinLock::new(TimerQueue::new()),
-            earliest: AtomicU64::new(NEVER),
+            levels: SpinLock::new(Levels::new()),
+            next: AtomicU64::new(NEVER),
             programmed: AtomicU64::new(NEVER),
-            slack_until: AtomicU64::new(0),
         }
     }; MAX_CORES],
 );
 
 impl Base {
-    #[inline(always)]
-    fn with_queue<R>(&self, guard: &Guard, change: impl FnOnce(&mut TimerQueue) -> R) -> R {
-        let mut queue = self.queue.lock(guard);
-        let result = change(&mut queue);
-        self.earliest.store(queue.earliest(), Relaxed);
-        result
-    }
-
     /// For the base's own core.
     #[inline(always)]
     fn program(&self, deadline: u64) {
@@ -70,66 +54,83 @@ impl Base {
             counter::enable_timer(true);
         }
     }
+}
 
-    /// The base that `timer` was last started on. It never leaves that one's queue for another's.
-    ///
-    /// # Safety
-    /// The timer is alive, and is not being started.
-    #[inline(always)]
-    unsafe fn of(timer: NonNull<RawTimer>) -> &'static Self {
-        // SAFETY: the caller's promise.
-        BASES.of(unsafe { timer.as_ref() }.core.get().into())
+/// Has `timer` expire at `deadline`, among this core's timers of `level`.
+///
+/// # Safety
+/// The timer is not pending, and stays alive and in place until it has expired or been cancelled.
+/// Calls of this and [`cancel_raw`] on one timer do not overlap.
+#[inline(always)]
+pub unsafe fn start_raw(guard: &Guard, timer: NonNull<RawTimer>, level: Level, deadline: u64) {
+    let (base, core) = (BASES.get(guard), guard.core_index());
+    let mut levels = base.levels.lock(guard);
+    // SAFETY: the caller's promise.
+    unsafe {
+        timer.as_ref().core.set(core as u8);
+        levels.insert(timer, level, deadline);
+    }
+    let is_marked = |priority| DueTimers::get().contains(core, priority);
+    if !level.priority().is_some_and(is_marked) && deadline < base.next.load(Relaxed) {
+        watch(guard.token(), core, deadline);
     }
 }
 
-/// Has `timer` expire on this core at `deadline`.
-///
-/// # Safety
-/// The timer is not pending, and stays alive and in place until it has expired for the last time or
-/// been cancelled. Calls of this and [`cancel_raw`] on one timer do not overlap.
-#[inline(always)]
-pub unsafe fn start_raw(guard: &Guard, timer: NonNull<RawTimer>, deadline: u64) {
-    let (base, core) = (BASES.get(guard), guard.core_index());
-    // SAFETY: the caller's promise.
-    base.with_queue(guard, |queue| unsafe {
-        timer.as_ref().core.set(core as u8);
-        queue.insert(timer, deadline);
-    });
-    let deadline = deadline.max(base.slack_until.load(Relaxed));
-    if deadline < base.programmed.load(Relaxed) {
+/// Has the hardware interrupt for the timers of `core` at `deadline`, which is earlier than before.
+/// Their lock is held.
+#[inline(never)]
+fn watch(token: GuardToken, core: usize, deadline: u64) {
+    let (guard, base) = (&token.guard(), BASES.of(core));
+    base.next.store(deadline, Relaxed);
+    if core != guard.core_index() {
+        send_ipi(core);
+    } else if deadline < base.programmed.load(Relaxed) {
         base.program(deadline);
     }
-    if sched::is_core_blocking(guard) {
+    if blocking_cores().contains(core) {
         update_migration_target(guard);
     }
 }
 
-/// Stops `timer`, and returns whether it was pending. Afterwards its callback is not running.
+/// Stops `timer`, and returns whether it was pending.
 ///
 /// # Safety
 /// The timer is alive. Calls of this and [`start_raw`] on one timer do not overlap.
 #[inline(never)]
 pub unsafe fn cancel_raw(guard: &Guard, timer: NonNull<RawTimer>) -> bool {
-    // SAFETY: the caller's promise.
-    unsafe { Base::of(timer).with_queue(guard, |queue| queue.remove(timer)) }
+    // SAFETY: the caller's promise. It never leaves the base that it was started on for another.
+    unsafe {
+        let base = BASES.of(timer.as_ref().core.get().into());
+        base.levels.lock(guard).cancel(timer)
+    }
 }
 
-/// Whether `timer` is pending. If it is not, its callback is not running either.
-///
-/// # Safety
-/// As for [`cancel_raw`].
-pub(super) unsafe fn is_pending(guard: &Guard, timer: NonNull<RawTimer>) -> bool {
-    // SAFETY: the caller's promise, and the link is read under its queue's lock.
-    unsafe { Base::of(timer).with_queue(guard, |_| timer.as_ref().link.is_linked()) }
+/// Whether any core has a timer that is not in the background.
+pub fn has_foreground(guard: &Guard) -> bool {
+    (0..num_online()).any(|core| BASES.of(core).levels.lock(guard).has_foreground())
 }
 
-/// Whether `test` holds for any core's queue. It runs under that queue's lock.
-#[inline]
-pub fn any_queue(guard: &Guard, mut test: impl FnMut(&TimerQueue) -> bool) -> bool {
-    (0..num_online()).any(|core| test(&BASES.of(core).queue.lock(guard)))
+/// Fires one of the timers of `core` that were marked as due at `priority`. Returns a goroutine for
+/// the caller to wake.
+#[inline(always)]
+pub fn fire(token: GuardToken, core: usize, priority: Priority) -> Option<Waiting> {
+    #[cold]
+    #[inline(never)]
+    fn unmark(token: GuardToken, core: usize, priority: Priority, earliest: u64) {
+        if sched::unmark_timers(core, priority) && earliest < BASES.of(core).next.load(Relaxed) {
+            watch(token, core, earliest);
+        }
+    }
+    let (guard, level) = (&token.guard(), Level::of(priority));
+    let (levels, now) = (BASES.of(core).levels.lock(guard), clock::now());
+    fire_first(guard, levels, level, now, |levels| {
+        if levels.earliest(level) > now {
+            unmark(token, core, priority, levels.earliest(level));
+        }
+    })
 }
 
-/// The timer interrupt: runs the timers that are due, then the scheduler's tick if that is.
+/// The timer interrupt: handles the timers that are due, then the scheduler's tick if that is.
 #[inline(never)]
 pub fn interrupt(token: GuardToken, interrupted: Option<&Frame>) {
     let (guard, now) = (&token.guard(), clock::now());
@@ -137,69 +138,71 @@ pub fn interrupt(token: GuardToken, interrupted: Option<&Frame>) {
         guard,
         (),
         #[inline(always)]
-        move |(), base| run_due(&token.guard(), base, now),
+        move |(), core, base| {
+            if base.next.load(Relaxed) <= now {
+                expire(&token.guard(), core, base, now, interrupted.is_none());
+            }
+        },
     );
     sched::tick_if_due(guard, interrupted, now);
     reprogram(guard);
 }
 
-/// Runs a batch of the due timers of `base`, which may be a blocking core's.
+/// Fires the most urgent due timer of `base`, if this core is idle or its goroutine would be next.
+/// The levels that are due below it, or that must wait, are marked.
 #[inline(always)]
-fn run_due(guard: &Guard, base: &Base, now: u64) {
-    let is_due = || base.earliest.load(Relaxed) <= now;
-    if !is_due() {
-        return;
+fn expire(guard: &Guard, core: usize, base: &Base, now: u64, is_idle: bool) {
+    let levels = base.levels.lock(guard);
+    let (mut chosen, mut next) = (None, NEVER);
+    for level in Level::MOST_URGENT_FIRST {
+        let (earliest, priority) = (levels.earliest(level), level.priority());
+        match priority {
+            _ if earliest == NEVER => {}
+            Some(priority) if DueTimers::get().contains(core, priority) => {}
+            _ if earliest > now => next = next.min(earliest),
+            Some(priority)
+                if chosen.is_some() || !(is_idle || sched::is_timer_next(guard, priority)) =>
+            {
+                sched::mark_timers_due(guard.token(), core, priority);
+            }
+            _ => chosen = Some(level),
+        }
     }
-    sched::running_timers(
-        guard,
-        #[inline(always)]
-        || base.with_queue(guard, |queue| queue.run_due(guard, now, BATCH)),
-    );
-    // With priorities, any timer could be the one that wakes an urgent goroutine.
-    if !sched::priorities_in_use() && sched::timer_woken_len(guard) >= BACKLOG && !is_due() {
-        let slack_until = now + clock::ticks(SLACK);
-        BASES.get(guard).slack_until.store(slack_until, Relaxed);
+    let Some(level) = chosen else {
+        return base.next.store(next, Relaxed);
+    };
+    let set_next = |levels: &Levels| base.next.store(next.min(levels.earliest(level)), Relaxed);
+    if let Some(g) = fire_first(guard, levels, level, now, set_next) {
+        sched::ready_from_timer(guard, g);
     }
 }
 
-/// Sets the hardware for the next timer that this core must run, or for its next tick.
+/// Sets the hardware for the next timer that this core watches, or for its next tick.
 #[inline]
 pub fn reprogram(guard: &Guard) {
     let own = BASES.get(guard);
-    let sooner = |soonest: u64, base: &Base| soonest.min(base.earliest.load(Relaxed));
-    let deadline = fold_bases(guard, NEVER, sooner)
-        .max(own.slack_until.load(Relaxed))
-        .min(sched::next_tick(guard));
+    let sooner = |soonest: u64, _, base: &Base| soonest.min(base.next.load(Relaxed));
+    let deadline = fold_bases(guard, sched::next_tick(guard), sooner);
     if deadline != own.programmed.load(Relaxed) {
         own.program(deadline);
     }
-}
-
-/// Like [`reprogram`], and ends the [`SLACK`], since the core has run out of work.
-#[inline]
-pub fn reprogram_for_idle(guard: &Guard) {
-    BASES.get(guard).slack_until.store(0, Relaxed);
-    reprogram(guard);
 }
 
 fn migration_target() -> Option<usize> {
     (ONLINE.get() - blocking_cores() - reserved_cores()).next_from(0)
 }
 
-fn blocking_bases() -> impl Iterator<Item = &'static Base> {
-    blocking_cores().iter().map(|core| BASES.of(core))
-}
-
-/// Folds `each` over every base whose timers this core runs.
+/// Folds `each` over every base that this core watches, with the number of its core.
 #[inline(always)]
-fn fold_bases<T>(guard: &Guard, start: T, each: impl Fn(T, &Base) -> T) -> T {
+fn fold_bases<T>(guard: &Guard, start: T, each: impl Fn(T, usize, &Base) -> T) -> T {
     #[cold]
     #[inline(never)]
-    fn fold_migrated<T>(core: usize, start: T, each: impl Fn(T, &Base) -> T) -> T {
-        let is_target = migration_target() == Some(core);
-        blocking_bases().filter(|_| is_target).fold(start, each)
+    fn fold_migrated<T>(own: usize, start: T, each: impl Fn(T, usize, &Base) -> T) -> T {
+        let is_target = migration_target() == Some(own);
+        let migrated = blocking_cores().iter().filter(|_| is_target);
+        migrated.fold(start, |result, core| each(result, core, BASES.of(core)))
     }
-    let own = each(start, BASES.get(guard));
+    let own = each(start, guard.core_index(), BASES.get(guard));
     match blocking_cores().is_empty() {
         true => own,
         false => fold_migrated(guard.core_index(), own, each),
@@ -207,11 +210,14 @@ fn fold_bases<T>(guard: &Guard, start: T, each: impl Fn(T, &Base) -> T) -> T {
 }
 
 /// Has the migration target reprogram its hardware, after a change in which core that is or in the
-/// timers that it runs.
+/// timers that it watches.
 #[inline(never)]
 pub fn update_migration_target(guard: &Guard) {
     fence(SeqCst);
-    if blocking_bases().all(|base| base.earliest.load(Relaxed) == NEVER) {
+    if blocking_cores()
+        .iter()
+        .all(|core| BASES.of(core).next.load(Relaxed) == NEVER)
+    {
         return;
     }
     match migration_target() {

@@ -1,16 +1,17 @@
-//! Timers: callbacks that run in the timer interrupt at a deadline, like Linux's `hrtimer`.
+//! Timers: a deadline, and a goroutine to wake or a callback to run, like Linux's `hrtimer`.
 //!
-//! [`Timer`] is the safe interface. Beneath it a [`RawTimer`] is a node in the [`queue`] of one
-//! core's [`base`]. The only other user of that is `wait`, for the timer in each descriptor.
+//! [`Timer`] is the safe interface. Beneath it a [`RawTimer`] is a node in a [`queue`] of one core's
+//! [`base`], which has a queue for each [`Level`]. `wait` has a raw timer in each descriptor, and
+//! `chan` one in each timer's channel.
 
 mod base;
+mod levels;
 mod queue;
 mod raw;
 mod typed;
 
 pub use base::{
-    any_queue, cancel_raw, interrupt, reprogram, reprogram_for_idle, start_raw,
-    update_migration_target,
+    cancel_raw, fire, has_foreground, interrupt, reprogram, start_raw, update_migration_target,
 };
-pub use raw::{RawTimer, TimerOps};
-pub use typed::{Callback, Stopped, Timer};
+pub use raw::{CallbackTimer, Kind, Level, RawTimer, TimerOps};
+pub use typed::{Callback, Timer};

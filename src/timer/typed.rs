@@ -1,77 +1,71 @@
 //! The safe timer.
 //!
 //! A [`Timer`] must be pinned to be started, and dropping it cancels it, so the queue never holds a
-//! dangling one. Its state belongs to the callback while it is pending, and otherwise to whoever has
-//! [stopped](Timer::stop) it. Cancelling takes the lock that callbacks run under, so a stopped
-//! timer's callback has either finished or will not run.
+//! dangling one. Its callback runs under its own lock, so a [stopped](Timer::stop) timer's callback has
+//! either finished or will not run.
 
-use core::cell::UnsafeCell;
 use core::marker::PhantomPinned;
 use core::ops::{Deref, DerefMut};
 use core::pin::Pin;
 use core::ptr::NonNull;
 
 use super::base;
-use super::raw::{RawTimer, TimerOps};
+use super::raw::{CallbackTimer, Level, RawTimer, TimerOps};
 use crate::cpu::{Guard, SpinLock, SpinLockGuard};
+use crate::sched::Priority;
 
 /// What a [`Timer`] with a state of type `S` does.
-///
-/// The methods run in interrupt context, under the lock of the core's timers. So they must not
-/// start, stop or drop a timer.
 pub trait Callback<S = ()>: Send + Sync + 'static {
-    /// Whether deadlock detection ignores the timer, unless it [has waiters](Self::has_waiters).
+    /// Whether deadlock detection ignores the timer.
     const BACKGROUND: bool;
 
-    /// Runs at the deadline, or later. It may return the next deadline.
+    /// Runs at the deadline, or later, and may return the next deadline. It runs as a handler does,
+    /// under the timer's lock, so it must not start, stop or drop that timer.
     fn expire(&self, state: &mut S, guard: &Guard, now: u64) -> Option<u64>;
-
-    /// Whether expiring now would wake a goroutine. It is asked only while every core is idle.
-    fn has_waiters(&self, _state: &S, _guard: &Guard) -> bool {
-        false
-    }
 }
 
 /// A timer with its callback `C`, which anyone may share, and the state `S` that the callback changes.
 #[repr(C)]
 pub struct Timer<C: ?Sized, S = ()> {
-    raw: RawTimer,
-    /// The *control lock*, which keeps those who start and stop it apart. False if the timer is known
-    /// to be on no queue, with no callback running.
-    started: SpinLock<bool>,
-    state: UnsafeCell<S>,
+    raw: CallbackTimer,
+    control: SpinLock<Control<S>>,
     _pinned: PhantomPinned,
     callback: C,
 }
 
-// SAFETY: the state has one owner at a time, as the top of this file says.
-unsafe impl<C: ?Sized + Sync, S: Send> Sync for Timer<C, S> {}
+struct Control<S> {
+    /// The level of the queue that the timer is on.
+    pending: Option<Level>,
+    state: S,
+}
 
 impl<C: Callback<S>, S: Send + 'static> Timer<C, S> {
     const OPS: TimerOps = TimerOps {
-        expire: |timer, guard, now| {
-            // SAFETY: only a `Self` has these ops, and it begins with its raw timer. It is pending, so
-            // the state is the callback's, and the queue's lock admits one callback at a time.
-            unsafe {
-                let this = timer.cast::<Self>().as_ref();
-                this.callback.expire(&mut *this.state.get(), guard, now)
-            }
+        // SAFETY: only a `Self` has these ops, and it begins with its raw timer.
+        try_lock: |timer, guard| {
+            unsafe { timer.cast::<Self>().as_ref() }
+                .control
+                .try_lock_raw(guard)
         },
-        has_waiters: |timer, guard| {
-            // SAFETY: as above.
-            unsafe {
-                let this = timer.cast::<Self>().as_ref();
-                this.callback.has_waiters(&*this.state.get(), guard)
+        // SAFETY: as above, and `try_lock` took the lock. Whoever drops the timer waits for that.
+        expire: |timer, guard, now| unsafe {
+            let this = timer.cast::<Self>().as_ref();
+            let Control { pending, state } = &mut *this.control.data();
+            match (this.callback.expire(state, guard, now), *pending) {
+                (Some(deadline), Some(level)) => base::start_raw(guard, timer, level, deadline),
+                _ => *pending = None,
             }
+            this.control.unlock_raw();
+            None
         },
     };
 
     /// A timer that is not pending.
     pub const fn new(callback: C, state: S) -> Self {
+        let pending = None;
         Self {
-            raw: RawTimer::new(&Self::OPS, !C::BACKGROUND),
-            started: SpinLock::new(false),
-            state: UnsafeCell::new(state),
+            raw: CallbackTimer::new(&Self::OPS, !C::BACKGROUND),
+            control: SpinLock::new(Control { pending, state }),
             _pinned: PhantomPinned,
             callback,
         }
@@ -87,32 +81,30 @@ impl<C: ?Sized, S> Timer<C, S> {
     #[inline]
     pub fn stop<'a>(self: Pin<&'a Self>, guard: &'a Guard) -> Stopped<'a, C, S> {
         let timer = self.get_ref();
-        let mut started = timer.started.lock(guard);
+        let mut control = timer.control.lock(guard);
         Stopped {
-            was_pending: timer.cancel(guard, &mut started),
+            was_pending: timer.cancel(guard, &mut control),
             timer,
-            started,
+            control,
             guard,
         }
     }
 
-    /// Starts the timer on this core, unless it is pending.
+    /// Starts the timer on this core, to be fired in its interrupt, unless it is pending.
     pub fn start_unless_pending(self: Pin<&Self>, guard: &Guard, deadline: u64) {
-        let mut started = self.started.lock(guard);
-        // SAFETY: the timer is pinned, and the control lock is held.
-        unsafe {
-            if !(*started && base::is_pending(guard, self.as_raw())) {
-                *started = true;
-                base::start_raw(guard, self.as_raw(), deadline);
-            }
+        let mut control = self.control.lock(guard);
+        if control.pending.is_none() {
+            control.pending = Some(Level::INTERRUPT);
+            // SAFETY: the timer is pinned and not pending, and its lock is held.
+            unsafe { base::start_raw(guard, self.as_raw(), Level::INTERRUPT, deadline) };
         }
     }
 
     /// Returns whether the timer was pending.
     #[inline]
-    fn cancel(&self, guard: &Guard, started: &mut SpinLockGuard<bool>) -> bool {
-        // SAFETY: the control lock is held.
-        core::mem::take(&mut **started) && unsafe { base::cancel_raw(guard, self.as_raw()) }
+    fn cancel(&self, guard: &Guard, control: &mut SpinLockGuard<Control<S>>) -> bool {
+        // SAFETY: its lock is held.
+        control.pending.take().is_some() && unsafe { base::cancel_raw(guard, self.as_raw()) }
     }
 
     /// A pointer that covers all of `self`, for the ops to cast back.
@@ -125,14 +117,14 @@ impl<C: ?Sized, S> Timer<C, S> {
 impl<C: ?Sized, S> Drop for Timer<C, S> {
     fn drop(&mut self) {
         let guard = Guard::enter();
-        self.cancel(&guard, &mut self.started.lock(&guard));
+        self.cancel(&guard, &mut self.control.lock(&guard));
     }
 }
 
-/// A timer that is not pending, with access to its state. It holds the control lock.
+/// A timer that is not pending, with access to its state. It holds the timer's lock.
 pub struct Stopped<'a, C: ?Sized, S> {
     timer: &'a Timer<C, S>,
-    started: SpinLockGuard<'a, bool>,
+    control: SpinLockGuard<'a, Control<S>>,
     guard: &'a Guard,
     was_pending: bool,
 }
@@ -143,12 +135,12 @@ impl<C: ?Sized, S> Stopped<'_, C, S> {
         self.was_pending
     }
 
-    /// Has the callback run on this core at `deadline`.
+    /// Has the callback run at `deadline`, as work of `priority`.
     #[inline]
-    pub fn start(mut self, deadline: u64) {
-        *self.started = true;
-        // SAFETY: the timer is stopped and pinned, and the control lock is held.
-        unsafe { base::start_raw(self.guard, self.timer.as_raw(), deadline) };
+    pub fn start(mut self, priority: Priority, deadline: u64) {
+        let level = *self.control.pending.insert(Level::of(priority));
+        // SAFETY: the timer is stopped and pinned, and its lock is held.
+        unsafe { base::start_raw(self.guard, self.timer.as_raw(), level, deadline) };
     }
 }
 
@@ -156,14 +148,12 @@ impl<C: ?Sized, S> Deref for Stopped<'_, C, S> {
     type Target = S;
 
     fn deref(&self) -> &S {
-        // SAFETY: the timer is stopped, and the control lock is held.
-        unsafe { &*self.timer.state.get() }
+        &self.control.state
     }
 }
 
 impl<C: ?Sized, S> DerefMut for Stopped<'_, C, S> {
     fn deref_mut(&mut self) -> &mut S {
-        // SAFETY: as in `deref`.
-        unsafe { &mut *self.timer.state.get() }
+        &mut self.control.state
     }
 }

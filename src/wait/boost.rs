@@ -1,75 +1,99 @@
-//! Priority inheritance: a goroutine that waits for a mutex *boosts* the owner to its own priority,
-//! which the owner keeps until it holds no mutex.
+//! Priority inheritance: a lock *boosts* its owner to the priority of its most urgent waiter.
 //!
-//! Boosting is one store. If the owner is on a run queue it must also be moved, and if it waits for
-//! another mutex it is woken, to boost that one's owner in turn. The owner can be between two of those
-//! places just then, and closing that gap would put a barrier in every wake-up. So the waiter checks
-//! again shortly afterwards, and then once a slice.
+//! Each lock records what it lends, and brings that up to date under its own spin lock whenever its
+//! owner or its first waiter changes. So a boost ends as soon as the lock is released or the waiter
+//! gives up, and nothing polls. An owner that waits for another lock is interrupted by the change, and
+//! passes it on as it joins that queue again: a chain is followed a step at a time.
 
-use core::time::Duration;
+use super::claim::WaitOptions;
+use super::lock::Locked;
+use crate::cpu::{Guard, GuardToken};
+use crate::sched::{self, GPtr, Priority};
 
-use super::claim::{WaitOptions, wake_for_boost};
-use crate::cpu::{Guard, GuardToken, clock};
-use crate::sched::{self, G, GPtr, Priority};
-
-const FIRST_RECHECK: Duration = Duration::from_micros(50);
-
-/// What one call of `lock` remembers of its boosting.
-#[derive(Default)]
-pub struct PriorityBoost {
-    recheck_at: Option<u64>,
+/// What one lock lends.
+pub struct Boost {
+    /// The owner, while the priority is above Normal.
+    owner: Option<GPtr>,
+    priority: Priority,
 }
 
-impl PriorityBoost {
-    /// Boosts `owner` to the running goroutine's priority. Returns how to wait, for a caller that gives
-    /// up at `deadline` and otherwise calls again when it wakes.
+impl Boost {
+    pub const NONE: Self = Self {
+        owner: None,
+        priority: Priority::Normal,
+    };
+
+    /// Lends `priority` to `owner`, in place of what was lent before. Returns false if the owner could
+    /// not be moved to its queue yet: a waiter then lets interrupts in, and calls again.
     ///
     /// # Safety
-    /// The owner's descriptor is alive.
+    /// The owner's descriptor stays alive until the next call, and that comes before a drop.
     #[inline(always)]
-    pub unsafe fn apply(
-        &mut self,
-        guard: &Guard,
-        owner: GPtr,
-        now: u64,
-        deadline: Option<u64>,
-    ) -> WaitOptions {
-        let me = G::current(guard);
-        let mut options = WaitOptions::until(deadline);
-        options.wake_on_boost = me.holds_mutex();
+    #[must_use]
+    pub unsafe fn lend(&mut self, guard: &Guard, owner: GPtr, priority: Priority) -> bool {
         // SAFETY: the caller's promise.
-        unsafe {
-            if me.attrs.priority() > Priority::Normal && !owner.as_ref().is_placeholder() {
-                let recheck = self.boost(guard.token(), owner, now);
-                options.deadline = Some(deadline.map_or(recheck, |deadline| deadline.min(recheck)));
-                options.background = deadline.is_none();
-            }
-        }
-        options
+        priority == Priority::Normal && self.owner.is_none()
+            || unsafe { self.change(guard.token(), owner, priority) }
     }
 
-    /// Returns when to check again.
+    /// Lends no more than `priority`.
+    #[inline(always)]
+    pub fn lower_to(&mut self, guard: &Guard, priority: Priority) {
+        if let Some(owner) = self.owner.filter(|_| priority < self.priority) {
+            // SAFETY: the promise made to `lend`.
+            unsafe { self.change(guard.token(), owner, priority) };
+        }
+    }
+
+    /// # Safety
+    /// As for [`lend`](Self::lend).
+    #[inline(never)]
+    unsafe fn change(&mut self, token: GuardToken, owner: GPtr, priority: Priority) -> bool {
+        let guard = &token.guard();
+        // SAFETY: the caller's promise, now and in the last call.
+        unsafe {
+            // Added first, so that a priority that stays is never missing.
+            let is_lent = owner.as_ref().boosts.add(priority);
+            if let Some(old) = self.owner.take() {
+                old.as_ref().boosts.remove(self.priority);
+                if old != owner {
+                    sched::update_priority(guard, old);
+                }
+            }
+            (self.owner, self.priority) = (is_lent.then_some(owner), priority);
+            sched::update_priority(guard, owner)
+        }
+    }
+}
+
+/// The waiters of a lock, with what they lend.
+impl<const QUEUES: usize> Locked<'_, Boost, QUEUES> {
+    /// Has the waiters, and the caller that is about to join them with `options`, lend to `owner`.
+    /// Returns false if the caller must [`relock`](Self::relock) and call again.
     ///
     /// # Safety
-    /// As for [`apply`](Self::apply).
-    #[inline(never)]
-    unsafe fn boost(&mut self, token: GuardToken, owner: GPtr, now: u64) -> u64 {
-        let guard = &token.guard();
-        let priority = G::current(guard).attrs.priority();
-        // SAFETY: the caller's promise.
-        let boosted = unsafe { owner.as_ref() }.attrs.boost(priority);
-        let recheck_at = match self.recheck_at {
-            _ if boosted => now + clock::ticks(FIRST_RECHECK),
-            // A wake-up that changed nothing is not passed on, or it would go round a cycle for ever.
-            Some(recheck_at) if now < recheck_at => return recheck_at,
-            _ => now + sched::time_slice(),
-        };
-        // SAFETY: the caller's promise.
-        unsafe {
-            if !wake_for_boost(guard, owner) {
-                sched::requeue(guard, owner);
-            }
+    /// As for [`Boost::lend`].
+    #[inline(always)]
+    #[must_use]
+    pub unsafe fn lend(&mut self, owner: GPtr, options: &mut WaitOptions) -> bool {
+        if options.priority == Priority::Normal {
+            self.lend_no_more_than_waiters();
+            return true;
         }
-        *self.recheck_at.insert(recheck_at)
+        options.lends = true;
+        let priority = options.priority.max(self.highest().unwrap_or_default());
+        let (boost, guard) = self.with_guard();
+        // SAFETY: the caller's promise.
+        unsafe { boost.lend(guard, owner, priority) }
+    }
+
+    /// Takes back what a goroutine that has left the queue had lent.
+    #[inline(always)]
+    pub fn lend_no_more_than_waiters(&mut self) {
+        if self.owner.is_some() {
+            let highest = self.highest().unwrap_or_default();
+            let (boost, guard) = self.with_guard();
+            boost.lower_to(guard, highest);
+        }
     }
 }

@@ -1,103 +1,218 @@
-//! Waits that several wakers could end: the cases of a select, a deadline, a priority boost. One
-//! compare-and-swap on the goroutine's [`WakeClaim`] decides which of them gets to wake it, as with
-//! Go's `g.selectDone`. Such a wait is *claimable*.
+//! Waits that several wakers could end: the cases of a select, a deadline, or the goroutine itself
+//! after a change of its priority. One compare-and-swap on the goroutine's [`WakeClaim`] decides which
+//! of them does, as with Go's `g.selectDone`. Such a wait is *claimable*.
 
 use super::deadline;
-use super::storage::owner_of;
+use super::storage::timer_of;
 use crate::cpu::Guard;
 use crate::cpu::atomic::{AtomicU32, Ordering::*};
-use crate::sched::{self, G, GPtr, WaitReason, Waiting};
-use crate::timer::{self, TimerOps};
+use crate::sched::{self, G, GPtr, Priority, WaitReason, Waiting};
+use crate::timer::{self, Kind};
 
-/// What may end a wait, other than its waker.
+/// How the running goroutine waits.
 #[derive(Clone, Copy)]
 pub struct WaitOptions {
+    pub reason: WaitReason,
     pub deadline: Option<u64>,
+    /// That of its place in a queue, and of its timer.
+    pub priority: Priority,
+    /// It goes ahead of its equals.
+    pub ahead: bool,
+    /// It lends its priority meanwhile.
+    pub lends: bool,
     /// The deadline is ignored by deadlock detection.
-    pub background: bool,
-    /// [`wake_for_boost`] may end the wait, which then returns as if the deadline had come.
-    pub wake_on_boost: bool,
+    pub(super) background: bool,
+    /// It holds a lock, so its priority can change.
+    interruptible: bool,
 }
 
 impl WaitOptions {
     #[inline(always)]
-    pub fn until(deadline: Option<u64>) -> Self {
+    pub fn new(guard: &Guard, reason: WaitReason, deadline: Option<u64>) -> Self {
+        let g = G::current(guard);
         Self {
+            priority: g.attrs.wait_priority(),
+            interruptible: g.holds_lock(),
+            ..Self::normal(reason, deadline)
+        }
+    }
+
+    /// Like [`new`](Self::new) for a Normal goroutine that holds no lock, so that the compiler knows.
+    #[inline(always)]
+    pub fn if_ordinary(guard: &Guard, reason: WaitReason, deadline: Option<u64>) -> Option<Self> {
+        let g = G::current(guard);
+        (g.attrs.is_default() & !g.holds_lock()).then_some(Self::normal(reason, deadline))
+    }
+
+    #[inline(always)]
+    fn normal(reason: WaitReason, deadline: Option<u64>) -> Self {
+        Self {
+            reason,
             deadline,
+            priority: Priority::Normal,
+            ahead: false,
+            lends: false,
             background: false,
-            wake_on_boost: false,
+            interruptible: false,
         }
     }
 
     #[inline(always)]
     pub(super) fn is_claimable(self) -> bool {
-        self.deadline.is_some() || self.wake_on_boost
+        self.deadline.is_some() || self.interruptible
     }
 }
 
-/// `OPEN` or `OPEN_TO_BOOST` until a waker has claimed the goroutine, and then that one's number.
-/// Outside a claimable wait it is never `OPEN_TO_BOOST`.
+/// `OPEN` until a waker has claimed the goroutine, and then that one's number.
 pub struct WakeClaim(AtomicU32);
 
 const OPEN: u32 = 0;
-const OPEN_TO_BOOST: u32 = 1 << 31;
-/// A waker claimed the goroutine, and then had nothing for it.
-const ABORTED: u32 = u32::MAX - 2;
-const BOOSTED: u32 = u32::MAX - 1;
-const TIMED_OUT: u32 = u32::MAX;
+const ABORTED: u32 = u32::MAX - 1;
+pub(super) const TIMED_OUT: u32 = u32::MAX;
 
 impl WakeClaim {
     #[inline(always)]
     pub const fn new() -> Self {
         Self(AtomicU32::new(OPEN))
     }
-}
 
-/// Starts a claimable wait. Whichever waker claims the goroutine gets its [`Waiting`].
-///
-/// # Safety
-/// The caller calls [`park_claimable`] with the same options before it releases `guard`.
-#[inline(always)]
-pub unsafe fn prepare_claimable(guard: &Guard, reason: WaitReason, options: WaitOptions) -> GPtr {
-    // SAFETY: the caller's promise.
-    let g = unsafe { sched::prepare_park(guard, reason) }.into_raw();
-    let claim = &G::current(guard).wake_claim.0;
-    // `wake_for_boost` takes no queue's lock, so this is what publishes the goroutine to it.
-    if options.wake_on_boost {
-        claim.store(OPEN_TO_BOOST, Release);
-    } else {
-        claim.store(OPEN, Relaxed);
+    #[inline(always)]
+    pub(super) fn is_open(&self) -> bool {
+        self.0.load(Relaxed) == OPEN
     }
-    g
 }
 
-/// Parks. Returns the number of the waker that claimed the goroutine, or `None` if the deadline came
-/// first. After [`abort_claim`] the number is that of no waker.
-///
-/// # Safety
-/// It follows [`prepare_claimable`], under the same guard.
-#[inline(always)]
-pub unsafe fn park_claimable(guard: &mut Guard, options: WaitOptions) -> Option<u32> {
-    const OPS: TimerOps = TimerOps {
-        expire: |timer, guard, _| {
-            // SAFETY: its goroutine is still in the wait, which cancels the timer before it returns.
-            if let Some(g) = unsafe { claim(owner_of(timer), TIMED_OUT) } {
-                sched::ready(guard, g);
+/// How a claimable wait ended.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Outcome {
+    /// The waker with this number claimed the goroutine.
+    Woken(u32),
+    TimedOut,
+    /// The goroutine gave the wait up, or a waker claimed it and then had nothing for it.
+    Aborted,
+}
+
+/// A claimable wait of the running goroutine. Whichever waker claims it gets its [`Waiting`].
+#[must_use = "the wait must be finished"]
+pub struct Wait {
+    options: WaitOptions,
+    has_timer: bool,
+}
+
+impl Wait {
+    /// # Safety
+    /// The caller calls [`park`](Self::park) before it releases `guard`, and then
+    /// [`finish`](Self::finish).
+    #[inline(always)]
+    pub unsafe fn begin(guard: &Guard, options: WaitOptions) -> Self {
+        // SAFETY: the caller's promise.
+        unsafe {
+            sched::prepare_park(guard, options.reason).into_raw();
+            G::current(guard).wake_claim.0.store(OPEN, Relaxed);
+            if options.interruptible {
+                sched::allow_interrupt(guard, options.priority);
             }
-            None
-        },
-        has_waiters: |_, _| false,
-    };
-    // SAFETY: the caller's promise. The timer has expired or is cancelled before the return.
-    unsafe {
-        let start = |deadline| deadline::start(guard.token(), deadline, !options.background, &OPS);
-        let timer = options.deadline.map(start);
-        sched::park(guard);
-        let winner = G::current(guard).wake_claim.0.load(Relaxed);
-        if let Some(timer) = timer.filter(|_| winner != TIMED_OUT) {
-            timer::cancel_raw(guard, timer);
         }
-        (winner < BOOSTED).then_some(winner)
+        let has_timer = false;
+        Self { options, has_timer }
+    }
+
+    /// Begins a wait in which the goroutine goes on running, and may be preempted.
+    ///
+    /// # Safety
+    /// It is no handler or critical section, and begins no other wait until it has called
+    /// [`finish`](Self::finish). It parks only through [`park_awake`](Self::park_awake).
+    pub unsafe fn begin_awake(guard: &Guard, options: WaitOptions) -> Self {
+        G::current(guard).wake_claim.0.store(OPEN, Relaxed);
+        G::current(guard).attrs.set_awake();
+        let options = WaitOptions {
+            interruptible: true,
+            ..options
+        };
+        let has_timer = false;
+        Self { options, has_timer }
+    }
+
+    /// Whether no waker has claimed the goroutine yet.
+    pub fn is_open(&self, guard: &Guard) -> bool {
+        G::current(guard).wake_claim.is_open()
+    }
+
+    #[inline(always)]
+    fn start_timer(&mut self, guard: &Guard) {
+        let WaitOptions {
+            priority,
+            lends,
+            background,
+            ..
+        } = self.options;
+        if let Some(deadline) = self.options.deadline {
+            let kind = if lends { Kind::Lend } else { Kind::Wait };
+            // SAFETY: `finish` cancels it.
+            unsafe { deadline::start(guard.token(), deadline, priority, kind, !background) };
+            self.has_timer = true;
+        }
+    }
+
+    /// Parks. Returns true if a change of priority has interrupted the wait, which goes on until it
+    /// is [aborted](Self::abort) or finished.
+    ///
+    /// # Safety
+    /// It follows [`begin`](Self::begin), under the same guard.
+    #[inline(always)]
+    pub unsafe fn park(&mut self, guard: &mut Guard) -> bool {
+        self.start_timer(guard);
+        // SAFETY: the caller's promise.
+        unsafe { sched::park(guard) };
+        self.is_awake(guard)
+    }
+
+    /// Like [`park`](Self::park), after [`begin_awake`](Self::begin_awake).
+    ///
+    /// # Safety
+    /// It is called at most once, under the outermost guard.
+    pub unsafe fn park_awake(&mut self, guard: &mut Guard) -> bool {
+        self.start_timer(guard);
+        // SAFETY: the caller's promise, and `finish` waits for the waker.
+        unsafe { sched::park_awake(guard, self.options.reason, self.options.priority) };
+        self.is_awake(guard)
+    }
+
+    #[inline(always)]
+    fn is_awake(&self, guard: &Guard) -> bool {
+        self.options.interruptible && G::current(guard).attrs.is_awake()
+    }
+
+    /// Ends a wait in which the goroutine is awake, and returns true, unless a waker has claimed it.
+    pub fn abort(&self, guard: &Guard) -> bool {
+        // SAFETY: it is in a claimable wait. Being awake, it needs no `Waiting`.
+        let won = unsafe { claim(GPtr::current(guard), ABORTED) }.map(Waiting::into_raw);
+        won.inspect(|_| _ = G::current(guard).attrs.end_wait())
+            .is_some()
+    }
+
+    /// Waits for any waker that has yet to finish with the goroutine, and stops the timer.
+    ///
+    /// # Safety
+    /// The goroutine has been woken or claimed. Unless it has been woken or has aborted the wait, the
+    /// guard is the outermost and no lock is held.
+    #[inline(always)]
+    pub unsafe fn finish(self, guard: &mut Guard) -> Outcome {
+        while self.is_awake(guard) {
+            let priority = G::current(guard).attrs.wait_priority();
+            // SAFETY: the caller's promise.
+            unsafe { sched::park_awake(guard, self.options.reason, priority) };
+        }
+        let number = G::current(guard).wake_claim.0.load(Relaxed);
+        if self.has_timer && number != TIMED_OUT {
+            // SAFETY: it is the running goroutine's own.
+            unsafe { timer::cancel_raw(guard, timer_of(GPtr::current(guard))) };
+        }
+        match number {
+            TIMED_OUT => Outcome::TimedOut,
+            ABORTED => Outcome::Aborted,
+            number => Outcome::Woken(number),
+        }
     }
 }
 
@@ -107,35 +222,19 @@ pub unsafe fn park_claimable(guard: &mut Guard, options: WaitOptions) -> Option<
 /// `g` has begun a claimable wait, and cannot return from it meanwhile.
 #[inline(always)]
 pub(super) unsafe fn claim(g: GPtr, number: u32) -> Option<Waiting> {
-    let if_open = |claim| (claim & !OPEN_TO_BOOST == OPEN).then_some(number);
-    // SAFETY: the caller's promise, and only one update finds the claim open.
+    // SAFETY: the caller's promise, and only one exchange finds the claim open.
     unsafe {
         // Relaxed, since `ready` publishes whatever else the winner writes.
         let won = g
             .as_ref()
             .wake_claim
             .0
-            .try_update(Relaxed, Relaxed, if_open);
+            .compare_exchange(OPEN, number, Relaxed, Relaxed);
         won.ok().map(|_| Waiting::from_raw(g))
     }
 }
 
-/// Changes the number under which `g` was claimed to one that no waker uses.
+/// Makes the wait of `g`, which the caller has claimed, end as [`Outcome::Aborted`].
 pub(super) fn abort_claim(g: &G) {
     g.wake_claim.0.store(ABORTED, Relaxed);
-}
-
-/// Wakes `g` if it is in a wait that a boost may end, and returns whether it was.
-///
-/// # Safety
-/// The descriptor is alive.
-pub(super) unsafe fn wake_for_boost(guard: &Guard, g: GPtr) -> bool {
-    // SAFETY: the caller's promise.
-    let claim = unsafe { &g.as_ref().wake_claim.0 };
-    let won = claim.compare_exchange(OPEN_TO_BOOST, BOOSTED, Acquire, Relaxed);
-    if won.is_ok() {
-        // SAFETY: the claim was open, and this closed it.
-        sched::ready(guard, unsafe { Waiting::from_raw(g) });
-    }
-    won.is_ok()
 }

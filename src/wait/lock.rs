@@ -5,12 +5,13 @@
 
 use core::mem::ManuallyDrop;
 use core::ops::{Deref, DerefMut};
-use core::ptr;
+use core::ptr::{self, NonNull};
 
 use super::claim::WaitOptions;
-use super::queue::{Claimed, Enqueued, WAKE_BATCH, WaitQueue};
+use super::enqueued::Left;
+use super::queue::{Claimed, Stale, WAKE_BATCH, WaitQueue};
 use crate::cpu::{Guard, SpinLock};
-use crate::sched::{G, WaitReason};
+use crate::sched::{Priority, WaitReason};
 
 /// A state `S`, and `QUEUES` queues of goroutines that wait for it to change.
 ///
@@ -89,6 +90,21 @@ impl<'a, S, const QUEUES: usize> Locked<'a, S, QUEUES> {
         unsafe { &*self.lock.0.data() }
     }
 
+    /// The state, with the guard.
+    #[inline(always)]
+    pub fn with_guard(&mut self) -> (&mut S, &Guard) {
+        let (inner, guard) = self.parts();
+        (&mut inner.state, guard)
+    }
+
+    /// Lets interrupts and other cores in, and takes the lock again.
+    #[inline]
+    pub fn relock(self) -> Self {
+        let (lock, queue) = (self.lock, self.queue);
+        drop(self);
+        lock.lock_for(queue)
+    }
+
     /// Releases the lock, and keeps the guard.
     #[inline(always)]
     fn unlock(self) -> Guard {
@@ -100,27 +116,27 @@ impl<'a, S, const QUEUES: usize> Locked<'a, S, QUEUES> {
         }
     }
 
-    /// Has the other methods use the queue with this index.
-    #[inline(always)]
-    pub fn select_queue(&mut self, queue: usize) {
-        self.queue = queue;
-    }
-
     /// It may be true on account of waiters whose deadlines have just come.
     #[inline(always)]
     pub fn has_waiters(&self) -> bool {
         !self.inner().queues[self.queue].is_empty()
     }
 
+    /// The priority of the first waiter.
     #[inline(always)]
-    pub fn has_waiters_in_any_queue(&self) -> bool {
-        !self.inner().queues.iter().all(WaitQueue::is_empty)
+    pub fn highest(&self) -> Option<Priority> {
+        self.inner().queues[self.queue].highest()
     }
 
-    /// Takes the oldest waiter off the queue.
+    /// Takes the first waiter off the queue. It may release the lock on the way.
     #[inline(always)]
-    pub fn claim(&mut self) -> Option<Claimed> {
-        self.own_queue().0.claim()
+    pub fn claim(mut self) -> (Self, Option<Claimed>) {
+        loop {
+            match self.own_queue().0.claim() {
+                Ok(waiter) => return (self, waiter),
+                Err(Stale) => self = self.relock(),
+            }
+        }
     }
 
     /// Unlocks, and then wakes `waiter`. Returns whether there was one.
@@ -130,89 +146,124 @@ impl<'a, S, const QUEUES: usize> Locked<'a, S, QUEUES> {
         waiter.map(|waiter| waiter.wake(&guard)).is_some()
     }
 
-    /// Unlocks, and wakes the oldest waiter. Returns whether there was one.
+    /// Unlocks, and wakes the first waiter. Returns whether there was one.
     #[inline(always)]
-    pub fn wake_one(mut self) -> bool {
-        let waiter = self.claim();
-        self.unlock_and_wake(waiter)
+    pub fn wake_one(self) -> bool {
+        let (this, waiter) = self.claim();
+        this.unlock_and_wake(waiter)
     }
 
-    /// Wakes up to `most` waiters of the queue with this index, and keeps the lock.
+    /// Wakes up to `most` waiters of the queue with this index, and keeps the lock. It may wake fewer
+    /// than it could, where waiters have timed out. Returns how many it woke.
     #[inline]
-    pub fn wake_some(&mut self, queue: usize, most: usize) {
+    pub fn wake_some(&mut self, queue: usize, most: usize) -> usize {
         let (inner, guard) = self.parts();
-        let waiters = core::iter::from_fn(|| inner.queues[queue].claim());
-        waiters.take(most).for_each(|waiter| waiter.wake(guard));
+        let waiters = core::iter::from_fn(|| inner.queues[queue].claim().ok()?);
+        waiters.take(most).map(|waiter| waiter.wake(guard)).count()
     }
 
-    /// Wakes waiters, oldest first, for as long as their tags are `wanted`, and returns how many. It
-    /// calls `woken` for each. The lock and the guard are released between batches.
+    /// Wakes waiters in order for as long as their tags are `wanted`, and returns how many. It calls
+    /// `woken` just before each. The lock and the guard are released between batches.
     #[inline]
     pub fn wake_while(
         mut self,
         wanted: impl Fn(&S, usize) -> bool,
-        mut woken: impl FnMut(&mut S, usize),
-    ) -> usize {
-        let (lock, queue, mut count) = (self.lock, self.queue, 0);
+        mut woken: impl FnMut(&mut S, &Guard, &Claimed),
+    ) -> (Self, usize) {
+        let (queue, mut count) = (self.queue, 0);
         loop {
             let (Inner { queues, state }, guard) = self.parts();
             for _ in 0..WAKE_BATCH {
-                let Some(waiter) = queues[queue].claim_if(|tag| wanted(state, tag.addr())) else {
-                    return count;
-                };
-                woken(state, waiter.tag());
-                waiter.wake(guard);
-                count += 1;
+                match queues[queue].claim_if(|tag, _| wanted(state, tag.addr())) {
+                    Ok(Some(waiter)) => {
+                        woken(state, guard, &waiter);
+                        waiter.wake(guard);
+                        count += 1;
+                    }
+                    Ok(None) => return (self, count),
+                    Err(Stale) => break,
+                }
             }
-            drop(self);
-            self = lock.lock_for(queue);
+            self = self.relock();
         }
     }
 
-    /// Wakes the waiters whose tags are at most `last`, in batches, and returns how many. With tags that
-    /// count up, that leaves out those who arrive between the batches.
-    #[inline]
-    pub fn wake_up_to(self, last: usize) -> usize {
-        self.wake_while(|_, tag| tag <= last, |_, _| {})
-    }
-
-    /// Joins the back of the queue, unlocks and parks. Returns the tag as the waker left it, or `None`
-    /// if `deadline` came first.
+    /// Joins the queue, unlocks and parks. Returns the tag as the waker left it, or `None` if
+    /// `deadline` came first.
     #[inline(always)]
     pub fn wait(self, reason: WaitReason, tag: usize, deadline: Option<u64>) -> Option<usize> {
-        self.wait_with(reason, tag, WaitOptions::until(deadline))
+        let queue = self.queue;
+        // SAFETY: nothing moves a waiter out of the queue that it joined.
+        unsafe { self.wait_in(reason, tag, deadline, |_| queue) }
     }
 
-    /// Like [`wait`](Self::wait), with any options.
+    /// Like [`wait`](Self::wait), but it also ends when the goroutine's priority changes. Unless a
+    /// waker came, it returns with the lock.
     #[inline(always)]
-    pub fn wait_with(
+    pub fn wait_once(self, tag: usize, options: WaitOptions) -> Result<usize, (Left, Self)> {
+        let queue = self.queue;
+        // SAFETY: as in `wait`.
+        unsafe { self.wait_once_in(tag, options, |_| queue) }
+    }
+
+    /// # Safety
+    /// `queue_of` gives the index of the queue that the waiter is in, in any later state.
+    #[inline(always)]
+    pub(super) unsafe fn wait_in(
         mut self,
         reason: WaitReason,
         tag: usize,
-        options: WaitOptions,
+        deadline: Option<u64>,
+        queue_of: impl Fn(&S) -> usize,
     ) -> Option<usize> {
-        let (queue, guard) = self.own_queue();
-        // SAFETY: it parks at once.
-        unsafe {
-            let enqueued = queue.enqueue(guard, reason, as_slot(tag), options);
-            self.unlock_and_park(enqueued)
+        loop {
+            let options = WaitOptions::new(&self.guard, reason, deadline);
+            // SAFETY: the caller's promise.
+            self = match unsafe { self.wait_once_in(tag, options, &queue_of) } {
+                Ok(tag) => return Some(tag),
+                Err((Left::TimedOut, _)) => return None,
+                Err((Left::Interrupted, this)) => this,
+            }
         }
     }
 
-    /// Like [`wait_with`](Self::wait_with), but it goes before the first waiter that it `overtakes`.
+    /// # Safety
+    /// As for [`wait_in`](Self::wait_in).
     #[inline(always)]
-    pub fn wait_ahead(
+    unsafe fn wait_once_in(
         mut self,
-        reason: WaitReason,
         tag: usize,
         options: WaitOptions,
-        overtakes: impl Fn(&G) -> bool,
-    ) -> Option<usize> {
-        let (queue, guard) = self.own_queue();
-        // SAFETY: it parks at once.
+        queue_of: impl Fn(&S) -> usize,
+    ) -> Result<usize, (Left, Self)> {
+        let (lock, queue) = (self.lock, self.queue);
+        let (Inner { queues, state }, guard) = self.parts();
+        // SAFETY: it parks at once, and the borrow of the lock keeps the queues in place. The state is
+        // used only while the lock is held, as it is after a wait that no waker ended.
         unsafe {
-            let enqueued = queue.enqueue_before(guard, reason, as_slot(tag), options, overtakes);
-            self.unlock_and_park(enqueued)
+            let enqueued = queues[queue_of(state)].enqueue(guard, as_slot(tag), options);
+            let relock = |guard: &Guard| {
+                lock.0.lock_raw(guard);
+                let Inner { queues, state } = &mut *lock.0.data();
+                NonNull::from_mut(&mut queues[queue_of(state)])
+            };
+            let mut guard = self.unlock();
+            match enqueued.park(&mut guard, relock, || lock.0.unlock_raw()) {
+                Ok(slot) => Ok(slot.addr()),
+                Err(left) => Err((left, Self { lock, queue, guard })),
+            }
+        }
+    }
+
+    /// Moves every waiter to the queue with index `to`, which the other methods use from then on.
+    ///
+    /// # Safety
+    /// The state now tells those waiters so: see [`wait_in`](Self::wait_in).
+    pub(super) unsafe fn move_waiters(&mut self, to: usize) {
+        let from = core::mem::replace(&mut self.queue, to);
+        if let Ok([from, to]) = self.parts().0.queues.get_disjoint_mut([from, to]) {
+            // SAFETY: the caller's promise.
+            unsafe { to.append(from) };
         }
     }
 
@@ -221,20 +272,6 @@ impl<'a, S, const QUEUES: usize> Locked<'a, S, QUEUES> {
         let index = self.queue;
         let (inner, guard) = self.parts();
         (&mut inner.queues[index], guard)
-    }
-
-    /// # Safety
-    /// `enqueued` is from this one's own queue and guard.
-    #[inline(always)]
-    unsafe fn unlock_and_park(self, enqueued: Enqueued) -> Option<usize> {
-        let (lock, index) = (self.lock, self.queue);
-        // SAFETY: the caller's promise, and the borrow of the lock keeps the queue in place.
-        let slot = unsafe {
-            enqueued.park(&mut self.unlock(), |guard, remove| {
-                remove(&mut lock.0.lock(guard).queues[index]);
-            })
-        };
-        slot.map(<*mut ()>::addr)
     }
 }
 

@@ -3,24 +3,29 @@
 //! | Item | Job |
 //! |---|---|
 //! | [`WaitLock`] | The safe interface: a spin lock over some state, with queues of parked goroutines |
+//! | [`NotifyList`] | One whose waiters can all be woken, while others go on arriving |
 //! | [`WaitQueue`] | The queue itself. `chan` uses it directly, since a select waits in several |
-//! | [`WakeClaim`] | Decides which of several wakers ends a wait |
+//! | [`Wait`] | A wait that any of several wakers may end |
 //! | [`sleep`] | A wait for a deadline alone |
-//! | [`PriorityBoost`] | Priority inheritance |
+//! | [`Boost`] | Priority inheritance |
 //! | [`deadlock`] | Whether any wait can still end |
 
 mod boost;
 mod claim;
 mod deadline;
 mod deadlock;
+mod enqueued;
 mod lock;
+mod notify_list;
 mod queue;
 mod storage;
 
-pub use boost::PriorityBoost;
-pub use claim::{WaitOptions, WakeClaim, park_claimable, prepare_claimable};
-pub use deadline::{sleep, sleep_in_background};
+pub use boost::Boost;
+pub use claim::{Outcome, Wait, WaitOptions, WakeClaim};
+pub use deadline::{expire, sleep, sleep_in_background};
 pub use deadlock::{WakeSource, is_deadlocked};
+pub use enqueued::Left;
 pub use lock::{Locked, WaitLock};
-pub use queue::{Claimed, WaitQueue, Waiter};
+pub use notify_list::NotifyList;
+pub use queue::{Claimed, Stale, WaitQueue, Waiter};
 pub use storage::WaitStorage;

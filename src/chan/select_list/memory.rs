@@ -9,6 +9,7 @@ use super::SlotEntry;
 use crate::chan::scratch::{SCRATCH, Scratch};
 use crate::chan::select::Case;
 use crate::cpu::Guard;
+use crate::wait::Waiter;
 
 #[derive(Default)]
 pub struct Lists {
@@ -16,6 +17,8 @@ pub struct Lists {
     pub(super) cases: Vec<Case<'static>>,
     /// One for each type of message.
     pub(super) entries: Vec<SlotEntry>,
+    /// Empty, with capacity for every case, so that selecting needs no memory.
+    pub(super) waiters: Vec<Waiter>,
 }
 
 impl Clone for Lists {
@@ -25,13 +28,14 @@ impl Clone for Lists {
         Self {
             cases: self.cases.iter().map(duplicate).collect(),
             entries: self.entries.clone(),
+            waiters: Vec::with_capacity(self.cases.len()),
         }
     }
 }
 
 #[inline]
-pub fn with_scratch<R>(access: impl FnOnce(&Scratch) -> R) -> R {
-    access(SCRATCH.get(&Guard::enter()))
+pub fn with_scratch<R>(access: impl FnOnce(&Scratch) -> Option<R>) -> Option<R> {
+    SCRATCH.get(&Guard::enter()).and_then(access)
 }
 
 /// Uninitialised memory.
@@ -74,7 +78,7 @@ impl Block {
     /// Makes it the goroutine's spare block.
     #[inline]
     pub fn recycle(self) {
-        with_scratch(|scratch| scratch.block.set(Some(self)));
+        with_scratch(|scratch| scratch.block.replace(Some(self)));
     }
 }
 

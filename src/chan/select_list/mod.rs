@@ -11,7 +11,7 @@ use alloc::boxed::Box;
 use core::alloc::Layout;
 use core::marker::PhantomData;
 use core::mem::ManuallyDrop;
-use core::ptr;
+use core::ptr::{self, NonNull};
 use core::time::Duration;
 use core::{fmt, mem};
 
@@ -20,6 +20,7 @@ pub(super) use self::memory::{Block, Lists};
 use self::operation::MessageVtable;
 pub use self::operation::SelectedOperation;
 use super::channel::Channel;
+use super::scratch::SCRATCH;
 use super::select::{Case, complete_one};
 use super::state::Timeout;
 use super::{Receiver, SelectTimeoutError, Sender, TrySelectError};
@@ -73,9 +74,13 @@ impl<'a> Select<'a> {
     /// An empty list.
     #[inline]
     pub fn new() -> Self {
+        let first = || {
+            SCRATCH.init();
+            Box::default()
+        };
         Self {
             lists: ManuallyDrop::new(
-                with_scratch(|scratch| scratch.lists.take()).unwrap_or_default(),
+                with_scratch(|scratch| scratch.lists.take()).unwrap_or_else(first),
             ),
             layout: Layout::new::<()>(),
             base: ptr::null_mut(),
@@ -115,6 +120,8 @@ impl<'a> Select<'a> {
         self.lists
             .cases
             .push(unsafe { mem::transmute::<Case<'a>, Case<'static>>(case) });
+        let Lists { cases, waiters, .. } = &mut **self.lists;
+        waiters.reserve(cases.len());
         index as usize
     }
 
@@ -138,6 +145,8 @@ impl<'a> Select<'a> {
             .extend(vtable.slot_layout)
             .expect("the messages fit in memory");
         self.lists.entries.push(SlotEntry { vtable, offset });
+        // So that selecting needs no memory.
+        Block::take(self.layout).recycle();
         offset
     }
 
@@ -194,7 +203,14 @@ impl<'a> Select<'a> {
 
     fn choose(&mut self, timeout: Timeout) -> Option<SelectedOperation<'a>> {
         let block = Block::take(self.layout);
-        let (start, Lists { cases, entries }) = (block.start, &mut **self.lists);
+        let (
+            start,
+            Lists {
+                cases,
+                entries,
+                waiters,
+            },
+        ) = (block.start, &mut **self.lists);
         let before = mem::replace(&mut self.base, start.as_ptr());
         for case in cases.iter_mut() {
             let offset = case.slot.addr().wrapping_sub(before.addr());
@@ -204,8 +220,10 @@ impl<'a> Select<'a> {
             // SAFETY: the block has room for a `SelectSlot` of that type at that offset.
             unsafe { (entry.vtable.init)(start.add(entry.offset)) };
         }
-        // SAFETY: every slot has just been reset.
-        let Some(case) = unsafe { complete_one(cases, timeout) }.map(|position| &cases[position])
+        let waiters = NonNull::from_mut(waiters.spare_capacity_mut()).cast();
+        // SAFETY: every slot has just been reset, and there is space for a waiter for each case.
+        let Some(case) =
+            unsafe { complete_one(cases, timeout, waiters) }.map(|position| &cases[position])
         else {
             block.recycle();
             return None;
@@ -234,7 +252,7 @@ impl Drop for Select<'_> {
         self.lists.entries.clear();
         // SAFETY: the field is not used again.
         let lists = unsafe { ManuallyDrop::take(&mut self.lists) };
-        with_scratch(|scratch| scratch.lists.set(Some(lists)));
+        with_scratch(|scratch| scratch.lists.replace(Some(lists)));
     }
 }
 

@@ -5,7 +5,7 @@ use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use core::time::Duration;
 
 use crate::arch::counter;
-pub use crate::arch::counter::now;
+pub use crate::arch::counter::{now, roughly_now};
 
 /// The counter when the runtime began. It has been running since power-on.
 static BOOT: AtomicU64 = AtomicU64::new(0);

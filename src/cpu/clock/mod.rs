@@ -5,7 +5,7 @@
 use core::time::Duration;
 
 mod instant;
-pub use instant::{Instant, after, duration, now, start, ticks};
+pub use instant::{Instant, after, duration, now, roughly_now, start, ticks};
 
 /// A deadline that never comes.
 pub const NEVER: u64 = u64::MAX;

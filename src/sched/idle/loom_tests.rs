@@ -16,7 +16,7 @@ fn queue_one(guard: &Guard, place: Place) -> GPtr {
 
 #[test]
 fn work_queued_as_the_last_spinning_core_goes_idle_is_not_lost() {
-    for place in [Place::Back, Place::Global, Place::TimerWoken] {
+    for place in [Place::Back, Place::Global, Place::Woken] {
         Machine::TWO_CORES.check(move |guard| {
             let other = spawn_searching_core(1);
             let g = queue_one(guard, place);

@@ -35,5 +35,4 @@ pub use procs::{
 pub use schedule::find_runnable;
 pub use schedule::{schedule, start_m};
 pub use state::{Work, snapshot};
-pub use stop::AllIdle;
 pub use wake::{StartError, recheck_pinned, recheck_queues, start_idle_m, wake_for_pinned, wake_p};

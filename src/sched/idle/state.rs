@@ -83,8 +83,6 @@ pub struct State {
     waiting_for_p: CpuSet,
     spinning: u8,
     watcher: Option<u8>,
-    /// How often a core has been woken. It wraps.
-    wakeup_count: u64,
     wakeups: [Option<Wakeup>; MAX_CORES],
 }
 
@@ -119,7 +117,6 @@ impl State {
             waiting_for_p: CpuSet::EMPTY,
             spinning: 0,
             watcher: None,
-            wakeup_count: 0,
             wakeups: [None; MAX_CORES],
         }
     }
@@ -204,7 +201,6 @@ impl State {
         // The watcher wakes as a spinning core: when that stops spinning, it rechecks the queues.
         let spinning = self.stop_watching(core) || spinning;
         self.spinning += u8::from(spinning);
-        self.wakeup_count = self.wakeup_count.wrapping_add(1);
         self.idle.remove(core);
         self.in_wfi.remove(core);
         self.waiting_for_p.remove(core);
@@ -283,13 +279,13 @@ impl State {
         self.wakeups[core].take()
     }
 
-    /// Notes that `core` is about to enter WFI. If every core then is, and none has been woken, this
-    /// returns the count of wake-ups so far.
-    pub(super) fn enter_wfi(&mut self, core: usize) -> Option<u64> {
+    /// Notes that `core` is about to enter WFI. Returns whether every core then is, and none has been
+    /// woken.
+    pub(super) fn enter_wfi(&mut self, core: usize) -> bool {
         if self.idle.contains(core) {
             self.in_wfi.insert(core);
         }
-        (self.in_wfi == ONLINE.get()).then_some(self.wakeup_count)
+        self.in_wfi == ONLINE.get()
     }
 
     pub(super) fn leave_wfi(&mut self, core: usize) {

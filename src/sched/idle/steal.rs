@@ -14,7 +14,6 @@ use crate::sched::task::attrs::Priority;
 use crate::sched::task::g::G;
 use crate::sched::task::state::Runnable;
 use crate::sched::{stats, trace};
-use crate::upcall;
 
 const STEAL_PASSES: usize = 4;
 
@@ -31,7 +30,10 @@ const RUN_NEXT_GRACE: Duration = Duration::from_micros(5);
 /// As for [`pick::slow`].
 pub(super) unsafe fn steal_work(guard: &Guard, spinning: &mut bool) -> Option<Runnable> {
     let mut until = None;
-    for pass in (1..).take_while(|&pass| pass <= STEAL_PASSES || keep_spinning(guard, &mut until)) {
+    let goes_on = |&pass: &usize| {
+        !interrupts::is_pending() && (pass <= STEAL_PASSES || keep_spinning(&mut until))
+    };
+    for pass in (1..).take_while(goes_on) {
         let p = OwnedP::current(guard).filter(|_| gomaxprocs() > 1)?;
         if !*spinning {
             *spinning = true;
@@ -54,20 +56,17 @@ pub(super) unsafe fn steal_work(guard: &Guard, spinning: &mut bool) -> Option<Ru
 }
 
 /// Whether to make another pass. The first call starts a [`SPIN_TIME`], which ends at `until`.
-fn keep_spinning(guard: &Guard, until: &mut Option<u64>) -> bool {
+fn keep_spinning(until: &mut Option<u64>) -> bool {
     if P::all().iter().filter_map(P::owner).count() < 2 {
         return false;
     }
-    let until = *until.get_or_insert_with(|| {
-        upcall::reprogram_timer_for_idle(guard);
-        clock::after(SPIN_TIME)
-    });
+    let until = *until.get_or_insert_with(|| clock::after(SPIN_TIME));
     relax();
-    clock::now() < until && !interrupts::is_pending()
+    clock::now() < until
 }
 
 fn steal_from(p: &OwnedP, victim: &P, steal_run_next: bool) -> Option<Runnable> {
-    let (g, count) = if let Some(g) = victim.queue.timer_woken.pop(p.guard()) {
+    let (g, count) = if let Some(g) = victim.queue.woken.pop(p.guard()) {
         (g, 1)
     } else if let count @ 1.. = p.steal_half(&victim.queue) {
         (p.get()?, count)
@@ -81,11 +80,12 @@ fn steal_from(p: &OwnedP, victim: &P, steal_run_next: bool) -> Option<Runnable> 
     Some(g)
 }
 
-/// The address of the run-next of `p`, if `p` does not switch within [`RUN_NEXT_GRACE`].
+/// The address of the run-next of `p`, if `p` does not switch within [`RUN_NEXT_GRACE`] or before
+/// an interrupt comes.
 pub(super) fn stalled_run_next(p: &P) -> Option<NonNull<G>> {
     let next = p.queue.ring.peek_next()?;
     let (switches, deadline) = (p.queue.switches(), clock::after(RUN_NEXT_GRACE));
-    while clock::now() < deadline && p.queue.switches() == switches {
+    while clock::now() < deadline && p.queue.switches() == switches && !interrupts::is_pending() {
         relax();
     }
     (p.queue.switches() == switches).then_some(next)

@@ -4,7 +4,7 @@ use super::state::with_state;
 use super::wake::{interrupt_woken, recheck_pinned, recheck_queues};
 use super::watcher::Watcher;
 use crate::arch::interrupts;
-use crate::cpu::clock::{self, NEVER};
+use crate::cpu::clock::NEVER;
 use crate::cpu::{Cause, Guard, die};
 use crate::machine::interrupt::dispatch;
 use crate::sched::m::ThisM;
@@ -12,24 +12,6 @@ use crate::sched::p::OwnedP;
 use crate::sched::policy::{pin, tick};
 use crate::vm::scavenger;
 use crate::{heap, upcall};
-
-/// Proof that every core is idle and in WFI, or about to enter it. None holds a lock, and none can
-/// leave that state, since the idle lock is held.
-pub struct AllIdle<'a> {
-    guard: &'a Guard,
-    wakeup_count: u64,
-}
-
-impl AllIdle<'_> {
-    pub fn guard(&self) -> &Guard {
-        self.guard
-    }
-
-    /// A number that changes whenever a core has been given something to run.
-    pub fn wakeup_count(&self) -> u64 {
-        self.wakeup_count
-    }
-}
 
 /// Releases the P, and waits until the core is woken (Go's `stopm`). Returns whether it then counts
 /// as spinning.
@@ -39,6 +21,8 @@ impl AllIdle<'_> {
 pub(super) unsafe fn stop_m(guard: &Guard, spinning: bool) -> bool {
     let m = ThisM::get(guard);
     let core = m.index();
+    // The P has no work, so its next owner begins a new slice.
+    m.next_tick.set(NEVER);
     // SAFETY: the caller's promise.
     let p = OwnedP::current(guard).map(|p| unsafe { p.detach() }.index);
     let (woken, is_watcher) = with_state(guard, |state| {
@@ -51,6 +35,11 @@ pub(super) unsafe fn stop_m(guard: &Guard, spinning: bool) -> bool {
     m.counters.set_awake(false);
     scavenger::note_activity();
     let mut watcher = is_watcher.then(Watcher::new);
+    if interrupts::is_pending() {
+        // A core that is woken at once, again and again, must still let interrupts in.
+        // SAFETY: the caller's promise.
+        unsafe { dispatch(guard, None, || {}) };
+    }
     let wakeup = loop {
         if let Some(wakeup) = with_state(guard, |state| state.take_wakeup(core)) {
             break wakeup;
@@ -60,11 +49,10 @@ pub(super) unsafe fn stop_m(guard: &Guard, spinning: bool) -> bool {
         watcher = watcher.and_then(|watcher| watcher.poll_if_due(guard));
     };
     m.counters.set_awake(true);
-    m.next_tick.set(clock::now() + tick::time_slice());
-    upcall::reprogram_timer(guard);
-    if let Some(p) = wakeup.p {
+    match wakeup.p {
         // SAFETY: it was given to this core, which had none.
-        unsafe { OwnedP::attach(guard, p.into()) };
+        Some(p) => _ = unsafe { OwnedP::attach(guard, p.into()) },
+        None => tick::set_next_tick(guard, NEVER),
     }
     wakeup.spinning
 }
@@ -81,14 +69,9 @@ unsafe fn cpu_idle(guard: &Guard, deadline: u64) {
         false => scavenger::before_sleep(guard, deadline, heap::drain_caches),
     };
     m.next_tick.set(deadline.min(scavenge_at));
-    upcall::reprogram_timer_for_idle(guard);
+    upcall::reprogram_timer(guard);
     let is_deadlocked = with_state(guard, |state| {
-        state.enter_wfi(m.index()).is_some_and(|wakeup_count| {
-            upcall::is_deadlocked(&AllIdle {
-                guard,
-                wakeup_count,
-            })
-        })
+        state.enter_wfi(m.index()) && upcall::is_deadlocked(guard)
     });
     if is_deadlocked {
         die(Cause::Deadlock);

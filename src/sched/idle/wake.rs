@@ -10,6 +10,7 @@ use crate::sched::p::P;
 use crate::sched::pending::{self, Pending};
 use crate::sched::policy::core_priority;
 use crate::sched::policy::preempt::resched_core;
+use crate::sched::policy::timers::DueTimers;
 use crate::sched::queue::global;
 use crate::sched::task::attrs::Priority;
 
@@ -63,9 +64,15 @@ pub(super) fn interrupt_woken(guard: &Guard, core: Option<usize>) {
 pub fn recheck_queues(guard: &Guard) {
     core_priority::find_core_for_queued(guard);
     let queues = || P::all().iter().map(|p| &p.queue);
-    let is_queued = global::len() != 0
+    let has_timers = !DueTimers::get().is_empty();
+    if has_timers {
+        // The core that marked them may have given up its P since.
+        pending::request_all(Pending::WOKEN);
+    }
+    let is_queued = has_timers
+        || global::len() != 0
         || global::URGENT.highest().is_some()
-        || queues().any(|queue| !queue.ring.is_empty() || !queue.timer_woken.is_empty());
+        || queues().any(|queue| !queue.ring.is_empty() || !queue.woken.is_empty());
     if is_queued {
         wake_p(guard, Work::Queued);
     } else if queues().any(|queue| queue.ring.peek_next().is_some()) {

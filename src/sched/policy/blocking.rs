@@ -1,7 +1,7 @@
 //! Calls that hold a core for long: Go's `entersyscallblock` and `exitsyscall`. The core gives up its
 //! P meanwhile.
 
-use super::preempt::StopReason;
+use super::preempt::{StopReason, before_queueing_self};
 use super::{core_priority, pin};
 use crate::cpu::{AtomicCpuSet, CpuSet, Guard, GuardToken};
 use crate::sched::m::ThisM;
@@ -19,12 +19,6 @@ static BLOCKING: AtomicCpuSet = AtomicCpuSet::new();
 #[inline(always)]
 pub fn blocking_cores() -> CpuSet {
     BLOCKING.get()
-}
-
-/// Whether this core is one of the [`blocking_cores`].
-#[inline(always)]
-pub fn is_core_blocking(guard: &Guard) -> bool {
-    OwnedP::current(guard).is_none() && BLOCKING.contains(ThisM::get(guard).index())
 }
 
 /// Runs `f`, which holds its core for long, without holding up other goroutines: a slow firmware
@@ -118,6 +112,7 @@ fn leave() {
 pub(super) fn wait_for_p(guard: &mut Guard, reason: StopReason) {
     assert!(!guard.is_nested());
     trace::go_stop(guard, reason);
+    before_queueing_self();
     // SAFETY: it parks at once, under its outermost guard.
     unsafe {
         enqueue(guard, Runnable::from_current(guard), Place::Global);

@@ -1,46 +1,138 @@
-//! The scheduler's part of priority inheritance: moving a boosted goroutine to its new queue, and
-//! ending the boost. `wait::PriorityBoost` has the protocol.
+//! The scheduler's part of priority inheritance: giving a goroutine the priority that its locks lend
+//! it, wherever it is. `wait::Boost` decides what they lend.
+//!
+//! The priority changes under the lock of the goroutine's registry shard, and a full barrier follows.
+//! Then the goroutine is looked for:
+//!
+//! | It is | So |
+//! |---|---|
+//! | In an interruptible wait | It is run, and moves its own timer and place. That passes a boost along a chain |
+//! | In another wait | Its waker clears its status, passes a barrier, and then reads its priority |
+//! | On a run queue | It is moved |
+//! | Running | It enters the guard, passes a barrier, and then reads the priority to queue itself at |
+//! | None of these | Another core is moving it, or it is far back in a ring. The lender tries again |
+//!
+//! A boost that ends needs no second try, since a core checks the priority of what it picks.
 
-use core::iter;
+use core::{iter, ptr};
 
-use super::core_priority;
 use super::preempt::resched_core;
 use crate::cpu::atomic::{Ordering::*, fence};
-use crate::cpu::{Guard, fatal};
+use crate::cpu::{Guard, is_in_program, relax};
 use crate::sched::idle::{self, Work};
-use crate::sched::m::{M, ThisM};
-use crate::sched::p::{OwnedP, P};
+use crate::sched::m::M;
+use crate::sched::p::P;
+use crate::sched::pending::Pending;
 use crate::sched::queue::{Place, enqueue, global};
+use crate::sched::task::attrs::Priority;
 use crate::sched::task::g::G;
+use crate::sched::task::held::ReadKey;
+use crate::sched::task::ready::interrupt;
+use crate::sched::task::registry;
 use crate::sched::task::state::{CurrentG, GPtr, Runnable};
 
-/// Moves `g` to the queue for its present priority, if it is on any.
+/// The most goroutines that one step moves out of the way of a boosted one.
+const RING_STEP: usize = 16;
+
+/// Gives `g` the priority that it should have now. Returns false if it may still be queued at a lower
+/// one, and the caller must call again after letting interrupts in.
 ///
 /// # Safety
 /// The descriptor is alive.
-pub unsafe fn requeue(guard: &Guard, g: GPtr) {
-    let by_priority = M::all().map(|m| &m.pinned).chain([&global::URGENT]);
-    let mut shared = by_priority
-        .flat_map(|queues| queues.queues())
-        .chain(P::all().iter().map(|p| &p.queue.timer_woken))
-        .chain([&global::NORMAL, &global::TIMER_WOKEN]);
-    // SAFETY: the caller's promise.
-    let taken = shared.find_map(|queue| unsafe { queue.remove(guard, g) });
-    let taken = taken.or_else(|| P::all().iter().find_map(|p| take_off_ring(guard, p, g)));
-    if let Some(g) = taken {
-        enqueue(guard, g, Place::Back);
+pub unsafe fn update_priority(guard: &Guard, g: GPtr) -> bool {
+    // SAFETY: the caller's promise, and its shard is locked.
+    unsafe { registry::with_live(guard, g, || update_locked(guard, g)) }.unwrap_or(true)
+}
+
+/// Lends `priority` to every goroutine that has noted `key` as a reader, in place of what was lent
+/// before. It stops early once `has_readers` is false.
+pub fn lend_to_readers(key: ReadKey, priority: Priority, has_readers: impl Fn() -> bool) {
+    loop {
+        let mut is_done = true;
+        registry::for_each_while(&has_readers, |guard, g| {
+            // SAFETY: it is in the registry, and its shard is locked.
+            unsafe {
+                let is_reader = g.as_ref().held.lend_to_reader(key, priority);
+                is_done &= !is_reader || update_locked(guard, g);
+                is_reader
+            }
+        });
+        if is_done {
+            return;
+        }
+        relax();
     }
 }
 
+/// # Safety
+/// `g` is in the registry, and its shard is locked.
+unsafe fn update_locked(guard: &Guard, g: GPtr) -> bool {
+    // SAFETY: the caller's promise.
+    let fields = unsafe { g.as_ref() };
+    let priority = fields
+        .base_priority()
+        .max(fields.boosts.highest())
+        .max(fields.held.lent());
+    let old = fields.attrs.set_priority(priority);
+    fence(SeqCst);
+    // SAFETY: the caller's promise.
+    if priority != old && unsafe { interrupt(guard, g, old) } || fields.wait_reason().is_some() {
+        return true;
+    }
+    if priority < old {
+        resched_cores_above(guard, priority);
+    }
+    // SAFETY: the caller's promise.
+    g == GPtr::current(guard) || is_in_program(fields.head()) || unsafe { requeue(guard, g) }
+}
+
+/// Has every core that may be running a goroutine whose boost has ended look at it again.
+fn resched_cores_above(guard: &Guard, priority: Priority) {
+    let may_run_it = |m: &&M| m.priority.is_above(priority) || m.index() == guard.core_index();
+    for m in M::all().filter(may_run_it) {
+        m.request(Pending::URGENT);
+        resched_core(guard, m);
+    }
+}
+
+/// Moves `g` to the queue for its priority. Returns false if it was not found.
+///
+/// # Safety
+/// The descriptor is alive.
+unsafe fn requeue(guard: &Guard, g: GPtr) -> bool {
+    // SAFETY: the caller's promise.
+    let fields = unsafe { g.as_ref() };
+    let (priority, core) = (fields.attrs.priority(), fields.attrs.core());
+    let by_priority = core.map_or(&global::URGENT, |core| &M::of(core).pinned);
+    if by_priority.of(priority).contains(fields) {
+        return true;
+    }
+    // SAFETY: the caller's promise.
+    let mut taken = unsafe { by_priority.remove(guard, g) };
+    if taken.is_none() && core.is_none() {
+        if priority == Priority::Normal {
+            return true;
+        }
+        let woken = P::all().iter().map(|p| &p.queue.woken);
+        let mut shared = woken.chain([&global::NORMAL, &global::WOKEN]);
+        // SAFETY: the caller's promise.
+        taken = shared.find_map(|queue| unsafe { queue.remove(guard, g) });
+        taken = taken.or_else(|| P::all().iter().find_map(|p| take_off_ring(guard, p, g)));
+    }
+    taken.map(|g| enqueue(guard, g, Place::Back)).is_some()
+}
+
+/// Entries leave a ring only from its head, so those before `g` move to the global queue, a step's
+/// worth at a time.
 fn take_off_ring(guard: &Guard, p: &P, g: GPtr) -> Option<Runnable> {
     let ring = &p.queue.ring;
     if let found @ Some(_) = ring.steal_next(g.0) {
         return found;
     }
-    // Entries leave a ring only from its head, so those before it move to the global queue.
-    let taken = iter::from_fn(|| ring.steal_first()).take(ring.position(g.0)? + 1);
+    let count = RING_STEP.min(ring.position(g.0)? + 1);
     let mut found = None;
-    let others = taken.filter_map(|other| match core::ptr::eq(&*other, g.0.as_ptr()) {
+    let taken = iter::from_fn(|| ring.steal_first()).take(count);
+    let others = taken.filter_map(|other| match ptr::eq(&*other, g.0.as_ptr()) {
         true => found.replace(other),
         false => Some(other),
     });
@@ -49,39 +141,38 @@ fn take_off_ring(guard: &Guard, p: &P, g: GPtr) -> Option<Runnable> {
     found
 }
 
-/// Notes that a mutex now names the running goroutine as its owner.
-#[inline(always)]
-pub fn mutex_acquired(me: CurrentG) {
-    // Not a plain store: a handler that takes a mutex counts it for the goroutine it interrupted.
-    if me.with(|g| g.mutexes_held.fetch_add(1, Relaxed)) == u32::MAX {
-        // At zero its descriptor would be freed while mutexes still name it.
-        fatal!("a goroutine holds more than {} mutexes", u32::MAX);
-    }
-}
-
-/// Undoes [`mutex_acquired`]. The last release ends any boost.
+/// Undoes [`add_mutex`](crate::sched::task::held::HeldLocks::add_mutex).
 ///
 /// # Safety
 /// A mutex that was counted for this goroutine no longer names it.
 #[inline(always)]
 pub unsafe fn mutex_released(me: CurrentG) {
-    if me.with(|g| g.mutexes_held.fetch_sub(1, Relaxed) == 1 && !g.attrs.is_default()) {
-        end_boost();
+    if me.with(|g| g.held.remove_mutex() && !g.attrs.is_default()) {
+        me.with(forget_ticks_on_loan);
     }
 }
 
+/// Undoes [`add_reader`](crate::sched::task::held::HeldLocks::add_reader), and ends what that lock lent.
+#[inline(always)]
+pub fn read_lock_released(me: CurrentG, key: ReadKey) {
+    #[inline(never)]
+    fn end_boost() {
+        let guard = &Guard::enter();
+        // SAFETY: it is running.
+        unsafe { update_priority(guard, GPtr::current(guard)) };
+    }
+    if me.with(|g| g.held.remove_reader(key)) {
+        end_boost();
+    }
+    if me.with(|g| !g.attrs.is_default()) {
+        me.with(forget_ticks_on_loan);
+    }
+}
+
+/// A Normal goroutine that was demoted while it was boosted starts afresh once it holds no lock.
 #[inline(never)]
-fn end_boost() {
-    let guard = &Guard::enter();
-    let (m, g) = (ThisM::get(guard), G::current(guard));
-    let base = g.base_priority();
-    if g.attrs.unboost(base) {
-        if OwnedP::current(guard).is_some() {
-            core_priority::publish(m, base);
-        }
-        fence(SeqCst);
-        if global::URGENT.highest().max(m.pinned.highest()) > Some(base) {
-            resched_core(guard, m);
-        }
+fn forget_ticks_on_loan(g: &G) {
+    if g.base_priority() == Priority::Normal && !g.holds_lock() {
+        g.attrs.clear_demotion();
     }
 }

@@ -8,11 +8,14 @@
 //! - [`find_core`] reads the cores' priorities after the goroutine has been queued.
 //! - A core reads [`global::URGENT`] after it has changed its priority. It then takes what is there,
 //!   or calls `find_core` for it.
+//!
+//! The same holds for an urgent timer that is due, and for a goroutine whose boost ends.
 
 #![forbid(unsafe_code)]
 
 use super::blocking::blocking_cores;
 use super::preempt::resched_core;
+use super::timers::DueTimers;
 use crate::arch::interrupts;
 use crate::cpu::atomic::{AtomicU8, Ordering::*, fence};
 use crate::cpu::{Guard, GuardToken};
@@ -39,6 +42,11 @@ impl CorePriority {
     #[inline(always)]
     pub fn is(&self, priority: Priority) -> bool {
         self.0.load(Relaxed) == priority as u8
+    }
+
+    /// Whether the core has a P, and runs a goroutine above `priority`.
+    pub fn is_above(&self, priority: Priority) -> bool {
+        (priority as u8 + 1..UNAVAILABLE).contains(&self.0.load(Relaxed))
     }
 
     pub fn set_normal(&self) {
@@ -78,6 +86,9 @@ pub fn pick_urgent(p: &OwnedP, least: Priority) -> Option<Runnable> {
             .max(shared)
             .filter(|&found| found >= least.max(Priority::High))
         else {
+            if lowered && DueTimers::get().has_urgent() {
+                find_core_for_queued(guard);
+            }
             if least > Priority::Normal || lowered || !m.has_pending(Pending::URGENT) {
                 return None;
             }
@@ -101,6 +112,10 @@ pub fn pick_urgent(p: &OwnedP, least: Priority) -> Option<Runnable> {
         };
         if let Some(g) = queues.pop(guard, priority) {
             publish_and_recheck(guard, priority);
+            if g.attrs.priority() != priority {
+                // Its boost has ended since it was queued.
+                resched_core(guard, m);
+            }
             return Some(g);
         }
     }
@@ -116,22 +131,23 @@ pub fn lowest_core_below(priority: Priority, except: Option<usize>) -> Option<&'
         .map(|(_, m)| m)
 }
 
-/// Calls [`find_core`] for the most urgent goroutine in [`global::URGENT`], if there is one.
+/// Calls [`find_core`] for the most urgent goroutine in [`global::URGENT`], or due timer, if there is one.
 #[inline(always)]
 pub fn find_core_for_queued(guard: &Guard) {
     #[cold]
     #[inline(never)]
     fn find(token: GuardToken) {
-        if let Some(priority) = global::URGENT.highest() {
+        let most_urgent = global::URGENT.highest().max(DueTimers::get().highest());
+        if let Some(priority) = most_urgent.filter(|&priority| priority > Priority::Normal) {
             find_core(&token.guard(), priority);
         }
     }
-    if global::URGENT.has_urgent() {
+    if global::URGENT.has_urgent() | DueTimers::get().has_urgent() {
         find(guard.token());
     }
 }
 
-/// Gets a core to come for a goroutine of `priority` that is in [`global::URGENT`].
+/// Gets a core to come for a goroutine of `priority` that is in [`global::URGENT`], or its timer.
 ///
 /// This core is best, since it is awake and its caches are warm; what it was running can move to
 /// an idle one. If two goroutines choose one core, that core calls this again for the other.

@@ -4,11 +4,13 @@
 //! In order:
 //! 1. The most urgent goroutine above Normal.
 //! 2. Every other time, a pinned goroutine, or another core's need for the P.
-//! 3. A goroutine that a timer woke.
+//! 3. A *woken* goroutine: one that a timer or a handler made ready.
 //! 4. Run-next, then the P's ring, then the global queue.
 //!
-//! A pending flag announces each of the first three, so [`fast`] can go straight to the fourth.
+//! A pending flag announces each of the first three, so [`fast`] can go straight to the fourth. A
+//! due timer counts as a goroutine of its priority: see [`timers`].
 
+use super::timers::{self, DueTimers};
 use super::{core_priority, pin};
 use crate::cpu::atomic::Ordering::Relaxed;
 use crate::cpu::{Guard, GuardToken};
@@ -24,8 +26,8 @@ use crate::sched::task::state::{Runnable, Waiting};
 use crate::sched::task::switch::Next;
 use crate::sched::{stats, trace};
 
-/// After this many timer-woken goroutines in a row, another gets a turn.
-pub const MAX_TIMER_WOKEN_STREAK: u8 = 32;
+/// After this many woken goroutines in a row, another gets a turn.
+pub const WOKEN_BUDGET: u32 = 32;
 
 /// The outcome of [`fast`].
 pub enum Fast {
@@ -76,9 +78,9 @@ pub fn bypass_queue(guard: &Guard, woken: Waiting) -> Option<Runnable> {
 unsafe fn next_slow(token: GuardToken, poll_global: bool) -> Next {
     let guard = &token.guard();
     if !poll_global
-        && let Some(p) = OwnedP::unless_pending(guard, !Pending::TIMER_WOKEN)
-        && global::TIMER_WOKEN.is_empty()
-        && let Some(g) = p.pick_unless_polling(|| timer_woken(&p))
+        && let Some(p) = OwnedP::unless_pending(guard, !Pending::WOKEN)
+        && global::WOKEN.is_empty()
+        && let Some(g) = p.pick_unless_polling(|| woken(&p, || timers::fire_own(&p)))
     {
         return g.into();
     }
@@ -117,6 +119,7 @@ pub unsafe fn slow(guard: &Guard, least: Priority, poll_global: bool) -> Option<
     let Some(p) = OwnedP::current(guard) else {
         return pin::is_reserved(m).then(|| on_reserved_core(guard.token(), least))?;
     };
+    timers::fire_for_pick(guard, least);
     let poll_global = poll_global || p.count_switch();
     if poll_global {
         p.restart_poll_interval();
@@ -152,13 +155,9 @@ unsafe fn pinned_or_unpinned(token: GuardToken, poll_global: bool) -> Option<Run
     let (m, pinned_turn) = (p.m(), &p.p().pinned_turn);
     let was_pinned_turn = pinned_turn.load(Relaxed);
     pinned_turn.store(true, Relaxed);
-    if !was_pinned_turn
-        && m.ran_pinned.get()
-        && let Some(g) = unpinned(&p, poll_global)
-    {
+    if !was_pinned_turn && let Some(g) = unpinned(&p, poll_global) {
         return Some(g);
     }
-    pinned_turn.store(false, Relaxed);
     // A core that was given the P for its pinned goroutine runs that before passing the P on.
     let must_run_pinned = !m.ran_pinned.replace(true) && m.pinned.highest().is_some();
     let p = match !must_run_pinned && m.has_pending(Pending::P_WANTED) {
@@ -166,6 +165,7 @@ unsafe fn pinned_or_unpinned(token: GuardToken, poll_global: bool) -> Option<Run
         true => unsafe { idle::pass_p_to_waiting_core(p) }.err()?,
         false => p,
     };
+    pinned_turn.store(false, Relaxed);
     pinned(&p).or_else(|| unpinned(&p, poll_global))
 }
 
@@ -174,6 +174,7 @@ unsafe fn pinned_or_unpinned(token: GuardToken, poll_global: bool) -> Option<Run
 fn on_reserved_core(token: GuardToken, least: Priority) -> Option<Runnable> {
     let guard = &token.guard();
     let pinned = &ThisM::get(guard).pinned;
+    timers::fire_for_pick(guard, least);
     pinned.pop(guard, pinned.highest().filter(|&highest| highest >= least)?)
 }
 
@@ -210,7 +211,7 @@ fn pinned(p: &OwnedP) -> Option<Runnable> {
 
 #[inline(always)]
 fn unpinned(p: &OwnedP, poll_global: bool) -> Option<Runnable> {
-    let (m, guard, streak) = (p.m(), p.guard(), &p.p().timer_woken_streak);
+    let (m, guard, budget) = (p.m(), p.guard(), &p.p().woken_budget);
     if poll_global && let Some(g) = global::NORMAL.pop(guard) {
         // Run-next keeps the slice that it inherits, or those who switch often would lose theirs.
         if p.p().queue.ring.peek_next().is_none() {
@@ -219,48 +220,59 @@ fn unpinned(p: &OwnedP, poll_global: bool) -> Option<Runnable> {
         p.put(g);
     }
     let queued = || p.get().or_else(|| p.get_global());
-    if !m.has_pending(Pending::TIMER_WOKEN) {
+    if !m.has_pending(Pending::WOKEN) {
         return queued();
     }
-    if !global::TIMER_WOKEN.is_empty() {
-        take_global_timer_woken(guard.token());
+    if !global::WOKEN.is_empty() {
+        take_global_woken(guard.token());
     }
-    if streak.load(Relaxed) >= MAX_TIMER_WOKEN_STREAK {
-        streak.store(0, Relaxed);
+    if budget.load(Relaxed) == 0 {
+        budget.store(WOKEN_BUDGET, Relaxed);
         if let Some(g) = queued() {
             return Some(g);
         }
     }
-    if let Some(g) = timer_woken(p) {
+    if let Some(g) = woken(p, || None) {
         return Some(g);
     }
-    streak.store(0, Relaxed);
-    m.acknowledge(Pending::TIMER_WOKEN);
-    // Only this core adds to its P's list, but any core may have added to the global one.
-    if !global::TIMER_WOKEN.is_empty() {
-        m.request(Pending::TIMER_WOKEN);
+    budget.store(WOKEN_BUDGET, Relaxed);
+    m.acknowledge(Pending::WOKEN);
+    // Only this core adds to its P's list, but any core may have added to these.
+    if !global::WOKEN.is_empty() || !DueTimers::get().cores(Priority::Normal).is_empty() {
+        m.request(Pending::WOKEN);
     }
     queued()
 }
 
-/// Takes a timer-woken goroutine, unless too many have run in a row.
+/// Takes a woken goroutine, or else what `otherwise` finds, unless too many have run in a row.
 #[inline(always)]
-fn timer_woken(p: &OwnedP) -> Option<Runnable> {
-    let streak = p.p().timer_woken_streak.load(Relaxed);
-    let g = (streak < MAX_TIMER_WOKEN_STREAK).then(|| p.p().queue.timer_woken.pop(p.guard()))??;
-    p.p().timer_woken_streak.store(streak + 1, Relaxed);
+fn woken(p: &OwnedP, otherwise: impl FnOnce() -> Option<Runnable>) -> Option<Runnable> {
+    let left = p.p().woken_budget.load(Relaxed).checked_sub(1)?;
+    let g = p.p().queue.woken.pop(p.guard()).or_else(otherwise)?;
+    p.p().woken_budget.store(left, Relaxed);
     Some(g)
 }
 
-/// Moves one goroutine from the global timer-woken list to this P's.
+/// At the end of a slice: if a woken goroutine had it, another goes next. If not, woken ones may
+/// have all of the next slice, so that under overload they and a busy loop each get half.
+pub(super) fn change_turns(p: &OwnedP) {
+    let budget = &p.p().woken_budget;
+    if budget.load(Relaxed) != WOKEN_BUDGET {
+        budget.store(0, Relaxed);
+    } else if p.m().has_pending(Pending::WOKEN) {
+        budget.store(u32::MAX, Relaxed);
+    }
+}
+
+/// Moves one goroutine from the global woken list to this P's.
 #[cold]
 #[inline(never)]
-fn take_global_timer_woken(token: GuardToken) {
+fn take_global_woken(token: GuardToken) {
     let guard = &token.guard();
     if let Some(p) = OwnedP::current(guard)
-        && let Some(g) = global::TIMER_WOKEN.pop(guard)
+        && let Some(g) = global::WOKEN.pop(guard)
     {
-        p.p().queue.timer_woken.push(guard, g);
+        p.p().queue.woken.push(guard, g);
         // A core that looked while it was on neither list may have gone idle.
         idle::wake_p(guard, Work::Queued);
     }

@@ -7,15 +7,15 @@
 
 use super::pick::{self, Fast};
 use super::tick::end_slice_if_expired;
-use super::{core_priority, pin};
+use super::{core_priority, pin, timers};
 use crate::arch::interrupts;
 use crate::arch::vectors::Frame;
-use crate::cpu::atomic::Ordering::Relaxed;
+use crate::cpu::atomic::{Ordering::*, fence};
 use crate::cpu::{Guard, GuardToken};
 use crate::machine::interrupt::{dispatch, send_ipi};
 use crate::sched::m::{M, ThisM};
 use crate::sched::p::OwnedP;
-use crate::sched::pending::Pending;
+use crate::sched::pending::{self, Pending};
 use crate::sched::queue::{Place, enqueue, global};
 use crate::sched::task::attrs::Priority;
 use crate::sched::task::g::G;
@@ -60,7 +60,10 @@ pub fn yield_now() {
 #[inline(always)]
 unsafe fn reschedule_for_yield(guard: &Guard) -> Option<Next> {
     let mut poll_global = false;
-    let is_default = |_: &OwnedP| G::current(guard).attrs.is_default();
+    let is_default = |_: &OwnedP| {
+        before_queueing_self();
+        G::current(guard).attrs.is_default()
+    };
     if let Some(p) = OwnedP::unless_pending(guard, Pending::all()).filter(is_default) {
         match pick::fast(&p) {
             // SAFETY: the caller's promise, and `p` is not used after the setup.
@@ -74,6 +77,13 @@ unsafe fn reschedule_for_yield(guard: &Guard) -> Option<Next> {
     }
     // SAFETY: the caller's promise.
     unsafe { reschedule(guard.token(), StopReason::Yield, poll_global) }
+}
+
+/// Comes between entering the guard and reading the priority to queue the running goroutine at. So a
+/// core that boosts it either sees the guard or has its boost seen: see [`boost`](super::boost).
+#[inline(always)]
+pub(super) fn before_queueing_self() {
+    fence(SeqCst);
 }
 
 /// Has `m` call [`need_resched`] as soon as it is outside the guard (Go's `preemptone`).
@@ -107,7 +117,8 @@ pub unsafe extern "C" fn interrupt_entry(frame: &Frame) -> bool {
     };
     // SAFETY: an exception is masked and on the system stack. The goroutine was not guarded, so it
     // holds no lock.
-    let preempt = unsafe { dispatch(&guard, Some(frame), on_exit) };
+    let handle = || unsafe { dispatch(&guard, Some(frame), on_exit) };
+    let preempt = stats::uncharged(ThisM::get(&guard), || pending::in_handler(&guard, handle));
     if preempt {
         core::mem::forget(guard);
     } else {
@@ -154,14 +165,21 @@ pub fn deferred_preemption() {
             }
         }
     }
+    // Or the guard's release would call this again, and again, deeper in the stack each time.
+    send_deferred_preemption(&guard);
 }
 
 /// For a core that will unmask by other means than releasing the guard. A deferred interrupt is
 /// still pending at the controller, and a deferred preemption becomes an IPI.
 #[inline(always)]
 pub fn clear_deferred(guard: &Guard) {
+    guard.core().has_deferred.store(false, Relaxed);
+    send_deferred_preemption(guard);
+}
+
+#[inline(always)]
+fn send_deferred_preemption(guard: &Guard) {
     let core = guard.core();
-    core.has_deferred.store(false, Relaxed);
     if core.preemption_deferred.load(Relaxed) {
         core.preemption_deferred.store(false, Relaxed);
         send_ipi(core.index);
@@ -173,7 +191,7 @@ pub fn clear_deferred(guard: &Guard) {
 #[inline(always)]
 fn need_resched(guard: &Guard) -> bool {
     let m = ThisM::get(guard);
-    let requests = Pending::URGENT | Pending::PINNED | Pending::RELEASE_P;
+    let requests = Pending::URGENT | Pending::WOKEN | Pending::PINNED | Pending::RELEASE_P;
     let may_need = || m.slice_expired.get() || m.has_pending(requests);
     m.has_handoff() || may_need() && need_resched_slow(guard.token())
 }
@@ -182,7 +200,10 @@ fn need_resched(guard: &Guard) -> bool {
 fn need_resched_slow(token: GuardToken) -> bool {
     let guard = &token.guard();
     let priority = G::current(guard).attrs.priority();
-    if OwnedP::current(guard).is_some() && global::URGENT.highest() > Some(priority) {
+    timers::fire_if_next(guard);
+    let is_outranked =
+        OwnedP::current(guard).is_some() && global::URGENT.highest() > Some(priority);
+    if is_outranked || ThisM::get(guard).has_handoff() {
         return true;
     }
     let needed = is_other_work_due(token, priority);
@@ -268,6 +289,7 @@ unsafe fn reschedule(token: GuardToken, reason: StopReason, poll_global: bool) -
         StopReason::Preempted => Place::RunNext,
         StopReason::Yield | StopReason::NoP => Place::Back,
     };
+    before_queueing_self();
     // SAFETY: the caller's promise.
     enqueue(guard, unsafe { Runnable::from_current(guard) }, place);
     let Some(next) = next else {
@@ -288,21 +310,21 @@ unsafe fn prepare_handoff(guard: &Guard, urgent: Runnable) -> Next {
     let slice_expired = end_slice_if_expired(guard);
     stats::count(&m.counters.preemptions, 1);
     core_priority::publish(m, urgent.attrs.priority());
-    let p = OwnedP::current(guard).expect("a hand-off is made only on a core with a P");
-    // SAFETY: the caller's promise.
-    let g = unsafe { Runnable::from_current(guard) };
-    // Either passes the full barrier that must follow a change of the core's priority.
-    if slice_expired {
-        p.put(g)
+    before_queueing_self();
+    let place = if slice_expired {
+        Place::Back
     } else {
-        p.put_next(g)
-    }
+        Place::RunNext
+    };
+    // SAFETY: the caller's promise. Queueing passes the full barrier that must follow a change of
+    // the core's priority.
+    enqueue(guard, unsafe { Runnable::from_current(guard) }, place);
     core_priority::find_core_for_queued(guard);
     // The same handler may have made a request of this core after it woke `urgent`.
     if m.has_pending(Pending::PINNED | Pending::RELEASE_P) {
         guard.defer_preemption();
     }
-    // SAFETY: `p` is not used again.
+    // SAFETY: the caller's promise.
     unsafe { Next::from(urgent).set_up(guard) }
 }
 

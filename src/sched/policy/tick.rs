@@ -1,24 +1,26 @@
 //! The tick, which ends time slices. It does the job of `retake` in Go's `sysmon`.
 //!
 //! The slice is a fixed tick: it ends whoever is running if others wait, however late that
-//! goroutine started. So a switch never reads the counter or sets the timer.
+//! goroutine started. So a switch never reads the counter or sets the timer. The tick keeps its
+//! phase while its P passes from core to core, and starts afresh only after the P has had no work.
 
 #![forbid(unsafe_code)]
 
 use core::time::Duration;
 
-use super::pick::MAX_TIMER_WOKEN_STREAK;
-use super::pin;
+use super::{pick, pin};
 use crate::arch::vectors::Frame;
 use crate::cpu::atomic::{AtomicU64, Ordering::Relaxed};
 use crate::cpu::clock::{self, NEVER};
 use crate::cpu::{Guard, GuardToken};
-use crate::heap;
 use crate::sched::m::ThisM;
-use crate::sched::p::OwnedP;
+use crate::sched::p::{OwnedP, P};
+use crate::sched::queue::global;
+use crate::sched::task::attrs::Priority;
 use crate::sched::task::g::G;
 use crate::sched::{stats, trace};
 use crate::vm::scavenger;
+use crate::{heap, upcall};
 
 /// In the units of [`clock::now`].
 static SLICE: AtomicU64 = AtomicU64::new(0);
@@ -38,6 +40,22 @@ pub fn next_tick(guard: &Guard) -> u64 {
     ThisM::get(guard).next_tick.get()
 }
 
+/// Has this core, which has just acquired `p`, go on with that one's slice or begin a new one.
+pub(in crate::sched) fn resume(guard: &Guard, p: &P) {
+    set_next_tick(guard, p.next_tick.load(Relaxed));
+}
+
+/// Has the slice end at `tick`, or a whole slice from now if that is [`NEVER`].
+pub(in crate::sched) fn set_next_tick(guard: &Guard, tick: u64) {
+    let tick = if tick == NEVER {
+        clock::now() + time_slice()
+    } else {
+        tick
+    };
+    ThisM::get(guard).next_tick.set(tick);
+    upcall::reprogram_timer(guard);
+}
+
 /// The scheduler's part of the timer interrupt. `interrupted` is `None` on an idle core.
 #[inline(always)]
 pub fn tick_if_due(guard: &Guard, interrupted: Option<&Frame>, now: u64) {
@@ -53,10 +71,17 @@ pub fn tick_if_due(guard: &Guard, interrupted: Option<&Frame>, now: u64) {
 fn tick(guard: &Guard, interrupted: &Frame, due: u64, now: u64) -> u64 {
     let (m, g) = (ThisM::get(guard), G::current(guard));
     stats::charge_cpu_time(m, g);
-    g.attrs.count_tick();
+    // A slice that went to interrupts does not count against the goroutine.
+    if m.uncounted.get() >= time_slice() / 2 {
+        m.uncounted.set(0);
+        g.attrs.count_tick();
+    }
     m.slice_expired.set(true);
     trace::cpu_sample(guard, interrupted);
-    if !pin::is_reserved(m) {
+    // Scavenging is Normal work.
+    let is_urgent =
+        g.attrs.priority() > Priority::Normal || m.has_handoff() || global::URGENT.has_urgent();
+    if !pin::is_reserved(m) && !is_urgent {
         scavenger::at_tick(guard, now, heap::drain_own_cache);
     }
     // A core that has fallen behind still gives the next goroutine half a slice.
@@ -89,8 +114,5 @@ fn end_slice(token: GuardToken) {
     if !p.p().queue.is_empty() {
         p.take_global_share();
     }
-    let streak = &p.p().timer_woken_streak;
-    if streak.load(Relaxed) != 0 {
-        streak.store(MAX_TIMER_WOKEN_STREAK, Relaxed);
-    }
+    pick::change_turns(&p);
 }

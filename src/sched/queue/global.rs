@@ -9,24 +9,24 @@ use crate::sched::task::state::Runnable;
 // SAFETY: no other queue has this tag.
 pub static NORMAL: SharedQueue = unsafe { SharedQueue::new(Tag::Global) };
 
-/// Goroutines that timers woke on a core without a P. The next P to schedule takes them.
+/// Goroutines that timers and handlers woke on a core without a P. The next P to schedule takes them.
 // SAFETY: as above.
-pub static TIMER_WOKEN: SharedQueue = unsafe { SharedQueue::new(Tag::GlobalTimerWoken) };
+pub static WOKEN: SharedQueue = unsafe { SharedQueue::new(Tag::GlobalWoken) };
 
 /// The goroutines above Normal that any core may run. They never enter a P's queue, so that every
 /// core sees the most urgent.
 // SAFETY: no other `PriorityQueues` is made with `None`.
 pub static URGENT: PriorityQueues = unsafe { PriorityQueues::new(None) };
 
-/// Leaves `g`, which a timer woke, for whichever P schedules first.
+/// Leaves `g`, which a timer or a handler woke, for whichever P schedules first.
 #[inline(never)]
-pub fn put_timer_woken(guard: &Guard, g: Runnable) {
-    TIMER_WOKEN.push(guard, g);
-    pending::request_all(Pending::TIMER_WOKEN);
+pub fn put_woken(guard: &Guard, g: Runnable) {
+    WOKEN.push(guard, g);
+    pending::request_all(Pending::WOKEN);
 }
 
 /// How many Normal goroutines are on the global queues.
 #[inline(always)]
 pub fn len() -> usize {
-    NORMAL.len() + TIMER_WOKEN.len()
+    NORMAL.len() + WOKEN.len()
 }

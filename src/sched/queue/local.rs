@@ -1,6 +1,5 @@
 //! A P's own run queue, and what its owner does with it.
 
-use core::iter;
 use core::ptr::NonNull;
 
 use super::global;
@@ -24,8 +23,8 @@ pub struct LocalQueue {
     /// Switches left until the global queue is polled. Only the owner writes it, and `polls`.
     until_poll: AtomicU32,
     polls: AtomicU32,
-    /// Goroutines that timers woke. They go before the ring.
-    pub timer_woken: SharedQueue,
+    /// Goroutines that timers and handlers woke. They go before the ring.
+    pub woken: SharedQueue,
 }
 
 impl Entry for Runnable {
@@ -52,7 +51,7 @@ impl LocalQueue {
             until_poll: AtomicU32::new(POLL_INTERVAL),
             polls: AtomicU32::new(0),
             // SAFETY: the caller's promise.
-            timer_woken: unsafe { SharedQueue::new(Tag::TimerWoken { p }) },
+            woken: unsafe { SharedQueue::new(Tag::Woken { p }) },
         }
     }
 
@@ -65,11 +64,11 @@ impl LocalQueue {
     }
 
     pub fn len(&self) -> usize {
-        self.ring.len() + usize::from(self.ring.peek_next().is_some()) + self.timer_woken.len()
+        self.ring.len() + usize::from(self.ring.peek_next().is_some()) + self.woken.len()
     }
 
     pub fn is_empty(&self) -> bool {
-        self.ring.has_no_entry() && self.timer_woken.is_empty()
+        self.ring.has_no_entry() && self.woken.is_empty()
     }
 
     /// Moves every goroutine to the global queues. It wakes no core.
@@ -78,13 +77,13 @@ impl LocalQueue {
     /// The caller has detached the P, and has not yet returned it to `idle`.
     pub unsafe fn drain_to_global(&self, guard: &Guard) {
         // SAFETY: no other core can own the P until it has been returned.
-        let ring = unsafe { self.ring.owner() };
-        while let Some(g) = self.timer_woken.pop(guard) {
-            global::put_timer_woken(guard, g);
+        let mut ring = unsafe { self.ring.owner() };
+        while let Some(g) = self.woken.pop(guard) {
+            global::put_woken(guard, g);
         }
-        let queued = ring.take_next().into_iter();
-        for g in queued.chain(iter::from_fn(|| ring.pop())) {
-            global::NORMAL.push(guard, g);
+        if !self.ring.has_no_entry() {
+            let next = ring.take_next();
+            global::NORMAL.extend(guard, next.into_iter().chain(ring.take_all()));
         }
     }
 }
@@ -131,11 +130,11 @@ impl OwnedP<'_> {
         }
     }
 
-    /// Like [`put`](Self::put), for a goroutine that a timer woke.
+    /// Like [`put`](Self::put), for a goroutine that a timer or a handler woke.
     #[inline(always)]
-    pub fn put_timer_woken(&self, g: Runnable) {
-        self.queue().timer_woken.push(self.guard(), g);
-        self.m().request_locally(Pending::TIMER_WOKEN);
+    pub fn put_woken(&self, g: Runnable) {
+        self.queue().woken.push(self.guard(), g);
+        self.m().request_locally(Pending::WOKEN);
         idle::wake_p(self.guard(), Work::Queued);
     }
 
@@ -215,10 +214,4 @@ fn put_slow(token: GuardToken, g: Runnable) {
 #[inline]
 pub fn local_queue_len(guard: &Guard) -> usize {
     OwnedP::current(guard).map_or(0, |p| p.queue().ring.len())
-}
-
-/// How many timer-woken goroutines wait on this core's P.
-#[inline(always)]
-pub fn timer_woken_len(guard: &Guard) -> usize {
-    OwnedP::current(guard).map_or(0, |p| p.queue().timer_woken.len())
 }

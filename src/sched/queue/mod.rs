@@ -4,15 +4,15 @@
 //! |---|---|
 //! | Pinned | That of its core, for its priority |
 //! | Urgent | [`global::URGENT`], for its priority |
-//! | Other, on a core with a P | The P's [`LocalQueue`]: run-next, the ring, or the timer-woken list |
-//! | Other, without a P or at the end of its slice | [`global::NORMAL`] or [`global::TIMER_WOKEN`] |
+//! | Other, on a core with a P | The P's [`LocalQueue`]: run-next, the ring, or the woken list |
+//! | Other, without a P or at the end of its slice | [`global::NORMAL`] or [`global::WOKEN`] |
 
 pub mod global;
 mod local;
 mod ring;
 mod shared;
 
-pub use local::{LocalQueue, local_queue_len, timer_woken_len};
+pub use local::{LocalQueue, local_queue_len};
 pub use shared::PriorityQueues;
 
 use super::idle::{self, Work};
@@ -28,8 +28,8 @@ use crate::cpu::{Guard, GuardToken};
 pub enum Place {
     /// It runs next, in what is left of this slice.
     RunNext,
-    /// Ahead of the ring, behind others that timers woke.
-    TimerWoken,
+    /// Ahead of the ring, behind others that timers and handlers woke.
+    Woken,
     /// The back of the ring.
     Back,
     Global,
@@ -51,11 +51,26 @@ pub fn enqueue(guard: &Guard, g: Runnable, place: Place) {
     match (OwnedP::current(guard), place) {
         (Some(p), Place::RunNext) => return p.put_next(g),
         (Some(p), Place::Back) => return p.put(g),
-        (Some(p), Place::TimerWoken) => return p.put_timer_woken(g),
-        (None, Place::TimerWoken) => global::put_timer_woken(guard, g),
+        (Some(p), Place::Woken) => return p.put_woken(g),
+        (None, Place::Woken) => global::put_woken(guard, g),
         (None, _) | (_, Place::Global) => global::NORMAL.push(guard, g),
     }
     idle::wake_p(guard, Work::Queued);
+}
+
+/// Like [`enqueue`], but `g` goes at the front of the queue for `priority`, if that is urgent.
+pub fn enqueue_first(guard: &Guard, g: Runnable, priority: Priority) {
+    match g.attrs.core().map(M::of) {
+        _ if priority == Priority::Normal => enqueue(guard, g, Place::Woken),
+        Some(m) => {
+            m.pinned.of(priority).push_front(guard, g);
+            idle::wake_for_pinned(guard, m, priority);
+        }
+        None => {
+            global::URGENT.of(priority).push_front(guard, g);
+            core_priority::find_core(guard, priority);
+        }
+    }
 }
 
 #[inline(never)]

@@ -10,7 +10,8 @@ use core::ptr::{self, NonNull};
 
 use crate::cpu::atomic::{AtomicPtr, AtomicU32, Ordering::*};
 
-pub const CAPACITY: usize = if cfg!(loom) { 4 } else { 256 };
+/// Half of Go's, because a whole ring may move to the global queue in one guarded step.
+pub const CAPACITY: usize = if cfg!(loom) { 4 } else { 128 };
 
 /// An owning pointer, which a [`Ring`] holds in one word.
 pub trait Entry: Send {
@@ -178,7 +179,15 @@ impl<E: Entry> Owner<'_, E> {
 
     /// Takes the older half of the ring.
     pub fn take_half(&mut self) -> impl Iterator<Item = E> {
-        let (head, count) = self.advance(|len| len.div_ceil(2)).unwrap_or_default();
+        self.take(|len| len.div_ceil(2))
+    }
+
+    pub fn take_all(&mut self) -> impl Iterator<Item = E> {
+        self.take(|len| len)
+    }
+
+    fn take(&mut self, share: impl Fn(u32) -> u32) -> impl Iterator<Item = E> {
+        let (head, count) = self.advance(share).unwrap_or_default();
         // SAFETY: as in `pop`; the borrow keeps the owner from pushing meanwhile.
         (0..count).map(move |offset| unsafe { self.0.take_slot(head.wrapping_add(offset)) })
     }

@@ -16,8 +16,8 @@ intrusive_adapter!(Queued = UnsafeRef<G>: G { queue_link => LinkedListLink });
 #[derive(Clone, Copy)]
 pub enum Tag {
     Global,
-    GlobalTimerWoken,
-    TimerWoken {
+    GlobalWoken,
+    Woken {
         p: usize,
     },
     Priority {
@@ -31,8 +31,8 @@ impl Tag {
         const FIRST_PRIORITY: usize = 3 + MAX_CORES;
         (match self {
             Self::Global => 1,
-            Self::GlobalTimerWoken => 2,
-            Self::TimerWoken { p } => 3 + p,
+            Self::GlobalWoken => 2,
+            Self::Woken { p } => 3 + p,
             Self::Priority {
                 core: None,
                 priority,
@@ -79,14 +79,31 @@ impl SharedQueue {
         self.extend(guard, [g]);
     }
 
+    pub fn push_front(&self, guard: &Guard, g: Runnable) {
+        let mut list = self.list.lock(guard);
+        list.push_front(self.adopt(g));
+        self.len.store(self.len() + 1, Relaxed);
+    }
+
+    /// The caller holds the lock, and puts the result on the list.
+    #[inline(always)]
+    fn adopt(&self, g: Runnable) -> UnsafeRef<G> {
+        g.queued_in.store(self.tag, Relaxed);
+        // SAFETY: the list then owns the goroutine, which cannot finish until it is taken off.
+        unsafe { UnsafeRef::from_raw(g.into_raw().0.as_ptr()) }
+    }
+
+    /// The answer may be stale.
+    pub fn contains(&self, g: &G) -> bool {
+        g.queued_in.load(Relaxed) == self.tag
+    }
+
     #[inline(always)]
     pub fn extend(&self, guard: &Guard, goroutines: impl IntoIterator<Item = Runnable>) {
         let mut list = self.list.lock(guard);
         let mut len = self.len();
         for g in goroutines {
-            g.queued_in.store(self.tag, Relaxed);
-            // SAFETY: the list now owns the goroutine, which cannot finish until it is taken off.
-            list.push_back(unsafe { UnsafeRef::from_raw(g.into_raw().0.as_ptr()) });
+            list.push_back(self.adopt(g));
             len += 1;
         }
         self.len.store(len, Relaxed);
@@ -160,8 +177,18 @@ impl PriorityQueues {
         })
     }
 
-    pub fn queues(&self) -> &[SharedQueue] {
-        &self.0
+    #[inline(always)]
+    pub fn of(&self, priority: Priority) -> &SharedQueue {
+        &self.0[priority as usize]
+    }
+
+    /// # Safety
+    /// As for [`SharedQueue::remove`].
+    pub unsafe fn remove(&self, guard: &Guard, g: GPtr) -> Option<Runnable> {
+        // SAFETY: the caller's promise.
+        self.0
+            .iter()
+            .find_map(|queue| unsafe { queue.remove(guard, g) })
     }
 
     /// Whether it holds a goroutine above Normal.

@@ -1,11 +1,12 @@
-//! A goroutine's priority and the core that it is pinned to.
+//! A goroutine's priority, the core that it is pinned to, and whether its wait can be interrupted.
 
 #![forbid(unsafe_code)]
 
-use crate::cpu::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
+use crate::cpu::atomic::{AtomicU16, Ordering::*};
 
 /// How urgent a goroutine is. One that becomes ready preempts a lower one at once, and equals
-/// share by time slice.
+/// share by time slice. Channels, locks and timers serve the most urgent waiter first, and whoever
+/// holds a lock inherits the priority of those who wait for it.
 ///
 /// A goroutine above `Normal` that runs for a whole slice without parking counts as `Normal` until
 /// it parks, so it cannot shut out a goroutine that it is spinning on.
@@ -36,60 +37,66 @@ pub enum Priority {
 }
 
 impl Priority {
-    pub(in crate::sched) const ALL: [Self; 4] =
-        [Self::Normal, Self::High, Self::Higher, Self::Highest];
+    pub(crate) const ALL: [Self; 4] = [Self::Normal, Self::High, Self::Higher, Self::Highest];
+
+    /// The priority in the low two bits.
+    #[inline(always)]
+    pub(crate) fn from_bits(bits: usize) -> Self {
+        match bits & 0b11 {
+            0 => Self::Normal,
+            1 => Self::High,
+            2 => Self::Higher,
+            _ => Self::Highest,
+        }
+    }
 }
 
-static IN_USE: AtomicBool = AtomicBool::new(false);
-
-/// Whether any goroutine has ever been *urgent*, which means above Normal.
-#[inline(always)]
-pub fn priorities_in_use() -> bool {
-    IN_USE.load(Relaxed)
-}
-
-/// All that keeps a goroutine off the ordinary run queues, in one byte that `ready` tests.
-pub struct SchedAttrs(AtomicU8);
+/// All that keeps a goroutine off the fast paths, in one word that `ready` tests.
+pub struct SchedAttrs(AtomicU16);
 
 /// Bits 0 and 1: the priority, with any boost.
-const PRIORITY: u8 = 0b11;
+const PRIORITY: u16 = 0b11;
 /// A tick has found it running at an urgent priority, and it has not parked since.
-const TICKED: u8 = 1 << 2;
+const TICKED: u16 = 1 << 2;
 /// So has a second tick. It counts as Normal until it parks.
-const DEMOTED: u8 = 1 << 3;
-/// Bits 4 to 7: one more than the core that it is pinned to, or 0.
-const CORE_SHIFT: u8 = 4;
+const DEMOTED: u16 = 1 << 3;
+/// It is parked, and a change of its priority may run it. See [`park`](super::park).
+const INTERRUPTIBLE: u16 = 1 << 4;
+/// It is in a wait that has not been ended, and is runnable or running all the same.
+const AWAKE: u16 = 1 << 5;
+/// From this bit up: one more than the core that it is pinned to, or 0.
+const CORE_SHIFT: u16 = 8;
 
 impl SchedAttrs {
     pub(super) const fn new() -> Self {
-        Self(AtomicU8::new(0))
+        Self(AtomicU16::new(0))
     }
 
-    /// Whether it is Normal and not pinned.
+    /// Whether it is Normal, is not pinned, and is in no special wait.
     #[inline(always)]
     pub fn is_default(&self) -> bool {
         self.0.load(Relaxed) == 0
     }
 
-    /// Whether it is urgent, is not pinned, and has no tick counted against it.
+    /// Whether it is urgent, and otherwise as by default.
     #[inline(always)]
     pub(super) fn is_only_urgent(&self) -> bool {
         (1..=PRIORITY).contains(&self.0.load(Relaxed))
     }
 
-    /// The priority that it counts as now.
+    /// The priority that it runs at now.
     #[inline(always)]
     pub fn priority(&self) -> Priority {
-        let attrs = self.0.load(Relaxed);
-        if attrs & DEMOTED != 0 {
-            return Priority::Normal;
+        match self.0.load(Relaxed) {
+            attrs if attrs & DEMOTED != 0 => Priority::Normal,
+            attrs => Priority::from_bits(attrs.into()),
         }
-        match attrs & PRIORITY {
-            0 => Priority::Normal,
-            1 => Priority::High,
-            2 => Priority::Higher,
-            _ => Priority::Highest,
-        }
+    }
+
+    /// The priority that it waits at. Parking ends a demotion, so that does not count.
+    #[inline(always)]
+    pub fn wait_priority(&self) -> Priority {
+        Priority::from_bits(self.0.load(Relaxed).into())
     }
 
     /// The core that it is pinned to.
@@ -98,35 +105,15 @@ impl SchedAttrs {
         usize::from(self.0.load(Relaxed) >> CORE_SHIFT).checked_sub(1)
     }
 
-    pub(super) fn set_priority(&self, priority: Priority) {
-        if priority > Priority::Normal {
-            IN_USE.store(true, Relaxed);
-        }
-        self.replace(PRIORITY | TICKED | DEMOTED, priority as u8);
-    }
-
-    /// Makes it count as at least `priority`, and returns whether that was a change.
-    pub fn boost(&self, priority: Priority) -> bool {
-        let boosted = |attrs: u8| {
-            let level = (attrs & PRIORITY).max(priority as u8);
-            let is_lower = attrs & DEMOTED != 0 || attrs & PRIORITY < level;
-            is_lower.then_some(attrs & !(PRIORITY | TICKED | DEMOTED) | level)
-        };
-        self.0.try_update(Relaxed, Relaxed, boosted).is_ok()
-    }
-
-    /// Undoes [`boost`](Self::boost), and returns whether that was a change.
-    pub(in crate::sched) fn unboost(&self, base: Priority) -> bool {
-        let is_boosted = self.0.load(Relaxed) & PRIORITY > base as u8;
-        if is_boosted {
-            self.set_priority(base);
-        }
-        is_boosted
+    /// Returns the old [`wait_priority`](Self::wait_priority). A demotion stays, or a spinner that
+    /// holds a lock could shut out the goroutine that it spins on.
+    pub(in crate::sched) fn set_priority(&self, priority: Priority) -> Priority {
+        Priority::from_bits(self.replace(PRIORITY, priority as u16).into())
     }
 
     pub(in crate::sched) fn set_core(&self, core: Option<usize>) {
-        let field = core.map_or(0, |core| core as u8 + 1) << CORE_SHIFT;
-        self.replace(u8::MAX << CORE_SHIFT, field);
+        let field = core.map_or(0, |core| core as u16 + 1) << CORE_SHIFT;
+        self.replace(u16::MAX << CORE_SHIFT, field);
     }
 
     /// Notes that a tick found the goroutine running. The second in a row demotes an urgent one.
@@ -138,16 +125,62 @@ impl SchedAttrs {
         }
     }
 
-    /// Forgets the ticks that were counted, since the goroutine has parked.
+    /// Forgets the ticks that were counted.
     #[inline(always)]
-    pub(super) fn clear_demotion(&self) {
+    pub(in crate::sched) fn clear_demotion(&self) {
         if self.0.load(Relaxed) & TICKED != 0 {
             self.replace(TICKED | DEMOTED, 0);
         }
     }
 
-    fn replace(&self, mask: u8, value: u8) {
+    /// Returns the old word.
+    fn replace(&self, mask: u16, value: u16) -> u16 {
         self.0
-            .update(Relaxed, Relaxed, |attrs| attrs & !mask | value);
+            .update(AcqRel, Relaxed, |attrs| attrs & !mask | value)
+    }
+}
+
+/// The changes of state in an interruptible wait. [`park`](super::park) has the diagram.
+impl SchedAttrs {
+    /// The goroutine is about to park. Returns the priority that it has at that moment.
+    pub(in crate::sched) fn set_interruptible(&self) -> Priority {
+        Priority::from_bits(self.0.fetch_or(INTERRUPTIBLE, AcqRel).into())
+    }
+
+    /// Like [`set_interruptible`](Self::set_interruptible) for one that is awake, unless its wait has
+    /// been ended.
+    pub(in crate::sched) fn set_interruptible_if_awake(&self) -> Option<Priority> {
+        self.exchange(AWAKE, INTERRUPTIBLE)
+    }
+
+    /// Returns whether it was parked in such a wait. The caller must then queue it.
+    pub(in crate::sched) fn interrupt(&self) -> bool {
+        self.exchange(INTERRUPTIBLE, AWAKE).is_some()
+    }
+
+    /// The running goroutine begins a wait without parking.
+    pub fn set_awake(&self) {
+        self.0.fetch_or(AWAKE, Relaxed);
+    }
+
+    /// For the running goroutine: whether it is in a wait that has not been ended. If not, it sees
+    /// what its waker wrote.
+    #[inline(always)]
+    pub fn is_awake(&self) -> bool {
+        self.0.load(Acquire) & AWAKE != 0
+    }
+
+    /// Ends any wait, and returns whether the goroutine must be queued. If not, it is awake, and may
+    /// finish at any moment.
+    #[inline(always)]
+    pub fn end_wait(&self) -> bool {
+        const EITHER: u16 = INTERRUPTIBLE | AWAKE;
+        self.0.load(Relaxed) & EITHER == 0 || self.0.fetch_and(!EITHER, AcqRel) & AWAKE == 0
+    }
+
+    fn exchange(&self, from: u16, to: u16) -> Option<Priority> {
+        let change = |attrs: u16| (attrs & from != 0).then_some(attrs & !from | to);
+        let old = self.0.try_update(AcqRel, Acquire, change).ok()?;
+        Some(Priority::from_bits(old.into()))
     }
 }

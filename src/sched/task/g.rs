@@ -16,15 +16,15 @@ use core::time::Duration;
 use intrusive_collections::LinkedListLink;
 
 use super::attrs::{Priority, SchedAttrs};
+use super::held::{Boosts, HeldLocks};
 use super::join::JoinWord;
 use super::local::Locals;
 use super::spawn::Vtable;
 use super::state::Status;
 use crate::arch::local::TaskHead;
-use crate::cpu::atomic::{
-    AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, Ordering::*,
-};
+use crate::cpu::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU64, AtomicUsize, Ordering::*};
 use crate::cpu::{Guard, clock};
+use crate::heap::try_box;
 use crate::upcall::{WaitStorage, WakeClaim};
 use crate::vm::Stack;
 
@@ -33,8 +33,8 @@ pub struct G {
     head: TaskHead,
     /// Owner: it has no stack yet, or must hand off the P that resumes it.
     needs_setup: AtomicBool,
-    pub(super) status: Status,
     pub attrs: SchedAttrs,
+    pub(super) status: Status,
     /// Owner: it is inside `blocking`.
     blocking: AtomicBool,
     /// The core whose registry shard lists it.
@@ -42,8 +42,9 @@ pub struct G {
     /// The tag of the shared queue that it is on, or 0.
     pub(in crate::sched) queued_in: AtomicU8,
     pub wake_claim: WakeClaim,
-    /// How many mutexes name it as their owner. The descriptor is not freed while any does.
-    pub(in crate::sched) mutexes_held: AtomicU32,
+    pub boosts: Boosts,
+    /// The descriptor is not freed while it holds a lock.
+    pub held: HeldLocks,
     /// 0 for a placeholder. It and `vtable` break up runs of zeros that the compiler would call
     /// `memset` for.
     pub id: u64,
@@ -105,7 +106,8 @@ impl G {
             spawned_on,
             queued_in: AtomicU8::new(0),
             wake_claim: WakeClaim::new(),
-            mutexes_held: AtomicU32::new(0),
+            boosts: Boosts::new(),
+            held: HeldLocks::new(),
             stack: AtomicPtr::new(ptr::null_mut()),
             extras: AtomicPtr::new(ptr::null_mut()),
             join: JoinWord::new(),
@@ -153,10 +155,14 @@ impl G {
             .map_or(Priority::Normal, |extras| extras.base_priority)
     }
 
-    /// Whether any mutex names it as its owner.
     #[inline(always)]
-    pub fn holds_mutex(&self) -> bool {
-        self.mutexes_held.load(Relaxed) != 0
+    pub fn holds_lock(&self) -> bool {
+        !self.held.is_empty()
+    }
+
+    /// Whether it runs above the priority that it was given.
+    pub fn is_boosted(&self) -> bool {
+        self.attrs.priority() > self.base_priority()
     }
 
     /// The CPU time that has been charged to it.
@@ -229,6 +235,19 @@ impl G {
     pub(in crate::sched) fn current_extras(guard: &Guard) -> &Extras {
         let g = Self::current(guard);
         g.extras().unwrap_or_else(|| g.set_extras(Box::default()))
+    }
+
+    /// Gives the running goroutine extras, if it has none. Returns false if there is no memory.
+    pub(super) fn init_current_extras() -> bool {
+        if Self::current(&Guard::enter()).extras().is_some() {
+            return true;
+        }
+        try_box(Extras::default()).is_ok_and(|extras| {
+            let guard = Guard::enter();
+            let g = Self::current(&guard);
+            g.extras().unwrap_or_else(|| g.set_extras(extras));
+            true
+        })
     }
 
     /// Earlier extras would leak.

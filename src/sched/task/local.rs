@@ -2,12 +2,14 @@
 
 use alloc::boxed::Box;
 use core::cell::OnceCell;
+use core::iter::successors;
 use core::marker::PhantomData;
 use core::ptr;
 use core::sync::atomic::AtomicU8;
 
 use super::g::G;
 use crate::cpu::Guard;
+use crate::heap::try_box;
 
 /// Names one value in each goroutine, like `std::thread::LocalKey`. The value is dropped with the
 /// descriptor, perhaps under the guard.
@@ -37,31 +39,37 @@ impl<T: Default + Send + 'static> LocalKey<T> {
         }
     }
 
-    /// The running goroutine's value, which is made at first use. The guard keeps out a handler,
+    /// The running goroutine's value, if it has been [made](Self::init). The guard keeps out a handler,
     /// which would get the value of the goroutine that it interrupted.
     #[inline(always)]
-    pub fn get<'a>(&'static self, guard: &'a Guard) -> &'a T {
-        let (key, locals) = (ptr::from_ref(self).addr(), &G::current_extras(guard).locals);
-        let entry = match locals.0.get() {
-            Some(first) if first.key == key => &**first,
-            _ => Self::find_or_add(locals, key),
-        };
+    pub fn get<'a>(&'static self, guard: &'a Guard) -> Option<&'a T> {
+        let first = G::current(guard).extras()?.locals.0.get();
+        let entry =
+            successors(first, |entry| entry.next.0.get()).find(|entry| entry.key == self.id())?;
         // SAFETY: only this key makes entries with its address, and their values are `T`s.
-        unsafe { &(*ptr::from_ref(entry).cast::<Entry<T>>()).value }
+        Some(unsafe { &(*ptr::from_ref(&**entry).cast::<Entry<T>>()).value })
     }
 
+    /// Makes the running goroutine's value, unless it has one or there is no memory.
     #[cold]
     #[inline(never)]
-    fn find_or_add(mut locals: &Locals, key: usize) -> &Entry<dyn Send> {
-        loop {
-            let entry = locals.0.get_or_init(|| {
-                let (next, value) = (Locals::default(), T::default());
-                Box::new(Entry { key, next, value })
-            });
-            if entry.key == key {
-                return entry;
-            }
-            locals = &entry.next;
+    pub fn init(&'static self) {
+        if self.get(&Guard::enter()).is_some() || !G::init_current_extras() {
+            return;
         }
+        let (key, next, value) = (self.id(), Locals::default(), T::default());
+        let Ok(entry) = try_box(Entry { key, next, value }) else {
+            return;
+        };
+        // If a handler has added one meanwhile, that comes first and this is never used.
+        let guard = Guard::enter();
+        let first = &G::current_extras(&guard).locals;
+        let last = successors(Some(first), |locals| Some(&locals.0.get()?.next)).last();
+        last.unwrap_or(first).0.get_or_init(|| entry);
+    }
+
+    #[inline(always)]
+    fn id(&'static self) -> usize {
+        ptr::from_ref(self).addr()
     }
 }

@@ -4,6 +4,7 @@
 pub mod attrs;
 pub mod exit;
 pub mod g;
+pub mod held;
 mod join;
 pub mod local;
 pub mod pack_always;

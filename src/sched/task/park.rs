@@ -3,9 +3,26 @@
 //! A goroutine calls [`prepare_park`], leaves the result where its waker will find it, and calls
 //! [`park`], all under one guard. `wait` builds the safe interfaces on that. A debug build inlines
 //! `park` no further than the public operation, which keeps it small and quick to compile.
+//!
+//! A goroutine can also be *awake* in a wait: it runs although its waker has yet to come. A large
+//! select joins its queues in that state, a step at a time. And a change of priority *interrupts* a
+//! goroutine that holds a lock, which then moves its own timer and its own place in a queue.
+//!
+//! ```text
+//!                                interrupt
+//!  allow_interrupt             ────────────▶           set_awake
+//! ────────────────▶ interruptible          awake ◀───────────────
+//!                         │    ◀────────────  │
+//!                   ready │      park_awake   │ ready
+//!                         ▼                   ▼
+//!                      queued          the wait is over
+//! ```
 
+use super::attrs::Priority;
+use super::g::G;
+use super::ready::{interrupt, ready};
 use super::reason::WaitReason;
-use super::state::Waiting;
+use super::state::{GPtr, Waiting};
 use super::switch::Next;
 use crate::cpu::{Guard, GuardToken, fatal};
 use crate::sched::m::ThisM;
@@ -45,6 +62,37 @@ pub unsafe fn park(guard: &mut Guard) {
     }
     // SAFETY: the caller's promise.
     unsafe { pick_and_set_up(guard.token()).switch(guard) };
+}
+
+/// Lets a change of priority interrupt the wait that the running goroutine has prepared at `priority`.
+///
+/// # Safety
+/// The goroutine has not yet left its [`Waiting`] for a waker. After [`park`] it does not leave the
+/// wait while it [is awake](super::attrs::SchedAttrs::is_awake).
+#[inline]
+pub unsafe fn allow_interrupt(guard: &Guard, priority: Priority) {
+    if G::current(guard).attrs.set_interruptible() != priority {
+        // SAFETY: it is running.
+        unsafe { interrupt(guard, GPtr::current(guard), priority) };
+    }
+}
+
+/// Parks a goroutine that is awake in a wait at `priority`, until that is ended or interrupted.
+///
+/// # Safety
+/// As for [`allow_interrupt`], after the call.
+#[inline(never)]
+pub unsafe fn park_awake(guard: &mut Guard, reason: WaitReason, priority: Priority) {
+    // SAFETY: it parks at once. Its `Waiting` is the waker's already, unless that has come and gone.
+    unsafe {
+        let g = prepare_park(guard, reason);
+        match g.attrs.set_interruptible_if_awake() {
+            None => ready(guard, g),
+            Some(now) if now != priority => _ = interrupt(guard, g.into_raw(), priority),
+            Some(_) => _ = g.into_raw(),
+        }
+        park(guard);
+    }
 }
 
 /// Reports `operation` by code that holds the guard already.

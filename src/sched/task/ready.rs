@@ -1,45 +1,83 @@
 //! Waking a goroutine (Go's `goready`).
 
-#![forbid(unsafe_code)]
-
+use super::attrs::Priority;
 use super::g::G;
-use super::state::Waiting;
+use super::state::{GPtr, Runnable, Waiting};
+use crate::cpu::atomic::{Ordering::SeqCst, fence};
 use crate::cpu::{Guard, GuardToken};
 use crate::sched::m::ThisM;
 use crate::sched::p::OwnedP;
 use crate::sched::pending::Pending;
-use crate::sched::queue::{Place, enqueue};
+use crate::sched::queue::{Place, enqueue, enqueue_first};
 use crate::sched::trace;
 
 /// Makes `g` runnable. An ordinary goroutine goes in this P's run-next. Handlers may call it.
 #[inline(always)]
 pub fn ready(guard: &Guard, g: Waiting) {
-    #[inline(never)]
-    fn out_of_line(token: GuardToken, g: Waiting) {
-        ready_slow(&token.guard(), g);
-    }
-    match OwnedP::unless_pending(guard, Pending::TRACE | Pending::RUNNING_TIMERS) {
+    match OwnedP::unless_pending(guard, Pending::TRACE | Pending::IN_HANDLER) {
         Some(p) if g.attrs.is_default() => p.put_next(g.into_runnable()),
-        _ => out_of_line(guard.token(), g),
+        _ => ready_slow(guard.token(), g),
     }
 }
 
-/// [`ready`] for a timer's callback, with that case inlined.
+/// [`ready`] for any goroutine in any context. It must be used for one that holds a lock and is in
+/// no interruptible wait, since the fast path could miss a boost.
+#[inline(never)]
+pub(super) fn ready_slow(token: GuardToken, g: Waiting) {
+    let guard = &token.guard();
+    if can_handoff(guard, &g) {
+        return ThisM::get(guard).set_handoff(g.into_runnable());
+    }
+    let in_handler = guard.in_interrupt() || ThisM::get(guard).has_pending(Pending::IN_HANDLER);
+    ready_to(
+        token,
+        g,
+        if in_handler {
+            Place::Woken
+        } else {
+            Place::RunNext
+        },
+    );
+}
+
+/// [`ready`] for a goroutine whose timer has expired.
 #[inline(always)]
 pub fn ready_from_timer(guard: &Guard, g: Waiting) {
-    match OwnedP::unless_pending(guard, Pending::TRACE) {
-        Some(p) if g.attrs.is_default() => p.put_timer_woken(g.into_runnable()),
-        _ => ready_slow(guard, g),
+    match can_handoff(guard, &g) {
+        true => ThisM::get(guard).set_handoff(g.into_runnable()),
+        false => ready_to(guard.token(), g, Place::Woken),
     }
 }
 
-#[inline(always)]
-fn ready_slow(guard: &Guard, g: Waiting) {
-    if can_handoff(guard, &g) {
-        ThisM::get(guard).set_handoff(g.into_runnable());
-    } else {
-        ready_through_queue(guard.token(), g);
+/// [`ready`] for a goroutine whose wait for a lock has timed out. It goes ahead of the holders,
+/// which have its priority until it takes that back.
+#[inline(never)]
+pub fn ready_lender(token: GuardToken, g: Waiting) {
+    let guard = &token.guard();
+    let Some(g) = end_wait(guard, g) else { return };
+    let (priority, running) = (g.attrs.priority(), G::current(guard));
+    if guard.in_interrupt() && running.is_boosted() && running.attrs.priority() == priority {
+        ThisM::get(guard).slice_expired.set(true);
     }
+    enqueue_first(guard, g, priority);
+}
+
+/// Runs `g` without ending its wait, if that is interruptible, and returns whether it was. It goes
+/// first among those of `old` priority or its new one, whichever is higher, since it may have to
+/// take back what it has lent.
+///
+/// # Safety
+/// The descriptor is alive.
+pub(in crate::sched) unsafe fn interrupt(guard: &Guard, g: GPtr, old: Priority) -> bool {
+    // SAFETY: the caller's promise.
+    let interrupted = unsafe { g.as_ref() }.attrs.interrupt();
+    if interrupted {
+        // SAFETY: it was parked, and its waker now finds it awake and does not queue it.
+        let g = into_runnable(guard, unsafe { Waiting::from_raw(g) });
+        let priority = g.attrs.priority().max(old);
+        enqueue_first(guard, g, priority);
+    }
+    interrupted
 }
 
 /// Whether a handler that wakes `g` can give it this core without a queue: `g` is urgent, the
@@ -47,7 +85,7 @@ fn ready_slow(guard: &Guard, g: Waiting) {
 #[inline(always)]
 fn can_handoff(guard: &Guard, g: &G) -> bool {
     let (m, interrupted) = (ThisM::get(guard), G::current(guard));
-    let harmless = Pending::RUNNING_TIMERS | Pending::TIMER_WOKEN | Pending::URGENT;
+    let harmless = Pending::IN_HANDLER | Pending::WOKEN | Pending::URGENT;
     g.attrs.is_only_urgent()
         && guard.in_interrupt()
         && !m.has_pending(!harmless)
@@ -56,14 +94,34 @@ fn can_handoff(guard: &Guard, g: &G) -> bool {
 }
 
 #[inline(never)]
-fn ready_through_queue(token: GuardToken, g: Waiting) {
+fn ready_to(token: GuardToken, g: Waiting, place: Place) {
     let guard = &token.guard();
+    if let Some(g) = end_wait(guard, g) {
+        enqueue(guard, g, place);
+    }
+}
+
+/// Returns `None` if `g` is awake, and so needs no queue.
+#[inline(always)]
+fn end_wait(guard: &Guard, g: Waiting) -> Option<Runnable> {
+    let g = g.into_raw();
+    // SAFETY: it was a `Waiting`, and still is unless the goroutine was awake.
+    unsafe {
+        g.as_ref()
+            .attrs
+            .end_wait()
+            .then(|| into_runnable(guard, Waiting::from_raw(g)))
+    }
+}
+
+#[inline(always)]
+fn into_runnable(guard: &Guard, g: Waiting) -> Runnable {
     trace::go_ready(guard, &g);
     let g = g.into_runnable();
     g.attrs.clear_demotion();
-    let place = match ThisM::get(guard).has_pending(Pending::RUNNING_TIMERS) {
-        true => Place::TimerWoken,
-        false => Place::RunNext,
-    };
-    enqueue(guard, g, place);
+    if g.holds_lock() {
+        // See `policy::boost`.
+        fence(SeqCst);
+    }
+    g
 }

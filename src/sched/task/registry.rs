@@ -71,6 +71,56 @@ pub(super) unsafe fn remove(guard: &Guard, g: GPtr) {
     }
 }
 
+/// Runs `action` with the shard of `g` locked, unless `g` has finished or is a placeholder.
+///
+/// # Safety
+/// The descriptor is alive.
+pub(in crate::sched) unsafe fn with_live<R>(
+    guard: &Guard,
+    g: GPtr,
+    action: impl FnOnce() -> R,
+) -> Option<R> {
+    // SAFETY: the caller's promise.
+    let g = unsafe { g.as_ref() };
+    let _list = M::of(g.spawned_on.into()).registry.list.lock(guard);
+    (!g.is_placeholder() && g.registry_link.is_linked()).then(action)
+}
+
+/// Visits goroutines in short steps, each under its shard's lock, for as long as `goes_on`. A visit
+/// returns whether it was long enough to end the step. It needs no memory.
+pub(in crate::sched) fn for_each_while(
+    goes_on: &dyn Fn() -> bool,
+    mut visit: impl FnMut(&Guard, GPtr) -> bool,
+) {
+    let marker = G::placeholder();
+    // SAFETY: the loop below ends only once the marker is off the list, and a panic does not unwind.
+    let link = || unsafe { UnsafeRef::from_raw(&marker) };
+    for shard in M::all().map(|m| &m.registry) {
+        shard.list.lock(&Guard::enter()).push_back(link());
+        let mut more = true;
+        while more {
+            let guard = Guard::enter();
+            let mut list = shard.list.lock(&guard);
+            // SAFETY: the marker is on this list.
+            let mut cursor = unsafe { list.cursor_mut_from_ptr(&marker) };
+            cursor.remove();
+            for _ in 0..16 {
+                cursor.move_prev();
+                let Some(g) = cursor.as_cursor().get_ptr() else {
+                    break;
+                };
+                if visit(&guard, GPtr(g)) {
+                    break;
+                }
+            }
+            more = !cursor.is_null() && goes_on();
+            if more {
+                cursor.insert_before(link());
+            }
+        }
+    }
+}
+
 /// How many goroutines are alive.
 pub fn count() -> usize {
     M::all().map(|m| m.registry.count.load(Relaxed)).sum()

@@ -3,7 +3,6 @@
 //! A goroutine is one allocation: its descriptor, then its closure or its result. [`spawn`] fills it
 //! in, lists it in the registry and makes it ready. It gets a stack only when it first runs.
 
-use alloc::alloc::alloc;
 use alloc::boxed::Box;
 use alloc::string::String;
 use core::alloc::Layout;
@@ -15,13 +14,13 @@ use super::attrs::Priority;
 use super::g::{Extras, G};
 use super::join::{AfterFinish, JoinWord};
 use super::park::{park, prepare_park};
-use super::ready::ready;
+use super::ready::{ready, ready_slow};
 use super::reason::WaitReason;
 use super::registry;
 use super::stacks::ReservedStack;
 use super::state::{GPtr, Waiting};
 use crate::cpu::{Cause, Guard, GuardToken, die};
-use crate::heap::{self, BlockLayout};
+use crate::heap::{self, BlockLayout, try_box};
 use crate::vm::{AllocPriority, OutOfMemory};
 
 /// What a `Builder` has allocated for a goroutine in advance.
@@ -51,16 +50,6 @@ impl SpawnOptions {
             ..Extras::default()
         })?);
         Ok(Self { stack, extras })
-    }
-}
-
-/// `Box::try_new`, which stable Rust lacks.
-fn try_box(extras: Extras) -> Result<Box<Extras>, OutOfMemory> {
-    // SAFETY: the layout is not empty, and a box may own a block of that layout once it is filled.
-    unsafe {
-        let block = NonNull::new(alloc(Layout::new::<Extras>())).ok_or(OutOfMemory)?;
-        block.cast().write(extras);
-        Ok(Box::from_raw(block.cast().as_ptr()))
     }
 }
 
@@ -247,6 +236,7 @@ pub(super) unsafe fn finish(guard: &Guard, g: GPtr) {
         AfterFinish::Nothing => {}
         // SAFETY: the handle is gone too, and whoever saw that first dropped the result.
         AfterFinish::Free => unsafe { free(guard.token(), g) },
+        AfterFinish::Wake(joiner) if joiner.holds_lock() => ready_slow(guard.token(), joiner),
         AfterFinish::Wake(joiner) => ready(guard, joiner),
     }
 }
@@ -258,7 +248,7 @@ unsafe fn free(token: GuardToken, g: GPtr) {
     // SAFETY: the caller's promise.
     unsafe {
         // A mutex whose guard was forgotten names the descriptor for ever.
-        if !g.as_ref().holds_mutex() {
+        if !g.as_ref().holds_lock() {
             let layout = &g.as_ref().vtable.layout;
             g.0.drop_in_place();
             heap::free(&token.guard(), g.0.cast(), layout);

@@ -17,6 +17,9 @@ use crate::cpu::clock::{self, Instant};
 /// back, and they all go before the next writer. So, as in Go, reading twice in one goroutine can
 /// deadlock.
 ///
+/// Whoever holds it inherits the [`Priority`](crate::Priority) of those who wait for it. A goroutine
+/// inherits through at most three read locks at a time.
+///
 /// ```
 /// # #![no_std]
 /// # #![no_main]
@@ -77,7 +80,7 @@ unsafe impl lock_api::RawRwLock for RawRwLock {
 
     #[inline]
     fn lock_shared(&self) {
-        self.state.read_lock(None);
+        self.state.read_lock(&self.writers, None);
     }
 
     #[inline]
@@ -99,7 +102,7 @@ unsafe impl lock_api::RawRwLock for RawRwLock {
     #[inline]
     fn try_lock_exclusive(&self) -> bool {
         // SAFETY: the mutex has just been taken.
-        self.writers.try_lock() && unsafe { self.keep_mutex_if(self.state.try_write_lock(0)) }
+        self.writers.try_lock() && unsafe { self.keep_mutex_if(self.state.try_write_lock()) }
     }
 
     #[inline]
@@ -124,11 +127,13 @@ unsafe impl lock_api::RawRwLockTimed for RawRwLock {
     type Instant = Instant;
 
     fn try_lock_shared_for(&self, timeout: Duration) -> bool {
-        self.state.read_lock(Some(clock::after(timeout)))
+        self.state
+            .read_lock(&self.writers, Some(clock::after(timeout)))
     }
 
     fn try_lock_shared_until(&self, deadline: Instant) -> bool {
-        self.state.read_lock(Some(deadline.deadline()))
+        self.state
+            .read_lock(&self.writers, Some(deadline.deadline()))
     }
 
     fn try_lock_exclusive_for(&self, timeout: Duration) -> bool {
@@ -146,7 +151,7 @@ unsafe impl lock_api::RawRwLockTimed for RawRwLock {
 unsafe impl lock_api::RawRwLockDowngrade for RawRwLock {
     unsafe fn downgrade(&self) {
         self.state.write_unlock();
-        self.state.read_lock(None);
+        self.state.read_lock(&self.writers, None);
         // SAFETY: a writer owns the mutex.
         unsafe { self.writers.unlock() };
     }
@@ -156,11 +161,11 @@ unsafe impl lock_api::RawRwLockDowngrade for RawRwLock {
 unsafe impl lock_api::RawRwLockUpgrade for RawRwLock {
     fn lock_upgradable(&self) {
         self.writers.lock();
-        self.state.read_lock(None);
+        self.state.read_lock(&self.writers, None);
     }
 
     fn try_lock_upgradable(&self) -> bool {
-        self.writers.try_lock() && self.state.read_lock(None)
+        self.writers.try_lock() && self.state.read_lock(&self.writers, None)
     }
 
     unsafe fn unlock_upgradable(&self) {
@@ -175,7 +180,7 @@ unsafe impl lock_api::RawRwLockUpgrade for RawRwLock {
     }
 
     unsafe fn try_upgrade(&self) -> bool {
-        self.state.try_write_lock(1)
+        self.state.try_upgrade()
     }
 }
 
@@ -188,6 +193,6 @@ unsafe impl lock_api::RawRwLockUpgradeDowngrade for RawRwLock {
 
     unsafe fn downgrade_to_upgradable(&self) {
         self.state.write_unlock();
-        self.state.read_lock(None);
+        self.state.read_lock(&self.writers, None);
     }
 }

@@ -1,22 +1,27 @@
 //! The reader count and writer flag of an `RwLock`: Go's `RWMutex` without its mutex `w`.
 //!
-//! A write unlock adds every waiting reader to the count before it wakes any, so the next writer
-//! waits for them all, even those that have not run yet. A reader that times out learns from the
-//! generation whether it was counted.
+//! A write unlock counts each waiting reader as it wakes it, and the next writer cannot come until it
+//! has finished. So that one waits for them all, even those that have not run yet.
+//!
+//! Waiting readers lend their priority to the writer. A waiting writer lends its own to the readers,
+//! which it finds by the key that each has noted before it was counted.
 
-#![forbid(unsafe_code)]
+use core::num::NonZero;
 
-use core::mem;
+use crate::cpu::Guard;
+use crate::cpu::atomic::{AtomicU16, AtomicUsize, Ordering::*};
+use crate::sched::{self, CurrentG, GPtr, Priority, ReadKey, WaitReason};
+use crate::sync::RawMutex;
+use crate::wait::{Boost, Claimed, Left, Locked, WaitLock, WaitOptions};
 
-use crate::cpu::atomic::{AtomicUsize, Ordering::*};
-use crate::sched::WaitReason;
-use crate::wait::WaitLock;
-
-/// The caller serialises writers: only one goroutine at a time may use the `write_` methods.
+/// The caller serialises writers: only the owner of one mutex may use the `write_` methods.
 pub struct State {
     /// The number of readers in units of `READER`, with `WRITE_LOCKED` and `READERS_WAITING`.
     word: AtomicUsize,
-    waiting: WaitLock<Waiting, 2>,
+    /// 0 until it is first needed.
+    key: AtomicU16,
+    /// Its state is what the waiting readers lend.
+    waiting: WaitLock<Boost, 2>,
 }
 
 /// A writer holds the lock, or waits for the readers to unlock.
@@ -29,21 +34,12 @@ const READER: usize = 4;
 const READERS: usize = 0;
 const WRITER: usize = 1;
 
-struct Waiting {
-    /// How many readers the next write unlock admits.
-    count: usize,
-    /// How many times waiting readers have been admitted.
-    generation: usize,
-}
-
 impl State {
     pub const fn new() -> Self {
         Self {
             word: AtomicUsize::new(0),
-            waiting: WaitLock::new(Waiting {
-                count: 0,
-                generation: 0,
-            }),
+            key: AtomicU16::new(0),
+            waiting: WaitLock::new(Boost::NONE),
         }
     }
 
@@ -55,46 +51,82 @@ impl State {
         self.word.load(Relaxed) & !READERS_WAITING == WRITE_LOCKED
     }
 
-    #[inline(always)]
-    pub fn try_read_lock(&self) -> bool {
-        let read_lock = |word| (word & WRITE_LOCKED == 0).then_some(word + READER);
-        self.word.try_update(Acquire, Relaxed, read_lock).is_ok()
+    fn has_readers(&self) -> bool {
+        self.word.load(Acquire) >= READER
     }
 
     #[inline(always)]
-    pub fn read_lock(&self, deadline: Option<u64>) -> bool {
-        self.try_read_lock() || self.read_lock_slow(deadline)
+    fn key(&self) -> ReadKey {
+        NonZero::new(self.key.load(Relaxed)).map_or_else(|| self.assign_key(), ReadKey)
+    }
+
+    #[cold]
+    fn assign_key(&self) -> ReadKey {
+        let key = ReadKey::next();
+        let other = self
+            .key
+            .compare_exchange(0, key.0.get(), Relaxed, Relaxed)
+            .err();
+        other.and_then(NonZero::new).map_or(key, ReadKey)
+    }
+
+    #[inline(always)]
+    pub fn try_read_lock(&self) -> bool {
+        let (me, key) = (CurrentG::get(), self.key());
+        me.with(|g| g.held.add_reader(key));
+        let read_lock = |word| (word & WRITE_LOCKED == 0).then_some(word + READER);
+        // Release, so that a writer that sees the count finds the key.
+        let taken = self.word.try_update(AcqRel, Relaxed, read_lock).is_ok();
+        if !taken {
+            sched::read_lock_released(me, key);
+        }
+        taken
+    }
+
+    /// `writers` is the mutex that serialises them.
+    #[inline(always)]
+    pub fn read_lock(&self, writers: &RawMutex, deadline: Option<u64>) -> bool {
+        self.try_read_lock() || self.read_lock_slow(writers, deadline)
     }
 
     #[inline(never)]
-    fn read_lock_slow(&self, deadline: Option<u64>) -> bool {
+    fn read_lock_slow(&self, writers: &RawMutex, deadline: Option<u64>) -> bool {
         let mut waiting = self.waiting.lock_for(READERS);
-        let lock_or_flag = |word| {
-            if word & WRITE_LOCKED == 0 {
-                word + READER
-            } else {
-                word | READERS_WAITING
+        loop {
+            let flag = |word| (word & WRITE_LOCKED != 0).then_some(word | READERS_WAITING);
+            let is_flagged = self.word.try_update(Acquire, Relaxed, flag).is_ok();
+            let Some(writer) = writers.owner().filter(|_| is_flagged) else {
+                waiting.lend_no_more_than_waiters();
+                if self.try_read_lock() {
+                    return true;
+                }
+                continue;
+            };
+            let mut options = WaitOptions::new(waiting.guard(), WaitReason::RwLockRead, deadline);
+            // SAFETY: with the flag set, the writer needs `waiting` to unlock, and then ends the boost.
+            // If it has ended without unlocking, its descriptor is kept.
+            if !unsafe { waiting.lend(writer, &mut options) } {
+                waiting = waiting.relock();
+                continue;
             }
-        };
-        if self.word.update(Acquire, Relaxed, lock_or_flag) & WRITE_LOCKED == 0 {
-            return true;
+            waiting = match waiting.wait_once(0, options) {
+                Ok(_) => return true,
+                Err((Left::Interrupted, waiting)) => waiting,
+                Err((Left::TimedOut, mut waiting)) => {
+                    waiting.lend_no_more_than_waiters();
+                    return false;
+                }
+            };
         }
-        waiting.count += 1;
-        let generation = waiting.generation;
-        if waiting.wait(WaitReason::RwLockRead, 0, deadline).is_some() {
-            return true;
-        }
-        let mut waiting = self.waiting.lock();
-        let counted = waiting.generation != generation;
-        waiting.count -= usize::from(!counted);
-        counted
     }
 
     #[inline(always)]
     pub fn read_unlock(&self) {
+        let key = self.key();
         if self.word.fetch_sub(READER, Release) & !READERS_WAITING == READER | WRITE_LOCKED {
             self.wake_writer();
         }
+        sched::read_lock_released(CurrentG::get(), key);
     }
 
     #[inline(never)]
@@ -102,33 +134,80 @@ impl State {
         self.waiting.lock_for(WRITER).wake_one();
     }
 
-    /// Takes the write lock if the only read locks are the caller's `own`, which it replaces.
     #[inline(always)]
-    pub fn try_write_lock(&self, own: usize) -> bool {
+    pub fn try_write_lock(&self) -> bool {
+        self.replace_readers(0)
+    }
+
+    /// Takes the write lock in place of the caller's read lock, if that is the only one.
+    #[inline(always)]
+    pub fn try_upgrade(&self) -> bool {
+        let taken = self.replace_readers(1);
+        if taken {
+            sched::read_lock_released(CurrentG::get(), self.key());
+        }
+        taken
+    }
+
+    #[inline(always)]
+    fn replace_readers(&self, count: usize) -> bool {
+        // Release, so that a reader that sees the flag sees the owner of the mutex.
         self.word
-            .compare_exchange(own * READER, WRITE_LOCKED, Acquire, Relaxed)
+            .compare_exchange(count * READER, WRITE_LOCKED, AcqRel, Relaxed)
             .is_ok()
     }
 
     /// Blocks new readers, and waits for the present ones. On a time-out it unblocks them again.
     #[inline(always)]
     pub fn write_lock(&self, deadline: Option<u64>) -> bool {
-        self.word.fetch_or(WRITE_LOCKED, Acquire) == 0 || self.wait_for_readers(deadline)
+        self.word.fetch_or(WRITE_LOCKED, AcqRel) == 0 || self.wait_for_readers(deadline)
     }
 
     #[inline(never)]
     fn wait_for_readers(&self, deadline: Option<u64>) -> bool {
+        let (mut lent, mut waiting) = (Priority::Normal, self.waiting.lock_for(WRITER));
         // A slow reader's wake may have been meant for an earlier writer, so look again each time.
-        loop {
-            let waiting = self.waiting.lock_for(WRITER);
-            if self.word.load(Acquire) < READER {
-                return true;
+        while self.has_readers() {
+            let mut options = WaitOptions::new(waiting.guard(), WaitReason::RwLockWrite, deadline);
+            if options.priority != lent {
+                waiting = self.lend_to_readers(waiting, lent, options.priority);
+                lent = options.priority;
+                continue;
             }
-            if waiting.wait(WaitReason::RwLockWrite, 0, deadline).is_none() {
-                self.write_unlock_slow();
-                return false;
-            }
+            options.lends = lent > Priority::Normal;
+            waiting = match waiting.wait_once(0, options) {
+                Ok(_) => self.waiting.lock_for(WRITER),
+                Err((Left::Interrupted, waiting)) => waiting,
+                Err((Left::TimedOut, waiting)) => {
+                    drop(self.lend_to_readers(waiting, lent, Priority::Normal));
+                    self.write_unlock_slow();
+                    return false;
+                }
+            };
         }
+        true
+    }
+
+    /// Changes what the readers are lent from `old` to `new`, with the lock released meanwhile.
+    fn lend_to_readers<'a>(
+        &'a self,
+        waiting: Locked<'a, Boost, 2>,
+        old: Priority,
+        new: Priority,
+    ) -> Locked<'a, Boost, 2> {
+        if old == new {
+            return waiting;
+        }
+        // The writer keeps the old priority meanwhile, or the readers that still have it could keep it
+        // from taking that back.
+        let mut own = Boost::NONE;
+        // SAFETY: it is running, and the boost ends below.
+        let _ = unsafe { own.lend(waiting.guard(), GPtr::current(waiting.guard()), old) };
+        drop(waiting);
+        sched::lend_to_readers(self.key(), new, || self.has_readers());
+        let waiting = self.waiting.lock_for(WRITER);
+        own.lower_to(waiting.guard(), Priority::Normal);
+        waiting
     }
 
     #[inline(always)]
@@ -144,13 +223,18 @@ impl State {
 
     #[inline(never)]
     fn write_unlock_slow(&self) {
-        let mut waiting = self.waiting.lock_for(READERS);
-        waiting.generation += 1;
-        let admitted = mem::take(&mut waiting.count) * READER;
-        self.word.update(Release, Relaxed, |word| {
-            (word & !(WRITE_LOCKED | READERS_WAITING)) + admitted
-        });
+        let (key, waiting) = (self.key(), self.waiting.lock_for(READERS));
         // No writer can lock until this returns, so no reader joins the queue meanwhile.
-        waiting.wake_up_to(usize::MAX);
+        self.word
+            .fetch_and(!(WRITE_LOCKED | READERS_WAITING), Release);
+        let admit = |boost: &mut Boost, guard: &Guard, reader: &Claimed| {
+            boost.lower_to(guard, reader.priority());
+            reader.descriptor().held.add_reader(key);
+            self.word.fetch_add(READER, Relaxed);
+        };
+        waiting
+            .wake_while(|_, _| true, admit)
+            .0
+            .lend_no_more_than_waiters();
     }
 }

@@ -1,17 +1,22 @@
 //! Timers in the order of their deadlines.
 //!
-//! A balanced tree whose links lie in the timers: starting one cannot run out of memory, and every
-//! step is logarithmic at worst. An array heap stops to grow, and a pairing heap or a wheel is
-//! cheap only on average, which would break the bound on time spent under the guard.
+//! Most timers are started in nearly the order in which they fall due, so they join a sorted list
+//! near its end and leave from its front, in a few instructions. One that belongs far from the end
+//! goes in a balanced tree instead. The links lie in the timers, so starting one cannot run out of
+//! memory, and every step is logarithmic at worst. An array heap stops to grow, and a pairing heap or
+//! a wheel is cheap only on average, which would break the bound on time spent under the guard.
 
-use core::iter;
 use core::ptr::NonNull;
 
-use intrusive_collections::{KeyAdapter, RBTree, RBTreeLink, UnsafeRef, intrusive_adapter};
+use intrusive_collections::{
+    KeyAdapter, LinkedList, RBTree, RBTreeLink, UnsafeRef, intrusive_adapter,
+};
 
 use super::raw::RawTimer;
-use crate::cpu::Guard;
 use crate::cpu::clock::NEVER;
+
+/// How far from the end of the list a timer may join it. Walking further would cost as much as the tree.
+const MAX_WALK: usize = 16;
 
 intrusive_adapter!(ByDeadline = UnsafeRef<RawTimer>: RawTimer { link => RBTreeLink });
 
@@ -25,116 +30,101 @@ impl KeyAdapter<'_> for ByDeadline {
 }
 
 pub struct TimerQueue {
+    list: LinkedList<ByDeadline>,
     tree: RBTree<ByDeadline>,
-    first: Option<NonNull<RawTimer>>,
-    /// The last timer, if that is known. Timers with equal delays are started in the order in which
-    /// they are due, so a new one usually belongs behind it.
-    last: Option<NonNull<RawTimer>>,
-    /// How many of the timers are not in the background.
-    foreground: usize,
+    /// The first timer in the tree, and its deadline or else `NEVER`.
+    tree_first: Option<NonNull<RawTimer>>,
+    tree_earliest: u64,
 }
 
-// SAFETY: `first` and `last` point into the tree, which is `Send`.
+// SAFETY: `tree_first` points into the tree, which is `Send`.
 unsafe impl Send for TimerQueue {}
 
 impl TimerQueue {
     pub const fn new() -> Self {
         Self {
+            list: LinkedList::new(ByDeadline::NEW),
             tree: RBTree::new(ByDeadline::NEW),
-            first: None,
-            last: None,
-            foreground: 0,
+            tree_first: None,
+            tree_earliest: NEVER,
         }
+    }
+
+    #[inline(always)]
+    fn list_earliest(&self) -> u64 {
+        self.list
+            .front()
+            .get()
+            .map_or(NEVER, |timer| timer.deadline.get())
     }
 
     #[inline(always)]
     pub fn earliest(&self) -> u64 {
-        // SAFETY: a queued timer is alive.
-        self.first
-            .map_or(NEVER, |timer| unsafe { timer.as_ref() }.deadline.get())
+        self.list_earliest().min(self.tree_earliest)
     }
 
-    /// Whether any timer is not in the background.
-    pub fn has_foreground(&self) -> bool {
-        self.foreground != 0
+    /// The earliest timer, if it is due.
+    #[inline(always)]
+    pub fn first_due(&self, now: u64) -> Option<NonNull<RawTimer>> {
+        if self.list_earliest() <= now.min(self.tree_earliest) {
+            return self.list.front().get_ptr();
+        }
+        self.tree_first.filter(|_| self.tree_earliest <= now)
     }
 
-    /// Asks each timer, earliest first, whether it has waiters. Gives its deadline with its answer.
-    pub fn ask_for_waiters(&self, guard: &Guard) -> impl Iterator<Item = (u64, bool)> {
-        let mut cursor = self.tree.front();
-        iter::from_fn(move || {
-            let timer = cursor.get_ptr()?;
-            cursor.move_next();
-            // SAFETY: a queued timer is alive, and this is the pointer that it was started with.
-            unsafe {
-                let RawTimer { deadline, ops, .. } = timer.as_ref();
-                Some((deadline.get(), (ops.has_waiters)(timer, guard)))
-            }
-        })
-    }
-
-    /// Adds `timer`, behind any with the same deadline.
-    ///
     /// # Safety
-    /// It is on no queue, and stays alive and in place until it has expired or been removed.
-    #[inline]
+    /// `timer` is on no queue, and stays alive and in place until it has been removed.
+    #[inline(always)]
     pub unsafe fn insert(&mut self, timer: NonNull<RawTimer>, deadline: u64) {
         // SAFETY: the caller's promise.
-        let (fields, entry) = unsafe { (timer.as_ref(), UnsafeRef::from_raw(timer.as_ptr())) };
-        fields.deadline.set(deadline);
-        self.foreground += usize::from(fields.foreground);
-        let last = self.last.or_else(|| self.tree.back().get_ptr());
-        // SAFETY: a queued timer is alive.
-        if let Some(last) = last.filter(|last| unsafe { last.as_ref() }.deadline.get() <= deadline)
-        {
-            self.last = Some(timer);
-            // SAFETY: it is on this queue.
-            return unsafe { self.tree.cursor_mut_from_ptr(last.as_ptr()) }.insert_after(entry);
+        let entry = unsafe { UnsafeRef::from_raw(timer.as_ptr()) };
+        entry.deadline.set(deadline);
+        let mut cursor = self.list.back_mut();
+        for _ in 0..MAX_WALK {
+            if cursor
+                .get()
+                .is_none_or(|other| other.deadline.get() <= deadline)
+            {
+                entry.in_tree.set(false);
+                return cursor.insert_after(entry);
+            }
+            cursor.move_prev();
         }
-        self.last = last;
-        if last.is_none() || deadline < self.earliest() {
-            self.first = Some(timer);
+        if self.tree_first.is_none() || deadline < self.tree_earliest {
+            (self.tree_first, self.tree_earliest) = (Some(timer), deadline);
         }
+        self.insert_in_tree(entry);
+    }
+
+    #[inline(never)]
+    fn insert_in_tree(&mut self, entry: UnsafeRef<RawTimer>) {
+        entry.in_tree.set(true);
         self.tree.insert(entry);
     }
 
-    /// Takes `timer` off, and tells whether it was on.
-    ///
     /// # Safety
-    /// It is alive, and on this queue or none.
+    /// `timer` is on this queue.
     #[inline(always)]
-    pub unsafe fn remove(&mut self, timer: NonNull<RawTimer>) -> bool {
-        // SAFETY: the caller's promise.
-        let fields = unsafe { timer.as_ref() };
-        if !fields.link.is_linked() {
-            return false;
+    pub unsafe fn remove(&mut self, timer: NonNull<RawTimer>) {
+        // SAFETY: the caller's promise, and `in_tree` says which part it is in.
+        unsafe {
+            match timer.as_ref().in_tree.get() {
+                false => _ = self.list.cursor_mut_from_ptr(timer.as_ptr()).remove(),
+                true => self.remove_from_tree(timer),
+            }
         }
-        self.foreground -= usize::from(fields.foreground);
-        // SAFETY: it is linked, so it is on this queue.
-        let mut cursor = unsafe { self.tree.cursor_mut_from_ptr(timer.as_ptr()) };
-        cursor.remove();
-        if self.first == Some(timer) {
-            self.first = cursor.get_ptr();
-        }
-        self.last.take_if(|last| *last == timer);
-        true
     }
 
-    /// Runs up to `most` of the timers that are due.
-    #[inline(always)]
-    pub fn run_due(&mut self, guard: &Guard, now: u64, most: usize) {
-        for _ in 0..most {
-            let Some(timer) = self.first.filter(|_| self.earliest() <= now) else {
-                break;
-            };
-            // SAFETY: the timer is on this queue, so it is alive until it has expired.
-            unsafe {
-                self.remove(timer);
-                let expire = timer.as_ref().ops.expire;
-                if let Some(deadline) = expire(timer, guard, now) {
-                    self.insert(timer, deadline);
-                }
-            }
+    /// # Safety
+    /// `timer` is in the tree.
+    #[inline(never)]
+    unsafe fn remove_from_tree(&mut self, timer: NonNull<RawTimer>) {
+        // SAFETY: the caller's promise.
+        let mut cursor = unsafe { self.tree.cursor_mut_from_ptr(timer.as_ptr()) };
+        cursor.remove();
+        if self.tree_first == Some(timer) {
+            self.tree_first = cursor.get_ptr();
+            self.tree_earliest = cursor.get().map_or(NEVER, |next| next.deadline.get());
         }
     }
 }

@@ -89,7 +89,7 @@ mod task {
                 false
             }
 
-            pub fn holds_mutex(&self) -> bool {
+            pub fn holds_lock(&self) -> bool {
                 self.mutexes_held.get() != 0
             }
         }

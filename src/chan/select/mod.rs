@@ -11,8 +11,13 @@
 //!
 //! A release build inlines the fast path into `select!`, where the cases are known and stay in
 //! registers. For that to hold, the fast path only iterates over the cases, and never indexes them.
+//!
+//! A select with many cases would hold the guard too long that way, and goes [in steps](stepwise).
+
+mod stepwise;
 
 use core::marker::PhantomData;
+use core::mem::MaybeUninit;
 use core::ptr::NonNull;
 use core::time::Duration;
 
@@ -21,10 +26,14 @@ use super::reservation::wait_for_deferred_send;
 use super::scratch;
 pub use super::sender::outcome as send_outcome;
 use super::state::{Attempt, Side, State, Timeout};
+use super::timer::expedite;
 use super::{Receiver, Sender};
 use crate::cpu::{Guard, SpinLock, clock};
-use crate::sched::{WaitReason, random_below};
-use crate::wait::{self, WaitOptions, Waiter};
+use crate::sched::{G, GPtr, Priority, WaitReason, random_below};
+use crate::wait::{Outcome, Wait, WaitOptions, Waiter};
+
+/// The most cases whose channels are all locked at once, outside handlers and critical sections.
+const MAX_LOCKED: usize = 8;
 
 /// One operation of a select, with its message type erased: Go's `scase`. It is not `Clone`,
 /// because `select!` makes it public, and a send that is attempted after it has completed would
@@ -94,6 +103,43 @@ impl<'a> Case<'a> {
     fn lock(&self) -> &'a SpinLock<State> {
         // SAFETY: the case borrows the channel.
         unsafe { self.state.as_ref() }
+    }
+
+    /// Queues `waiter` for the case at `position`.
+    ///
+    /// # Safety
+    /// `state` is that of the case's channel, locked. The running goroutine has begun a claimable wait
+    /// at `priority`, in which the waiter wins or is [dequeued](Self::dequeue).
+    #[inline(always)]
+    unsafe fn enqueue(
+        &self,
+        guard: &Guard,
+        state: &mut State,
+        waiter: NonNull<Waiter>,
+        position: usize,
+        priority: Priority,
+    ) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            waiter.write(Waiter::new(
+                GPtr::current(guard),
+                self.slot,
+                position as u32 + 1,
+                priority,
+            ));
+            state.queue(self.side).insert(waiter, priority, false);
+        }
+        state.receivers_changed(guard);
+    }
+
+    /// # Safety
+    /// `waiter` was given to [`enqueue`](Self::enqueue) for this case, or is [`Waiter::unqueued`].
+    #[inline(always)]
+    unsafe fn dequeue(&self, guard: &Guard, waiter: NonNull<Waiter>) {
+        let mut state = self.lock().lock(guard);
+        // SAFETY: the caller's promise.
+        unsafe { state.queue(self.side).remove(waiter) };
+        state.receivers_changed(guard);
     }
 }
 
@@ -176,9 +222,10 @@ pub fn select<const N: usize>(cases: [Case; N], timeout: Option<Duration>) -> Op
         Some(Duration::ZERO) => Timeout::Immediate,
         Some(timeout) => Timeout::Until(clock::after(timeout)),
     };
-    if !cfg!(debug_assertions) {
+    if !cfg!(debug_assertions) && N <= MAX_LOCKED {
+        let waiters = |guard: &Guard| scratch::waiters(guard, N);
         // SAFETY: the cases are passed by value, so none has completed before.
-        match unsafe { select_once::<false>(&cases, timeout) } {
+        match unsafe { select_once::<false>(&cases, timeout, waiters) } {
             Pass::Finished(position) => return position.map(|position| position as u32),
             Pass::Retry => {}
         }
@@ -186,14 +233,49 @@ pub fn select<const N: usize>(cases: [Case; N], timeout: Option<Duration>) -> Op
     // Only this copy has its address taken, so `cases` can stay in registers.
     let mut copy = cases.map(|case| case);
     // SAFETY: as above.
-    let position = unsafe {
-        if cfg!(debug_assertions) {
-            complete_one(&mut copy, timeout)
-        } else {
-            select_slow(&mut copy, timeout)
-        }
-    };
+    let position = unsafe { select_with_memory(&mut copy, timeout, with_waiters_on_stack::<N>) };
     position.map(|position| copy[position].index)
+}
+
+/// [`complete_one`], with the goroutine's own space for waiters or else with `on_stack`.
+///
+/// # Safety
+/// As for `complete_one`, and `on_stack` has space for all the cases.
+#[inline(never)]
+unsafe fn select_with_memory(
+    cases: &mut [Case],
+    timeout: Timeout,
+    on_stack: unsafe fn(&mut [Case], Timeout) -> Option<usize>,
+) -> Option<usize> {
+    let guard = Guard::enter();
+    // An urgent goroutine's stack is never packed, and it should not wait for a refusal.
+    let is_urgent = G::current(&guard).attrs.wait_priority() > Priority::Normal;
+    let never_waits = matches!(timeout, Timeout::Immediate) && cases.len() <= MAX_LOCKED;
+    let needs_no_heap = guard.is_nested() || is_urgent || never_waits;
+    drop(guard);
+    // SAFETY: the caller's promise, and it is no handler that reserves.
+    unsafe {
+        match (!needs_no_heap)
+            .then(|| scratch::reserve_waiters(cases.len()))
+            .flatten()
+        {
+            Some(waiters) => complete_one(cases, timeout, waiters),
+            None => on_stack(cases, timeout),
+        }
+    }
+}
+
+/// Other goroutines unpack the stack whenever they touch these waiters, so this is the second choice.
+///
+/// # Safety
+/// As for [`complete_one`], with at most `N` cases.
+unsafe fn with_waiters_on_stack<const N: usize>(
+    cases: &mut [Case],
+    timeout: Timeout,
+) -> Option<usize> {
+    let mut waiters = MaybeUninit::<[Waiter; N]>::uninit();
+    // SAFETY: the caller's promise.
+    unsafe { complete_one(cases, timeout, NonNull::from_mut(&mut waiters).cast()) }
 }
 
 /// Drops the message of a case that was not selected.
@@ -207,14 +289,21 @@ pub fn discard_unless<T>(chosen: bool, slot: &mut Option<T>) {
 /// As [`select`], out of line. It may reorder `cases`, and returns the position of the completed one.
 ///
 /// # Safety
-/// No case has completed since its slot was last reset.
+/// No case has completed since its slot was last reset. `waiters` is space for one for each case.
 #[inline(never)]
-pub(super) unsafe fn complete_one(cases: &mut [Case], timeout: Timeout) -> Option<usize> {
+pub(super) unsafe fn complete_one(
+    cases: &mut [Case],
+    timeout: Timeout,
+    waiters: NonNull<Waiter>,
+) -> Option<usize> {
     // SAFETY: the caller's promise, and a pass that must be retried completes no case.
     unsafe {
-        match select_once::<false>(cases, timeout) {
+        if cases.len() > MAX_LOCKED && !Guard::enter().is_nested() {
+            return stepwise::select(cases, timeout, waiters);
+        }
+        match select_once::<false>(cases, timeout, |_| Some(waiters)) {
             Pass::Finished(position) => position,
-            Pass::Retry => select_slow(cases, timeout),
+            Pass::Retry => select_slow(cases, timeout, waiters),
         }
     }
 }
@@ -225,11 +314,18 @@ pub(super) unsafe fn complete_one(cases: &mut [Case], timeout: Timeout) -> Optio
 /// As for [`complete_one`].
 #[cold]
 #[inline(never)]
-unsafe fn select_slow(cases: &mut [Case], timeout: Timeout) -> Option<usize> {
+unsafe fn select_slow(
+    cases: &mut [Case],
+    timeout: Timeout,
+    waiters: NonNull<Waiter>,
+) -> Option<usize> {
     cases.sort_unstable_by_key(|case| case.state);
     loop {
+        if !matches!(timeout, Timeout::Immediate) {
+            cases.iter().for_each(|case| expedite(case.lock()));
+        }
         // SAFETY: as in `complete_one`.
-        match unsafe { select_once::<true>(cases, timeout) } {
+        match unsafe { select_once::<true>(cases, timeout, |_| Some(waiters)) } {
             Pass::Finished(position) => return position,
             Pass::Retry => {}
         }
@@ -240,16 +336,32 @@ unsafe fn select_slow(cases: &mut [Case], timeout: Timeout) -> Option<usize> {
 enum Pass {
     /// The position of the case that completed, or `None` on a time-out.
     Finished(Option<usize>),
-    /// A lock was busy, or the wait was aborted. No case has completed.
+    /// It needs the slow path, or the wait was aborted. No case has completed.
     Retry,
 }
 
-/// The three passes of Go's `selectgo`. It parks at most once.
+impl From<Outcome> for Pass {
+    #[inline(always)]
+    fn from(outcome: Outcome) -> Self {
+        match outcome {
+            Outcome::Woken(number) => Self::Finished(Some(number as usize - 1)),
+            Outcome::TimedOut => Self::Finished(None),
+            Outcome::Aborted => Self::Retry,
+        }
+    }
+}
+
+/// The three passes of Go's `selectgo`. It parks at most once. Unless `SORTED`, only an ordinary
+/// goroutine does, and only if it has `waiters`.
 ///
 /// # Safety
 /// As for [`complete_one`].
 #[inline(always)]
-unsafe fn select_once<const SORTED: bool>(cases: &[Case], timeout: Timeout) -> Pass {
+unsafe fn select_once<const SORTED: bool>(
+    cases: &[Case],
+    timeout: Timeout,
+    waiters: impl FnOnce(&Guard) -> Option<NonNull<Waiter>>,
+) -> Pass {
     let mut guard = Guard::enter();
     let Some(mut locked) = Locked::<SORTED>::new(&guard, cases) else {
         return Pass::Retry;
@@ -275,6 +387,7 @@ unsafe fn select_once<const SORTED: bool>(cases: &[Case], timeout: Timeout) -> P
                 };
             }
             Attempt::WouldBlock => {}
+            Attempt::Retry => return Pass::Retry,
         }
     }
     if let Timeout::Immediate = timeout {
@@ -282,43 +395,41 @@ unsafe fn select_once<const SORTED: bool>(cases: &[Case], timeout: Timeout) -> P
     }
 
     // Pass 2: queue a waiter on every channel, and park.
-    let options = WaitOptions::until(timeout.deadline());
-    // SAFETY: it parks below, under the same guard.
-    let g = unsafe { wait::prepare_claimable(&guard, WaitReason::Select, options) };
-    // SAFETY: the waiters are used for this wait only, and all are dequeued before the return.
-    let waiters = unsafe { scratch::waiters(&guard, cases.len()) };
-    for (position, case) in cases.iter().enumerate() {
-        // SAFETY: as above; there is space for one waiter per case.
-        unsafe {
-            waiters
-                .add(position)
-                .write(Waiter::new(g, case.slot, position as u32 + 1));
-            locked
-                .state(case)
-                .queue(case.side)
-                .push(waiters.add(position));
+    let options = match SORTED {
+        true => Some(WaitOptions::new(
+            &guard,
+            WaitReason::Select,
+            timeout.deadline(),
+        )),
+        false => WaitOptions::if_ordinary(&guard, WaitReason::Select, timeout.deadline()),
+    };
+    let Some((options, waiters)) = options.zip(waiters(&guard)) else {
+        return Pass::Retry;
+    };
+    // SAFETY: it parks under the same guard. There is space for a waiter for each case, and all but the
+    // winner are dequeued before the return.
+    unsafe {
+        let mut wait = Wait::begin(&guard, options);
+        for (position, case) in cases.iter().enumerate() {
+            case.enqueue(
+                &guard,
+                locked.state(case),
+                waiters.add(position),
+                position,
+                options.priority,
+            );
         }
-    }
-    drop(locked);
-    // SAFETY: the wait was prepared above.
-    let winner = unsafe { wait::park_claimable(&mut guard, options) };
-    let winner = winner.map(|number| number as usize - 1);
-    // Pass 3: dequeue the waiters of the other cases.
-    for (position, case) in cases.iter().enumerate() {
-        if Some(position) != winner {
-            // SAFETY: that waiter was pushed on this queue.
-            unsafe {
-                case.lock()
-                    .lock(&guard)
-                    .queue(case.side)
-                    .remove(waiters.add(position))
-            };
+        drop(locked);
+        if wait.park(&mut guard) {
+            wait.abort(&guard);
         }
-    }
-    // An aborted wait returns a number that no case has.
-    if winner.is_none_or(|position| position < cases.len()) {
-        Pass::Finished(winner)
-    } else {
-        Pass::Retry
+        let outcome = wait.finish(&mut guard);
+        // Pass 3: dequeue the waiters of the other cases.
+        for (position, case) in cases.iter().enumerate() {
+            if outcome != Outcome::Woken(position as u32 + 1) {
+                case.dequeue(&guard, waiters.add(position));
+            }
+        }
+        outcome.into()
     }
 }
