@@ -7,6 +7,7 @@
 
 extern crate alloc;
 
+mod crowd;
 mod diagnostics;
 #[expect(dead_code, reason = "it times no workload")]
 #[path = "../harness/mod.rs"]

@@ -1,5 +1,192 @@
-//! Crowds on channels, locks and contexts.
+//! Crowds on channels, locks, contexts and run queues.
 
-use crate::Load;
+use alloc::vec::Vec;
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-pub const LOADS: &[Load] = &[];
+use gobare::chan::{self, Select};
+use gobare::context::Context;
+use gobare::runtime::blocking;
+use gobare::sync::{Barrier, Condvar, Mutex, RwLock, Semaphore};
+use gobare::time::{Duration, Instant, sleep};
+use gobare::{Priority, select, yield_now};
+
+use crate::Load::{self, Fixed, Sized};
+use crate::crowd::Crowd;
+
+pub const LOADS: &[Load] = &[
+    Sized("close", close),
+    Sized("stale_waiters", stale_waiters),
+    Sized("cancel_wide", cancel_wide),
+    Sized("cancel_deep", cancel_deep),
+    Sized("mutex", |size| mutex(size, Priority::Normal)),
+    Sized("high_mutex", |size| mutex(size, Priority::High)),
+    Sized("mutex_chain", mutex_chain),
+    Sized("readers", readers),
+    Sized("broadcasts", broadcasts),
+    Fixed("select", || large_select(10_000)),
+    Fixed("select_timers", select_timers),
+    Fixed("full_run_queue", full_run_queue),
+];
+
+fn normal(size: usize) -> Crowd {
+    Crowd::new(size, Priority::Normal)
+}
+
+fn close(size: usize) {
+    let (sender, receiver) = chan::bounded::<()>(0);
+    normal(size).run(|_| assert!(receiver.recv().is_err()), || drop(sender));
+}
+
+/// The first close leaves a stale waiter of every goroutine on the other channels.
+fn stale_waiters(size: usize) {
+    let [(a, from_a), (b, from_b), (c, from_c)] = [(); 3].map(|()| chan::bounded::<()>(0));
+    let wait =
+        |_| select! { recv(from_a) -> _ => {}, recv(from_b) -> _ => {}, recv(from_c) -> _ => {} };
+    normal(size).run(wait, || {
+        // High, so that no waiter runs in between.
+        let close = |_| {
+            a.close();
+            assert!(b.try_send(()).is_err());
+            c.close();
+        };
+        Crowd::new(1, Priority::High).run(close, || ());
+    });
+}
+
+fn cancel_wide(size: usize) {
+    let (root, cancel) = Context::background().with_cancel();
+    let wait = |_| {
+        let (child, _cancel) = root.with_cancel();
+        assert!(child.done().recv().is_err());
+    };
+    normal(size).run(wait, || cancel.cancel());
+}
+
+/// A High goroutine waits at the far end.
+fn cancel_deep(size: usize) {
+    let mut chain = Vec::from([Context::background().with_cancel()]);
+    (0..size).for_each(|parent| chain.push(chain[parent].0.with_cancel()));
+    let wait = |_| assert!(chain[size].0.done().recv().is_err());
+    Crowd::new(1, Priority::High).run(wait, || chain[0].1.cancel());
+}
+
+fn mutex(size: usize, priority: Priority) {
+    let count = Mutex::new(0);
+    let held = count.lock();
+    Crowd::new(size, priority).run(|_| *count.lock() += 1, || drop(held));
+    assert_eq!(count.into_inner(), size);
+}
+
+/// Each goroutine holds one mutex and waits for the one before, and a High one boosts them all.
+fn mutex_chain(size: usize) {
+    let locks = Vec::from_iter((0..=size).map(|_| Mutex::new(())));
+    let (held, all_hold) = (locks[0].lock(), Barrier::new(size + 1));
+    let link = |id: usize| {
+        let _own = locks[id + 1].lock();
+        all_hold.wait();
+        drop(locks[id].lock());
+    };
+    normal(size).run(link, || {
+        all_hold.wait();
+        Crowd::new(1, Priority::High).run(|_| drop(locks[size].lock()), || drop(held));
+    });
+}
+
+/// A High writer boosts readers that wait on a channel, and then more readers queue behind it.
+fn readers(size: usize) {
+    let (lock, (release, released)) = (RwLock::new(()), chan::bounded::<()>(0));
+    let read = |_| {
+        let held = lock.read();
+        assert!(released.recv().is_err());
+        drop(held);
+        drop(lock.read());
+    };
+    normal(size).run(read, || {
+        Crowd::new(1, Priority::High).run(|_| drop(lock.write()), || drop(release));
+    });
+}
+
+fn broadcasts(size: usize) {
+    let (open, opened, permits) = (Mutex::new(false), Condvar::new(), Semaphore::new(0));
+    let all_here = Barrier::new(size + 1);
+    let pass = |_| {
+        opened.wait_while(&mut open.lock(), |open| !*open);
+        all_here.wait();
+        permits.acquire().forget();
+    };
+    normal(size).run(pass, || {
+        *open.lock() = true;
+        opened.notify_all();
+        all_here.wait();
+        sleep(Duration::from_nanos(500 * size as u64));
+        permits.release(size);
+    });
+}
+
+/// It polls, times out, is woken, and finds a case ready.
+fn large_select(size: usize) {
+    let channels = Vec::from_iter((0..size).map(|_| chan::bounded::<()>(1)));
+    let mut select = Select::new();
+    channels
+        .iter()
+        .for_each(|(_, receiver)| _ = select.recv(receiver));
+    assert!(select.try_select().is_err());
+    assert!(select.select_timeout(Duration::from_millis(5)).is_err());
+    let send = |id: usize| {
+        sleep(Duration::from_millis(10));
+        channels[size - 1 - id].0.send(()).unwrap();
+    };
+    normal(2).run(send, || {
+        for _ in 0..2 {
+            let operation = select.select();
+            let index = operation.index();
+            operation.recv(&channels[index].1).unwrap();
+        }
+    });
+}
+
+/// The most cases that are locked together, each of which starts a timer among many.
+fn select_timers() {
+    let (far, stop) = (
+        Instant::now() + Duration::from_secs(3600),
+        chan::bounded::<()>(0),
+    );
+    let scatter = |id: usize| far + Duration::from_micros((id * 7_919 % 10_000) as u64);
+    normal(10_000).run(
+        |id| assert!(stop.1.recv_deadline(scatter(id)).is_err()),
+        || {
+            for round in 0..100 {
+                let timers = [0, 1, 2, 3, 4, 5, 6, 7].map(|id| chan::at(scatter(8 * round + id)));
+                let mut select = Select::new();
+                timers.iter().for_each(|timer| _ = select.recv(timer));
+                assert!(select.select_timeout(Duration::from_micros(20)).is_err());
+            }
+            stop.0.close();
+        },
+    );
+}
+
+/// Rings overflow, are drawn on at ticks, and are handed off, with a boosted goroutine at the back.
+fn full_run_queue() {
+    let (stop, lock) = (AtomicBool::new(false), Mutex::new(()));
+    let take_turns = |_| {
+        while !stop.load(Relaxed) {
+            yield_now();
+        }
+    };
+    normal(1_000).run(take_turns, || {
+        for _ in 0..100 {
+            blocking(|| ());
+            let held = lock.lock();
+            let boost = |_| {
+                sleep(Duration::from_micros(5));
+                drop(lock.lock());
+            };
+            Crowd::new(1, Priority::High).run(boost, || {
+                yield_now();
+                drop(held);
+            });
+        }
+        stop.store(true, Relaxed);
+    });
+}

@@ -230,7 +230,7 @@ impl<T> Channel<T> {
     }
 
     /// The slow path: a closed or timed channel, deferred sends, stale waiters, a receiver woken without
-    /// a message, or a wait by a goroutine that is not an ordinary one.
+    /// a message, or a wait by a goroutine that holds a lock.
     ///
     /// # Safety
     /// As for [`transfer`](Self::transfer).
@@ -302,14 +302,20 @@ impl<T> Channel<T> {
                 return Pass::Finished { in_time: false };
             }
             Attempt::WouldBlock => {}
-            Attempt::Retry => return Pass::Retry,
+            Attempt::Retry => {
+                drop(state);
+                drop(guard);
+                return Pass::Retry;
+            }
         }
         let options = match FAST_ONLY {
-            true => WaitOptions::if_ordinary(&guard, reason, timeout.deadline()),
+            true => WaitOptions::unless_interruptible(&guard, reason, timeout.deadline()),
             false => Some(WaitOptions::new(&guard, reason, timeout.deadline())),
         };
         let Some(options) = options else {
             hint::cold_path();
+            drop(state);
+            drop(guard);
             return Pass::Retry;
         };
         let lock = &self.state;

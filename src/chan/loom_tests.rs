@@ -1,15 +1,20 @@
 //! Model checks of channels and selects.
 
+use core::mem::MaybeUninit;
+use core::ptr::NonNull;
 use core::time::Duration;
 use std::sync::Arc;
 
 use loom::thread::{JoinHandle, spawn};
 
-use super::select::{Case, select};
+use super::select::{Case, select, stepwise};
+use super::state::Timeout;
 use super::timer::ChanTimer;
 use super::*;
+use crate::cpu::Guard;
 use crate::cpu::atomic::model;
-use crate::timer::pass_time;
+use crate::timer::{has_foreground, pass_time};
+use crate::wait::Waiter;
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -171,5 +176,90 @@ fn a_tick_is_received_or_stopped_and_never_both() {
         clock.join().unwrap();
         assert_ne!(stopped, receiver.join().unwrap());
         assert!(timer.try_recv().is_err());
+    });
+}
+
+/// Selects in steps, as it would among many more cases.
+fn select_in_steps<const N: usize>(cases: [Case; N], timeout: Timeout) -> Option<usize> {
+    let mut waiters = MaybeUninit::<[Waiter; N]>::uninit();
+    // SAFETY: the cases are new, and there is space for their waiters.
+    unsafe { stepwise::select(&cases, timeout, NonNull::from_mut(&mut waiters).cast()) }
+}
+
+#[test]
+fn a_select_in_steps_takes_one_of_two_messages_and_leaves_the_other() {
+    model(2, || {
+        let [a, b] = two_channels();
+        let senders = [go(&a, |tx, _| tx.send(1)), go(&b, |tx, _| tx.send(2))];
+        let (mut first, mut second) = (None, None);
+        let cases = [
+            Case::recv(0, &a.1, &mut first),
+            Case::recv(1, &b.1, &mut second),
+        ];
+        match (select_in_steps(cases, Timeout::Never), first, second) {
+            (Some(0), Some(1), None) => assert_eq!(b.1.recv(), Ok(2)),
+            (Some(1), None, Some(2)) => assert_eq!(a.1.recv(), Ok(1)),
+            other => panic!("{other:?}"),
+        }
+        senders
+            .into_iter()
+            .for_each(|sender| sender.join().unwrap().unwrap());
+    });
+}
+
+#[test]
+fn two_selects_in_steps_meet_each_other_and_never_themselves() {
+    model(3, || {
+        let pair = Arc::new(bounded(0));
+        let exchange = |tx: &Sender<u8>, rx: &Receiver<u8>| {
+            let (mut sent, mut received) = (Some(7), None);
+            select_in_steps(
+                [
+                    Case::send(0, tx, &mut sent),
+                    Case::recv(1, rx, &mut received),
+                ],
+                Timeout::Never,
+            );
+            (sent, received)
+        };
+        let other = go(&pair, exchange);
+        let mut outcomes = [exchange(&pair.0, &pair.1), other.join().unwrap()];
+        outcomes.sort_unstable();
+        assert_eq!(outcomes, [(None, None), (Some(7), Some(7))]);
+    });
+}
+
+#[test]
+fn a_select_in_steps_takes_default_only_if_nothing_was_ready_at_one_instant() {
+    model(3, || {
+        let [a, b] = [(); 2].map(|()| Arc::new(unbounded()));
+        b.0.send(2).unwrap();
+        let other = b.clone();
+        // One of the two has a message throughout.
+        let mover = go(&a, move |a, _| (a.send(1), other.1.try_recv()));
+        let (mut first, mut second) = (None, None);
+        let cases = [
+            Case::recv(0, &a.1, &mut first),
+            Case::recv(1, &b.1, &mut second),
+        ];
+        assert!(select_in_steps(cases, Timeout::Immediate).is_some());
+        mover.join().unwrap().0.unwrap();
+    });
+}
+
+#[test]
+fn a_timer_is_queued_for_as_long_as_anyone_waits_on_it() {
+    model(3, || {
+        let timer = Arc::new(at(Instant::at_tick(2)));
+        let (hasty, patient) = (timer.clone(), timer.clone());
+        let hasty = spawn(move || hasty.recv_deadline(Instant::at_tick(1)).is_ok());
+        let patient = spawn(move || patient.recv().is_ok());
+        pass_time();
+        if hasty.join().unwrap() {
+            ChanTimer::of(&timer).reset(Some(Instant::at_tick(2)), None);
+            pass_time();
+        }
+        assert!(patient.join().unwrap());
+        assert!(!has_foreground(&Guard::enter()));
     });
 }

@@ -19,14 +19,14 @@ pub struct State {
     /// The parked goroutines, indexed by [`Side`]: Go's `sendq` and `recvq`.
     queues: [WaitQueue; 2],
     /// What takes the place of senders, in the channel of a timer or a context.
-    pub source: Option<Source>,
+    source: Option<Source>,
 }
 
 const CLOSED: u8 = 1;
 /// A `Select` has used the channel, so a parked sender may be a deferred send (see
 /// [`reservation`](super::reservation)), and the buffer may be over its limit.
 const USED_BY_SELECT: u8 = 2;
-/// The source has had a deadline, so the clock can make the channel ready.
+/// It has a source, so the clock can make it ready.
 const TIMED: u8 = 4;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -120,7 +120,13 @@ impl State {
         self.flags & TIMED != 0
     }
 
-    pub fn set_timed(&mut self) {
+    #[inline(always)]
+    pub fn source(&self) -> Option<&Source> {
+        self.source.as_ref()
+    }
+
+    pub fn set_source(&mut self, source: Source) {
+        self.source = Some(source);
         self.flags |= TIMED;
     }
 

@@ -124,7 +124,7 @@ unsafe fn expire(timer: NonNull<RawTimer>, guard: &Guard, _now: u64) -> Option<W
 impl State {
     #[inline(always)]
     fn inner(&self) -> NonNull<Inner> {
-        self.source.as_ref().expect("the channel has a source").0
+        self.source().expect("the channel has a source").0
     }
 
     #[inline(always)]
@@ -136,11 +136,9 @@ impl State {
     /// Does what the deadline does, if that has come. Returns whether a receive would not wait.
     #[inline(never)]
     pub(super) fn poll_clock(&mut self) -> bool {
-        let now = clock::now();
-        if self
-            .schedule()
-            .deadline
-            .is_some_and(|deadline| deadline <= now)
+        if let Some(deadline) = self.schedule().deadline
+            && let now = clock::now()
+            && deadline <= now
         {
             let mut tick = self.schedule().advance(now);
             // SAFETY: the state owns it.
@@ -200,11 +198,7 @@ pub(super) fn expedite(state: &SpinLock<State>) {
     if priority == Priority::Normal {
         return;
     }
-    let inner = state
-        .lock(&Guard::enter())
-        .source
-        .as_ref()
-        .map(|source| source.0);
+    let inner = state.lock(&Guard::enter()).source().map(|source| source.0);
     // SAFETY: the borrowed channel owns it, and the field never changes.
     let closer = inner.and_then(|inner| unsafe { inner.as_ref() }.closer.as_ref()?.upgrade());
     closer.inspect(|closer| closer.expedite(priority));
@@ -217,7 +211,6 @@ fn with_source<T>(
 ) -> Receiver<T> {
     // As in Go, it looks like a rendezvous although it can hold a tick.
     let channel = Channel::with_buffer(Some(0), capacity);
-    let is_timed = schedule.deadline.is_some();
     let inner = Box::new(Inner {
         timer: CallbackTimer::new(&OPS, true),
         state: NonNull::from_ref(&*channel).cast(),
@@ -226,10 +219,7 @@ fn with_source<T>(
     });
     let guard = Guard::enter();
     let mut state = channel.state.lock(&guard);
-    state.source = Some(Source(NonNull::from_mut(Box::leak(inner))));
-    if is_timed {
-        state.set_timed();
-    }
+    state.set_source(Source(NonNull::from_mut(Box::leak(inner))));
     drop(state);
     Receiver { channel }
 }

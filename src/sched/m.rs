@@ -44,6 +44,8 @@ pub struct ThisM {
     pub next_tick: Cell<u64>,
     /// The tick has ended the running goroutine's slice.
     pub slice_expired: Cell<bool>,
+    /// How many goroutines it has yet to draw from the global queue, while `DRAW_GLOBAL` is pending.
+    pub to_draw: Cell<usize>,
     /// It has run a pinned goroutine since it acquired its P.
     pub ran_pinned: Cell<bool>,
     /// A goroutine that the running handler has woken, and that gets the core when the handler ends.
@@ -113,6 +115,7 @@ impl ThisM {
             p: Cell::new(P::of(index)),
             next_tick: Cell::new(NEVER),
             slice_expired: Cell::new(false),
+            to_draw: Cell::new(0),
             ran_pinned: Cell::new(false),
             handoff: Cell::new(None),
             last_id: Cell::new(0),

@@ -90,7 +90,7 @@ pub fn spawn_searching_core(core: usize) -> JoinHandle<GPtr> {
 /// A descriptor that waits to be made ready, and its address.
 pub fn goroutine(priority: Priority, core: Option<usize>) -> (Waiting, GPtr) {
     let g = Box::leak(Box::new(G::placeholder()));
-    g.attrs.boost(priority);
+    g.attrs.set_priority(priority);
     g.attrs.set_core(core);
     let g = GPtr(NonNull::from_mut(g));
     // SAFETY: it is new, and lives for ever.

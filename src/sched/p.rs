@@ -6,10 +6,11 @@
 use super::idle::gomaxprocs;
 use super::m::ThisM;
 use super::pending::Pending;
-use super::policy::{pick, tick};
+use super::policy::tick;
+use super::policy::turns::Turns;
 use super::queue::LocalQueue;
 use super::trace;
-use crate::cpu::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use crate::cpu::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use crate::cpu::clock::NEVER;
 use crate::cpu::{Guard, MAX_CORES, num_online};
 
@@ -17,8 +18,7 @@ use crate::cpu::{Guard, MAX_CORES, num_online};
 #[repr(C, align(64))]
 pub struct P {
     pub queue: LocalQueue,
-    /// How many more woken goroutines may run before another gets a turn.
-    pub woken_budget: AtomicU32,
+    pub turns: Turns,
     /// When its slice ends, while it is between owners. See [`tick`].
     pub next_tick: AtomicU64,
     /// Whether a pinned goroutine goes next. They alternate with unpinned ones.
@@ -44,7 +44,7 @@ impl P {
         Self {
             // SAFETY: no other P has this index.
             queue: unsafe { LocalQueue::new(index) },
-            woken_budget: AtomicU32::new(pick::WOKEN_BUDGET),
+            turns: Turns::new(),
             next_tick: AtomicU64::new(NEVER),
             pinned_turn: AtomicBool::new(true),
             owner: AtomicUsize::new(0),

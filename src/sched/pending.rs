@@ -31,6 +31,8 @@ bitflags::bitflags! {
         const P_WANTED = 1 << 6;
         /// Request: the core may have to release its P now, before the slice ends.
         const RELEASE_P = 1 << 7;
+        /// Request: the core has yet to move its P's share of the global queue to the ring.
+        const DRAW_GLOBAL = 1 << 8;
         /// Mode: every stack is packed when its goroutine parks. It is never cleared.
         const PACK_ALWAYS = 1 << 16;
         // Testing all 32 bits takes one instruction fewer than testing the named ones.

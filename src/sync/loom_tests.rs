@@ -8,7 +8,7 @@ use loom::thread::{JoinHandle, spawn};
 use super::*;
 use crate::cpu::atomic::model;
 use crate::cpu::clock::Instant;
-use crate::sched::{CurrentG, Priority};
+use crate::sched::{CurrentG, Priority, set_priority};
 use crate::timer::pass_time;
 
 fn go<S: 'static, T: 'static>(
@@ -35,7 +35,7 @@ fn a_mutex_excludes_and_strands_no_waiter() {
             let held = mutex.lock();
             let others = [Priority::Normal, priority].map(|priority| {
                 go(&mutex, move |mutex| {
-                    CurrentG::get().with(|g| g.attrs.boost(priority));
+                    set_priority(priority);
                     bump(&mutex.lock());
                 })
             });
@@ -195,5 +195,104 @@ fn a_notify_to_all_counts_exactly_those_that_it_wakes() {
         let notified = waiters.map(|waiter| usize::from(waiter.join().unwrap()));
         assert_eq!(notified.iter().sum::<usize>(), woken);
         assert!(!notify.try_wait());
+    });
+}
+
+fn priority() -> Priority {
+    CurrentG::get().with(|g| g.attrs.priority())
+}
+
+/// Starts a High goroutine.
+fn go_high<S: 'static, T: 'static>(
+    shared: &Rc<S>,
+    work: impl FnOnce(&S) -> T + 'static,
+) -> JoinHandle<T> {
+    go(shared, |shared| {
+        set_priority(Priority::High);
+        work(shared)
+    })
+}
+
+#[test]
+fn a_boost_lasts_exactly_as_long_as_its_lender_waits() {
+    model(3, || {
+        let mutex = Rc::new(Mutex::new(()));
+        let held = mutex.lock();
+        let lender = go_high(&mutex, |mutex| mutex.try_lock_until(soon()).is_some());
+        while priority() != Priority::High {
+            loom::thread::yield_now();
+        }
+        pass_time();
+        assert!(!lender.join().unwrap());
+        assert_eq!(priority(), Priority::Normal);
+        drop(held);
+    });
+}
+
+#[test]
+fn a_boost_that_races_unlocks_along_a_chain_is_given_back() {
+    model(2, || {
+        let locks = Rc::new([Mutex::new(Cell::new(0)), Mutex::new(Cell::new(0))]);
+        let held = locks[0].lock();
+        let middle = go(&locks, |[first, second]| {
+            let own = second.lock();
+            bump(&first.lock());
+            drop(own);
+            priority()
+        });
+        let lender = go_high(&locks, |[_, second]| bump(&second.lock()));
+        bump(&held);
+        drop(held);
+        assert_eq!([priority(), middle.join().unwrap()], [Priority::Normal; 2]);
+        lender.join().unwrap();
+        assert_eq!(locks.each_ref().map(|lock| lock.lock().get()), [2, 1]);
+    });
+}
+
+#[test]
+fn a_boost_that_interrupts_a_wait_neither_loses_nor_repeats_its_notification() {
+    model(3, || {
+        let shared = Rc::new((Mutex::new(()), Notify::new()));
+        let held = shared.0.lock();
+        let lender = go_high(&shared, |(mutex, _)| drop(mutex.lock()));
+        let notifier = go(&shared, |(_, notify)| notify.notify_one());
+        shared.1.wait();
+        drop(held);
+        lender.join().unwrap();
+        notifier.join().unwrap();
+        assert!(!shared.1.try_wait());
+    });
+}
+
+#[test]
+fn a_boost_that_races_the_end_of_a_sleep_wakes_the_sleeper_once() {
+    model(3, || {
+        let mutex = Rc::new(Mutex::new(()));
+        let held = mutex.lock();
+        let lender = go_high(&mutex, |mutex| drop(mutex.lock()));
+        let clock = spawn(pass_time);
+        crate::wait::sleep(soon().deadline());
+        assert!(Instant::now() >= soon());
+        drop(held);
+        lender.join().unwrap();
+        clock.join().unwrap();
+    });
+}
+
+#[test]
+fn a_writer_gives_back_what_a_reader_lent_whether_that_gets_in_or_gives_up() {
+    model(3, || {
+        let lock = Rc::new(RwLock::new(Cell::new(0)));
+        let held = lock.write();
+        let reader = go_high(&lock, |lock| {
+            lock.try_read_until(soon()).map(|count| count.get())
+        });
+        let clock = spawn(pass_time);
+        bump(&held);
+        drop(held);
+        assert_eq!(priority(), Priority::Normal);
+        clock.join().unwrap();
+        assert_ne!(reader.join().unwrap(), Some(0));
+        assert!(lock.try_write().is_some());
     });
 }

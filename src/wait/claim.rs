@@ -31,30 +31,30 @@ impl WaitOptions {
     pub fn new(guard: &Guard, reason: WaitReason, deadline: Option<u64>) -> Self {
         let g = G::current(guard);
         Self {
-            priority: g.attrs.wait_priority(),
-            interruptible: g.holds_lock(),
-            ..Self::normal(reason, deadline)
-        }
-    }
-
-    /// Like [`new`](Self::new) for a Normal goroutine that holds no lock, so that the compiler knows.
-    #[inline(always)]
-    pub fn if_ordinary(guard: &Guard, reason: WaitReason, deadline: Option<u64>) -> Option<Self> {
-        let g = G::current(guard);
-        (g.attrs.is_default() & !g.holds_lock()).then_some(Self::normal(reason, deadline))
-    }
-
-    #[inline(always)]
-    fn normal(reason: WaitReason, deadline: Option<u64>) -> Self {
-        Self {
             reason,
             deadline,
-            priority: Priority::Normal,
+            priority: g.attrs.wait_priority(),
             ahead: false,
             lends: false,
             background: false,
-            interruptible: false,
+            interruptible: g.holds_lock(),
         }
+    }
+
+    /// Like [`new`](Self::new), unless the goroutine holds a lock. It lets the compiler leave out all
+    /// that deals with interruptions.
+    #[inline(always)]
+    pub fn unless_interruptible(
+        guard: &Guard,
+        reason: WaitReason,
+        deadline: Option<u64>,
+    ) -> Option<Self> {
+        let interruptible = false;
+        let options = Self {
+            interruptible,
+            ..Self::new(guard, reason, deadline)
+        };
+        (!G::current(guard).holds_lock()).then_some(options)
     }
 
     #[inline(always)]

@@ -3,7 +3,7 @@
 use core::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use gobare::{
-    chan, current, go,
+    Builder, Priority, chan, current, go,
     runtime::{self, State, blocking, without_interrupts},
     scope,
     time::{Instant, sleep},
@@ -180,4 +180,56 @@ fn a_goroutine_in_a_call_is_listed_as_blocking() {
         stuck_until(&release);
     });
     assert!(matches!(info(id).unwrap().state, State::Running));
+}
+
+#[gobare::test(cores = [1, 2], icount)]
+fn a_pinned_goroutine_in_calls_lets_unpinned_ones_run() {
+    (1..runtime::num_cpu()).for_each(runtime::reserve_core);
+    sleep(ms(1));
+    let _pinned = runtime::lock_os_thread();
+    let calls: [fn(&Flag); 2] = [
+        |ran| blocking(|| ran.spin()),
+        |_| blocking(|| without_interrupts(|| busy_for(SLICE + ms(1)))),
+    ];
+    for call in calls {
+        let (ran, start) = (Flag::new(), Instant::now());
+        scope(|scope| {
+            scope.go(|| ran.raise());
+            while !ran.is_raised() {
+                call(&ran);
+            }
+        });
+        assert!(start.elapsed() < 3 * SLICE, "{:?}", start.elapsed());
+    }
+}
+
+#[gobare::test(cores = [1, 2], icount, boot_args = "GOMAXPROCS=1")]
+fn a_p_that_keeps_changing_cores_still_ends_its_slices() {
+    let calls: [fn(); 2] = [|| busy_for(us(100)), || sleep(us(100))];
+    for call in calls {
+        let (ran, stop) = (Flag::new(), Flag::new());
+        scope(|scope| {
+            let control = || {
+                while !stop.is_raised() {
+                    sleep(us(500));
+                    blocking(call);
+                }
+            };
+            Builder::new()
+                .priority(Priority::High)
+                .go_scoped(scope, control)
+                .unwrap();
+            sleep(ms(5));
+            scope.go(|| ran.raise());
+            scope.go(|| ran.raise());
+            let start = Instant::now();
+            while !ran.is_raised() {
+                compute(1_000);
+                // The cores take turns under `icount`, and this lets the other have one.
+                core::hint::spin_loop();
+                assert!(start.elapsed() < 3 * SLICE);
+            }
+            stop.raise();
+        });
+    }
 }

@@ -4,7 +4,7 @@ use alloc::{format, vec::Vec};
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use gobare::irq::Trigger;
-use gobare::runtime::{self, State, WaitReason};
+use gobare::runtime::{self, GoroutineInfo, State, WaitReason};
 use gobare::sync::{Condvar, Mutex, Notify};
 use gobare::time::{Instant, sleep};
 use gobare::{JoinHandle, chan, go};
@@ -97,14 +97,18 @@ fn notify_one_is_not_spent_on_a_waiter_that_a_broadcast_is_about_to_wake() {
 fn a_broadcast_that_is_overtaken_wakes_no_later_waiter() {
     static BY_SECOND: AtomicUsize = AtomicUsize::new(0);
     let by_first = broadcast_around(|| {
-        // The broadcast that wakes this one puts the first broadcast's queue back in use.
-        let between = go_high_until_parked(|| NOTIFY.wait());
+        let is_parked = |g: &GoroutineInfo| g.state == State::Waiting(WaitReason::Condvar);
+        assert!(
+            runtime::goroutines().iter().any(is_parked),
+            "nothing came between the batches"
+        );
+        // Enough that the second broadcast takes several batches too.
+        let between = Vec::from_iter((0..20).map(|_| go_high_until_parked(|| NOTIFY.wait())));
         BY_SECOND.store(NOTIFY.notify_all(), Relaxed);
-        between.join();
+        between.into_iter().for_each(JoinHandle::join);
         assert!(!NOTIFY.wait_timeout(ms(50)));
     });
-    assert!(by_first < 101, "nothing came between the batches");
-    assert_eq!(by_first + BY_SECOND.load(Relaxed), 102);
+    assert_eq!(by_first + BY_SECOND.load(Relaxed), 121);
 }
 
 #[gobare::test(cores = [2, 4])]

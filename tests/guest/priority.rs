@@ -1,34 +1,22 @@
-//! Priorities, and their inheritance through `Mutex`.
+//! Priorities: who runs, and whom each kind of wait serves first.
 
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use gobare::chan::{self, Select};
+use gobare::context::Context;
+use gobare::irq::Trigger;
 use gobare::runtime::{self, blocking, core_id};
-use gobare::sync::{Mutex, WaitGroup};
-use gobare::time::{Duration, Instant, sleep, sleep_until};
-use gobare::{Builder, JoinHandle, Priority, chan, current, go, yield_now};
+use gobare::sync::{Barrier, Condvar, Mutex, Notify, RwLock, Semaphore, WaitGroup};
+use gobare::time::{BackgroundTimer, Instant, sleep, sleep_until};
+use gobare::{Builder, JoinHandle, Priority, current, go, scope, select};
 
+use crate::interrupts::spare;
 use crate::support::{
-    Flag, SLICE, busy_for, go_parked, in_parallel, info, ms, us, wait_until_other_cores_sleep,
+    BOUND, Flag, HOUR, SLICE, busy_for, go_at, hog_until, info, ms, own_priority, timed, us,
+    wait_until_other_cores_sleep,
 };
-
-fn go_at<T: Send + 'static>(
-    priority: Priority,
-    work: impl FnOnce() -> T + Send + 'static,
-) -> JoinHandle<T> {
-    Builder::new().priority(priority).go(work).unwrap()
-}
-
-fn own_priority() -> Priority {
-    info(current().id()).unwrap().priority
-}
-
-fn hog_until(stop: &'static Flag, count: usize) {
-    for _ in 0..count {
-        go(|| stop.spin());
-    }
-}
 
 #[gobare::test(cores = 1, icount)]
 fn a_higher_goroutine_runs_before_its_waker_goes_on() {
@@ -216,162 +204,196 @@ fn a_high_goroutine_woken_from_a_critical_section_takes_another_core() {
     receiver.join();
 }
 
-const REGION: Duration = ms(2);
-
-/// How long a Highest goroutine waits for `wanted`, beside a Higher one that
-/// would keep the core for longer than the owner needs.
-fn wait_behind_an_inversion(wanted: &'static Mutex<()>) -> Duration {
-    let waited = go_at(Priority::Highest, move || {
-        go_at(Priority::Higher, || busy_for(SLICE - ms(1)));
-        let start = Instant::now();
-        drop(wanted.lock());
-        start.elapsed()
-    });
-    waited.join()
-}
-
-/// Takes `lock`, lets the caller go on, and holds it for `REGION` of its own time.
-fn hold(lock: &'static Mutex<()>, priority: Priority) -> JoinHandle<Priority> {
-    let (tx, rx) = chan::bounded(0);
-    let owner = go_at(priority, move || {
-        let held = lock.lock();
-        tx.send(()).unwrap();
-        yield_now();
-        busy_for(REGION);
-        drop(held);
-        own_priority()
-    });
-    rx.recv().unwrap();
-    owner
-}
-
-#[gobare::test(cores = 1, icount)]
-fn an_inversion_ends_with_the_owners_region_wherever_it_is_queued() {
-    static LOCK: Mutex<()> = Mutex::new(());
-    // With no crowd the owner heads the local queue. With 600 it has spilled to the global queue.
-    for crowd in [0, 100, 600] {
-        let owner = hold(&LOCK, Priority::Normal);
-        let crowd = Vec::from_iter((0..crowd).map(|_| go(|| busy_for(us(20)))));
-        let waited = wait_behind_an_inversion(&LOCK);
-        assert!((REGION..REGION + us(100)).contains(&waited), "{waited:?}");
-        assert_eq!(owner.join(), Priority::Normal);
-        crowd.into_iter().for_each(JoinHandle::join);
-    }
-}
-
-#[gobare::test(cores = 1, icount)]
-fn an_owner_that_sleeps_wakes_with_the_lent_priority() {
-    static LOCK: Mutex<()> = Mutex::new(());
-    let owner = go_parked(|| {
-        let _held = LOCK.lock();
-        sleep(REGION);
-        own_priority()
-    });
-    let waited = wait_behind_an_inversion(&LOCK);
-    assert!(waited < REGION + us(100), "{waited:?}");
-    assert_eq!(owner.join(), Priority::Highest);
-}
-
-#[gobare::test(cores = 1, icount)]
-fn priority_passes_along_a_chain_of_owners() {
-    static LOCKS: [Mutex<()>; 3] = [const { Mutex::new(()) }; 3];
-    let (release, released) = chan::bounded::<()>(1);
-    go_parked(move || {
-        let _held = LOCKS[0].lock();
-        let _ = released.recv();
-        busy_for(REGION);
-    });
-    for link in 1..3 {
-        go_parked(move || drop((LOCKS[link].lock(), LOCKS[link - 1].lock())));
-    }
-    drop(release);
-    let waited = wait_behind_an_inversion(&LOCKS[2]);
-    assert!((REGION..REGION + us(100)).contains(&waited), "{waited:?}");
-}
-
-#[gobare::test(cores = 1, icount)]
-fn a_mutex_serves_its_waiters_by_priority() {
+/// Parks five goroutines of mixed priorities in `wait`, and calls `release` once for each. They must
+/// come out by priority, and equals in order.
+fn assert_served_by_priority(wait: impl Fn() + Sync, mut release: impl FnMut()) {
     use Priority::*;
-    static ORDER: Mutex<Vec<u8>> = Mutex::new(Vec::new());
-    let held = ORDER.lock();
-    let waiters = [
-        (Normal, 0),
-        (High, 1),
-        (Highest, 2),
-        (Normal, 3),
-        (Higher, 4),
-    ]
-    .map(|(priority, id)| {
-        let waiter = go_at(priority, move || ORDER.lock().push(id));
-        sleep(ms(1));
-        waiter
-    });
-    drop(held);
-    waiters.into_iter().for_each(JoinHandle::join);
-    assert_eq!(*ORDER.lock(), [2, 4, 1, 0, 3]);
-}
-
-#[gobare::test(cores = [1, 2, 4])]
-fn nested_mutexes_count_exactly_under_every_priority() {
-    static OUTER: [Mutex<usize>; 2] = [const { Mutex::new(0) }; 2];
-    static INNER: Mutex<usize> = Mutex::new(0);
-    use Priority::*;
-    let priorities = [Normal, Normal, High, Normal, Higher, Normal, Highest, High];
-    in_parallel(priorities.len(), |id| {
-        let work = move || {
-            for round in 0..500 {
-                let mut outer = OUTER[id % 2].lock();
-                let mut inner = INNER.lock();
-                if round % 8 == 0 {
-                    sleep(us(5))
-                } else {
-                    yield_now()
-                }
-                (*outer, *inner) = (*outer + 1, *inner + 1);
-            }
-            sleep(us(1));
-            own_priority()
-        };
-        assert!(go_at(priorities[id], work).join() <= priorities[id]);
-    });
-    assert_eq!(
-        [*OUTER[0].lock(), *OUTER[1].lock(), *INNER.lock()],
-        [2000, 2000, 4000]
-    );
-}
-
-#[gobare::test(cores = [1, 4])]
-#[should_panic(expected = "all goroutines are asleep")]
-fn lending_does_not_hide_a_cycle_of_mutexes() {
-    static LOCKS: [Mutex<()>; 2] = [const { Mutex::new(()) }; 2];
-    static HOLDERS: AtomicUsize = AtomicUsize::new(0);
-    let grab = |first: usize| {
-        move || {
-            let _held = LOCKS[first].lock();
-            HOLDERS.fetch_add(1, Relaxed);
-            while HOLDERS.load(Relaxed) < 2 {
-                sleep(us(100));
-            }
-            drop(LOCKS[1 - first].lock());
-        }
-    };
-    go_at(Priority::High, grab(0));
-    go_at(Priority::Highest, grab(1)).join();
-}
-
-#[gobare::test(cores = 2, boot_args = "gobare.poison=1")]
-fn lending_to_an_owner_that_has_ended_is_harmless() {
-    static LOCK: Mutex<()> = Mutex::new(());
-    go(|| core::mem::forget(LOCK.lock())).join();
-    // One of these reuses the owner's descriptor, and must not get the owner's boost.
-    static GATE: WaitGroup = WaitGroup::new();
-    GATE.add(1);
-    let witnesses = Vec::from_iter((0..100).map(|_| go(|| (GATE.wait(), own_priority()).1)));
-    assert!(go_at(Priority::Highest, || LOCK.try_lock_for(ms(2)).is_none()).join());
-    GATE.done();
-    assert!(
-        witnesses
+    let order = Mutex::new(Vec::new());
+    scope(|scope| {
+        for (id, priority) in [Normal, High, Highest, High, Higher]
             .into_iter()
-            .all(|witness| witness.join() == Priority::Normal)
+            .enumerate()
+        {
+            let (wait, order) = (&wait, &order);
+            let waiter = move || (wait(), order.lock().push(id));
+            Builder::new()
+                .priority(priority)
+                .go_scoped(scope, waiter)
+                .unwrap();
+            sleep(us(50));
+        }
+        for _ in 0..5 {
+            release();
+            sleep(us(50));
+        }
+    });
+    assert_eq!(order.into_inner(), [2, 4, 1, 3, 0]);
+}
+
+#[gobare::test(cores = 1, icount)]
+fn channels_serve_the_most_urgent_waiter_first() {
+    let ((tx, rx), never) = (chan::bounded(0), chan::never::<()>());
+    let (send, receive) = (|| tx.send(()).unwrap(), || rx.recv().unwrap());
+    assert_served_by_priority(receive, send);
+    assert_served_by_priority(send, receive);
+    assert_served_by_priority(|| rx.recv_timeout(HOUR).unwrap(), send);
+    assert_served_by_priority(
+        || select! { recv(rx) -> _ => {}, recv(never) -> _ => {} },
+        send,
     );
+    let select_among_many = || {
+        let mut select = Select::new();
+        (0..20).for_each(|_| _ = select.recv(&never));
+        select.recv(&rx);
+        select.select().recv(&rx).unwrap();
+    };
+    assert_served_by_priority(select_among_many, send);
+    let ticks = chan::tick(ms(1));
+    assert_served_by_priority(|| _ = ticks.recv(), || ());
+}
+
+#[gobare::test(cores = 1, icount)]
+fn locks_and_signals_serve_the_most_urgent_waiter_first() {
+    let (notify, permits) = (Notify::new(), Semaphore::new(0));
+    assert_served_by_priority(|| notify.wait(), || _ = notify.notify_one());
+    assert_served_by_priority(|| permits.acquire().forget(), || permits.release(1));
+    let (mutex, changed) = (Mutex::new(()), Condvar::new());
+    assert_served_by_priority(
+        || changed.wait(&mut mutex.lock()),
+        || _ = changed.notify_one(),
+    );
+    let lock = RwLock::new(());
+    let mut held = Some(lock.write());
+    assert_served_by_priority(|| drop(lock.write()), || held = None);
+}
+
+#[gobare::test(cores = 1, icount)]
+fn an_urgent_request_for_permits_overtakes_a_larger_one() {
+    static PERMITS: Semaphore = Semaphore::new(1);
+    let large = go(|| PERMITS.acquire_many(2).forget());
+    sleep(us(50));
+    assert!(PERMITS.try_acquire().is_none());
+    assert!(go_at(Priority::High, || PERMITS.try_acquire_for(ms(1)).is_some()).join());
+    PERMITS.release(1);
+    large.join();
+}
+
+/// Parks a crowd in `wait`, and a High goroutine last. That must be back at once after `release`.
+fn assert_heard_before_a_crowd(crowd: usize, wait: impl Fn() + Sync, release: impl FnOnce()) {
+    scope(|scope| {
+        (0..crowd).for_each(|_| _ = scope.go(|| (wait(), busy_for(us(2)))));
+        sleep(us(5 * crowd as u64));
+        let high = Builder::new().priority(Priority::High);
+        let high = high
+            .go_scoped(scope, || (wait(), Instant::now()).1)
+            .unwrap();
+        let start = Instant::now();
+        release();
+        let waited = high.join() - start;
+        assert!(waited < 2 * BOUND, "{waited:?}");
+    });
+}
+
+#[gobare::test(cores = 1, icount)]
+fn a_broadcast_reaches_an_urgent_waiter_before_a_crowd() {
+    const CROWD: usize = 5_000;
+    let (tx, rx) = chan::bounded::<()>(0);
+    assert_heard_before_a_crowd(CROWD, || _ = rx.recv(), || drop(tx));
+    let (notify, group, barrier) = (Notify::new(), WaitGroup::new(), Barrier::new(CROWD + 2));
+    assert_heard_before_a_crowd(CROWD, || notify.wait(), || _ = notify.notify_all());
+    group.add(1);
+    assert_heard_before_a_crowd(CROWD, || group.wait(), || group.done());
+    assert_heard_before_a_crowd(CROWD, || _ = barrier.wait(), || _ = barrier.wait());
+    let lock = RwLock::new(());
+    let held = lock.write();
+    assert_heard_before_a_crowd(CROWD, || drop(lock.read()), || drop(held));
+}
+
+#[gobare::test(cores = 1, icount)]
+fn a_cancellation_reaches_an_urgent_descendant_before_a_crowd_at_any_level() {
+    let (root, cancel) = Context::background().with_cancel();
+    let (parent, _cancel) = root.with_timeout(HOUR);
+    let turn = AtomicUsize::new(0);
+    let wait = || {
+        let ancestor = [&root, &parent][turn.fetch_add(1, Relaxed) % 2];
+        let (child, _cancel) = ancestor.with_cancel();
+        let done = child.done().clone();
+        select! { recv(done) -> _ => {} }
+    };
+    assert_heard_before_a_crowd(20_001, wait, || cancel.cancel());
+}
+
+#[gobare::test(cores = 1, icount)]
+fn every_kind_of_deadline_is_kept_at_its_waiters_priority() {
+    static STOP: Flag = Flag::new();
+    static NOTIFY: Notify = Notify::new();
+    let waits: [fn(Instant); 6] = [
+        |due| _ = chan::at(due).recv(),
+        |due| _ = chan::never::<()>().recv_deadline(due),
+        |due| select! { recv(chan::at(due)) -> _ => {}, recv(chan::after(HOUR)) -> _ => {} },
+        |due| {
+            let (parent, _cancel) = Context::background().with_deadline(due);
+            let (child, _cancel) = parent.with_cancel();
+            let _ = child.done().recv();
+        },
+        |due| _ = Notify::new().wait_deadline(due),
+        |due| {
+            let timer = BackgroundTimer::new(&NOTIFY);
+            timer.reset(due);
+            NOTIFY.wait();
+        },
+    ];
+    hog_until(&STOP, 2);
+    // A Normal goroutine has been woken, and waits for its turn.
+    go(|| {
+        while !STOP.is_raised() {
+            sleep(us(100))
+        }
+    });
+    sleep(SLICE);
+    for (index, wait) in waits.into_iter().enumerate() {
+        let due = Instant::now() + ms(1);
+        let late = go_at(Priority::High, move || (wait(due), due.elapsed()).1);
+        busy_for(ms(2));
+        let late = late.join();
+        assert!(late < BOUND, "wait {index} was {late:?} late");
+    }
+    STOP.raise();
+}
+
+#[gobare::test(cores = 1, icount)]
+fn a_normal_goroutine_that_a_device_wakes_waits_one_slice_at_most() {
+    static WANTED: Flag = Flag::new();
+    let (tx, rx) = chan::bounded(1);
+    let handler = Arc::new(spare(Trigger::Edge).attach(move || _ = tx.try_send(Instant::now())));
+    for _ in 0..20 {
+        let handler = handler.clone();
+        go(move || {
+            loop {
+                busy_for(ms(3));
+                if WANTED.is_raised() {
+                    handler.raise();
+                }
+            }
+        });
+    }
+    WANTED.raise();
+    for _ in 0..5 {
+        let _ = rx.try_recv();
+        let waited = rx.recv().unwrap().elapsed();
+        assert!(waited < SLICE, "{waited:?}");
+    }
+}
+
+#[gobare::test(cores = 1, icount)]
+fn time_in_handlers_neither_counts_as_a_goroutines_nor_demotes_it() {
+    let handler = spare(Trigger::Edge).attach(|| busy_for(ms(1)));
+    let interrupted = go_at(Priority::High, move || {
+        let elapsed = timed(|| (0..50).for_each(|_| (handler.raise(), busy_for(us(20))).0));
+        (elapsed, info(current().id()).unwrap())
+    });
+    let (elapsed, info) = interrupted.join();
+    assert!(elapsed > 5 * SLICE);
+    assert_eq!(info.priority, Priority::High);
+    assert!(info.cpu_time < ms(3), "{:?}", info.cpu_time);
 }

@@ -335,3 +335,52 @@ fn an_empty_macro_waits_for_ever() {
 fn waiting_on_an_empty_list_panics() {
     let _ = Select::new().select();
 }
+
+#[gobare::test(cores = [1, 2, 4], boot_args = "gobare.slice_us=200")]
+fn large_selects_on_both_sides_of_the_same_channels_pass_each_message_once() {
+    const MESSAGES: usize = 100;
+    let channels = Vec::from_iter((0..200).map(|_| chan::bounded::<usize>(0)));
+    let sums = in_parallel(6, |id| {
+        let mut select = Select::new();
+        for (tx, rx) in &channels {
+            if id % 2 == 0 {
+                select.send(tx)
+            } else {
+                select.recv(rx)
+            };
+        }
+        let exchange = |message| {
+            let hasty = (message % 2 == 0).then(|| select.select_timeout(us(100)).ok());
+            let operation = hasty.flatten().unwrap_or_else(|| select.select());
+            let (tx, rx) = &channels[operation.index()];
+            match id % 2 {
+                0 => operation.send(tx, message).map(|()| 0).unwrap(),
+                _ => operation.recv(rx).unwrap(),
+            }
+        };
+        (0..MESSAGES).map(exchange).sum::<usize>()
+    });
+    assert_eq!(sums.iter().sum::<usize>(), 3 * (0..MESSAGES).sum::<usize>());
+}
+
+#[gobare::test(cores = 1)]
+fn a_large_select_chooses_evenly_and_never_meets_itself() {
+    let (ready, (tx, rx)) = (
+        Vec::from_iter((0..20).map(|_| chan::bounded::<()>(0).1)),
+        chan::bounded::<()>(0),
+    );
+    let mut select = Select::new();
+    for _ in 0..1_000 {
+        select.send(&tx);
+        select.recv(&rx);
+    }
+    assert!(select.try_select().is_err() && select.select_timeout(us(100)).is_err());
+    let mut select = Select::new();
+    ready.iter().for_each(|closed| _ = select.recv(closed));
+    let mut counts = [0; 20];
+    (0..4_000).for_each(|_| counts[select.select().index()] += 1);
+    assert!(
+        counts.iter().all(|count| (130..270).contains(count)),
+        "{counts:?}"
+    );
+}

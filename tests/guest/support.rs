@@ -8,7 +8,7 @@ use core::{
 };
 
 use gobare::{
-    JoinHandle, current, go, platform,
+    Builder, JoinHandle, Priority, current, go, platform,
     runtime::{self, GoroutineInfo, State},
     testing,
     time::{Duration, Instant},
@@ -17,6 +17,9 @@ use gobare::{
 
 /// The scheduler's time slice.
 pub const SLICE: Duration = ms(10);
+
+/// How late an urgent goroutine may be under `icount`. The bound is that of optimised code.
+pub const BOUND: Duration = us(if cfg!(debug_assertions) { 15 } else { 5 });
 
 /// Longer than any test runs.
 pub const HOUR: Duration = Duration::from_secs(3600);
@@ -212,13 +215,47 @@ pub fn go_parked<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -
     go_parked_with_id(work).1
 }
 
+pub fn go_at<T: Send + 'static>(
+    priority: Priority,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> JoinHandle<T> {
+    Builder::new().priority(priority).go(work).unwrap()
+}
+
+/// The priority that the caller runs at, with any boost or demotion.
+pub fn own_priority() -> Priority {
+    info(current().id()).unwrap().priority
+}
+
+/// Starts `count` Normal loops that never yield.
+pub fn hog_until(stop: &'static Flag, count: usize) {
+    for _ in 0..count {
+        go(|| stop.spin());
+    }
+}
+
+/// How long `work` takes.
+pub fn timed(work: impl FnOnce()) -> Duration {
+    let start = Instant::now();
+    work();
+    start.elapsed()
+}
+
+/// The time that all the cores have been awake for.
+pub fn busy_time() -> Duration {
+    runtime::sched_stats()
+        .cores
+        .iter()
+        .map(|core| core.busy)
+        .sum()
+}
+
 /// Starts `work` as `High`. On one core, it has parked or finished when this returns.
 pub fn go_high_until_parked<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
 ) -> JoinHandle<T> {
-    let high = gobare::Builder::new().priority(gobare::Priority::High);
-    let handle = high.go(work).unwrap();
-    gobare::yield_now();
+    let handle = go_at(Priority::High, work);
+    yield_now();
     handle
 }
 

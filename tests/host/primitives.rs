@@ -9,6 +9,7 @@ pub use timer::now;
 #[expect(dead_code, unused_imports, reason = "the floors above it are not here")]
 #[path = "../../src/chan/mod.rs"]
 pub mod chan;
+#[expect(dead_code, reason = "the floors above it are not here")]
 #[path = "../../src/sync/mod.rs"]
 pub mod sync;
 #[path = "../../src/wait/mod.rs"]
@@ -16,16 +17,27 @@ pub mod wait;
 
 #[path = "stubs/arch.rs"]
 pub mod arch;
+#[path = "stubs/upcall.rs"]
+mod base_upcall;
 #[path = "stubs/cpu.rs"]
 pub mod cpu;
 #[path = "stubs/sched.rs"]
 pub mod sched;
 #[path = "stubs/timer.rs"]
 pub mod timer;
-#[path = "stubs/upcall.rs"]
-pub mod upcall;
+
+pub mod upcall {
+    pub use crate::base_upcall::*;
+    pub use crate::wait::expire as expire_wait;
+}
 
 pub mod events {}
+
+pub mod heap {
+    pub fn try_box<T>(value: T) -> Result<Box<T>, std::alloc::LayoutError> {
+        Ok(Box::new(value))
+    }
+}
 
 /// A spin ends only when another thread has run.
 pub const RELAX_YIELDS: bool = true;

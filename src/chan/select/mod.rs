@@ -14,7 +14,7 @@
 //!
 //! A select with many cases would hold the guard too long that way, and goes [in steps](stepwise).
 
-mod stepwise;
+pub(super) mod stepwise;
 
 use core::marker::PhantomData;
 use core::mem::MaybeUninit;
@@ -351,8 +351,8 @@ impl From<Outcome> for Pass {
     }
 }
 
-/// The three passes of Go's `selectgo`. It parks at most once. Unless `SORTED`, only an ordinary
-/// goroutine does, and only if it has `waiters`.
+/// The three passes of Go's `selectgo`. It parks at most once. Unless `SORTED`, only a Normal
+/// goroutine that holds no lock does, and only if it has `waiters`.
 ///
 /// # Safety
 /// As for [`complete_one`].
@@ -401,7 +401,8 @@ unsafe fn select_once<const SORTED: bool>(
             WaitReason::Select,
             timeout.deadline(),
         )),
-        false => WaitOptions::if_ordinary(&guard, WaitReason::Select, timeout.deadline()),
+        false => WaitOptions::unless_interruptible(&guard, WaitReason::Select, timeout.deadline())
+            .filter(|options| options.priority == Priority::Normal),
     };
     let Some((options, waiters)) = options.zip(waiters(&guard)) else {
         return Pass::Retry;

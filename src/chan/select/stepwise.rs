@@ -18,7 +18,11 @@ use crate::wait::{Outcome, Wait, WaitOptions, Waiter};
 /// # Safety
 /// As for [`complete_one`](super::complete_one), and the caller is no handler or critical section.
 #[inline(never)]
-pub unsafe fn select(cases: &[Case], timeout: Timeout, waiters: NonNull<Waiter>) -> Option<usize> {
+pub(in crate::chan) unsafe fn select(
+    cases: &[Case],
+    timeout: Timeout,
+    waiters: NonNull<Waiter>,
+) -> Option<usize> {
     loop {
         // SAFETY: the caller's promise, and a pass that must be retried completes no case.
         unsafe {

@@ -176,3 +176,6 @@ fn forget_ticks_on_loan(g: &G) {
         g.attrs.clear_demotion();
     }
 }
+
+#[cfg(all(test, loom))]
+mod loom_tests;

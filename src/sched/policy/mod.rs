@@ -13,3 +13,4 @@ pub mod pin;
 pub mod preempt;
 pub mod tick;
 pub mod timers;
+pub mod turns;

@@ -4,7 +4,7 @@
 //! In order:
 //! 1. The most urgent goroutine above Normal.
 //! 2. Every other time, a pinned goroutine, or another core's need for the P.
-//! 3. A *woken* goroutine: one that a timer or a handler made ready.
+//! 3. A *woken* goroutine: one that a timer or a handler made ready. See [`turns`](super::turns).
 //! 4. Run-next, then the P's ring, then the global queue.
 //!
 //! A pending flag announces each of the first three, so [`fast`] can go straight to the fourth. A
@@ -25,9 +25,6 @@ use crate::sched::task::pack_always;
 use crate::sched::task::state::{Runnable, Waiting};
 use crate::sched::task::switch::Next;
 use crate::sched::{stats, trace};
-
-/// After this many woken goroutines in a row, another gets a turn.
-pub const WOKEN_BUDGET: u32 = 32;
 
 /// The outcome of [`fast`].
 pub enum Fast {
@@ -119,7 +116,16 @@ pub unsafe fn slow(guard: &Guard, least: Priority, poll_global: bool) -> Option<
     let Some(p) = OwnedP::current(guard) else {
         return pin::is_reserved(m).then(|| on_reserved_core(guard.token(), least))?;
     };
-    timers::fire_for_pick(guard, least);
+    let skips_woken =
+        p.p().turns.is_others_turn() && (!p.p().queue.is_empty() || global::len() != 0);
+    timers::fire_for_pick(
+        guard,
+        if skips_woken {
+            least.max(Priority::High)
+        } else {
+            least
+        },
+    );
     let poll_global = poll_global || p.count_switch();
     if poll_global {
         p.restart_poll_interval();
@@ -211,7 +217,10 @@ fn pinned(p: &OwnedP) -> Option<Runnable> {
 
 #[inline(always)]
 fn unpinned(p: &OwnedP, poll_global: bool) -> Option<Runnable> {
-    let (m, guard, budget) = (p.m(), p.guard(), &p.p().woken_budget);
+    let (m, guard, turns) = (p.m(), p.guard(), &p.p().turns);
+    if m.has_pending(Pending::DRAW_GLOBAL) {
+        OwnedP::draw_global(guard.token());
+    }
     if poll_global && let Some(g) = global::NORMAL.pop(guard) {
         // Run-next keeps the slice that it inherits, or those who switch often would lose theirs.
         if p.p().queue.ring.peek_next().is_none() {
@@ -226,42 +235,31 @@ fn unpinned(p: &OwnedP, poll_global: bool) -> Option<Runnable> {
     if !global::WOKEN.is_empty() {
         take_global_woken(guard.token());
     }
-    if budget.load(Relaxed) == 0 {
-        budget.store(WOKEN_BUDGET, Relaxed);
-        if let Some(g) = queued() {
-            return Some(g);
-        }
+    if let found @ Some(_) = turns.take_other(queued).or_else(|| woken(p, || None)) {
+        return found;
     }
-    if let Some(g) = woken(p, || None) {
-        return Some(g);
-    }
-    budget.store(WOKEN_BUDGET, Relaxed);
     m.acknowledge(Pending::WOKEN);
     // Only this core adds to its P's list, but any core may have added to these.
-    if !global::WOKEN.is_empty() || !DueTimers::get().cores(Priority::Normal).is_empty() {
+    let has_woken = has_shared_woken();
+    if has_woken {
         m.request(Pending::WOKEN);
     }
+    turns.end_streak(has_woken);
     queued()
 }
 
-/// Takes a woken goroutine, or else what `otherwise` finds, unless too many have run in a row.
+/// Whether a woken goroutine, or a due Normal timer, waits for whichever P comes first.
 #[inline(always)]
-fn woken(p: &OwnedP, otherwise: impl FnOnce() -> Option<Runnable>) -> Option<Runnable> {
-    let left = p.p().woken_budget.load(Relaxed).checked_sub(1)?;
-    let g = p.p().queue.woken.pop(p.guard()).or_else(otherwise)?;
-    p.p().woken_budget.store(left, Relaxed);
-    Some(g)
+pub(super) fn has_shared_woken() -> bool {
+    !global::WOKEN.is_empty() || !DueTimers::get().cores(Priority::Normal).is_empty()
 }
 
-/// At the end of a slice: if a woken goroutine had it, another goes next. If not, woken ones may
-/// have all of the next slice, so that under overload they and a busy loop each get half.
-pub(super) fn change_turns(p: &OwnedP) {
-    let budget = &p.p().woken_budget;
-    if budget.load(Relaxed) != WOKEN_BUDGET {
-        budget.store(0, Relaxed);
-    } else if p.m().has_pending(Pending::WOKEN) {
-        budget.store(u32::MAX, Relaxed);
-    }
+/// Takes a woken goroutine, or else what `otherwise` finds, unless it is the others' turn.
+#[inline(always)]
+fn woken(p: &OwnedP, otherwise: impl FnOnce() -> Option<Runnable>) -> Option<Runnable> {
+    p.p()
+        .turns
+        .take_woken(|| p.p().queue.woken.pop(p.guard()).or_else(otherwise))
 }
 
 /// Moves one goroutine from the global woken list to this P's.

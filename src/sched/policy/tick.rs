@@ -42,7 +42,10 @@ pub fn next_tick(guard: &Guard) -> u64 {
 
 /// Has this core, which has just acquired `p`, go on with that one's slice or begin a new one.
 pub(in crate::sched) fn resume(guard: &Guard, p: &P) {
-    set_next_tick(guard, p.next_tick.load(Relaxed));
+    // A slice that ended while the P was free kept nobody waiting on it.
+    let tick = p.next_tick.load(Relaxed);
+    let is_over = p.queue.is_empty() && tick <= clock::now();
+    set_next_tick(guard, if is_over { NEVER } else { tick });
 }
 
 /// Has the slice end at `tick`, or a whole slice from now if that is [`NEVER`].
@@ -112,7 +115,8 @@ fn end_slice(token: GuardToken) {
     }
     // A P with work of its own would otherwise take only one goroutine at each poll.
     if !p.p().queue.is_empty() {
-        p.take_global_share();
+        p.start_drawing_global();
     }
-    pick::change_turns(&p);
+    let has_woken = !p.p().queue.woken.is_empty() || pick::has_shared_woken();
+    p.p().turns.end_slice(has_woken);
 }

@@ -190,3 +190,6 @@ pub(super) fn fire_own(p: &OwnedP) -> Option<Runnable> {
     ready_from_timer(guard, g);
     None
 }
+
+#[cfg(all(test, loom))]
+mod loom_tests;

@@ -16,6 +16,9 @@ use crate::sched::task::state::{GPtr, Runnable};
 /// A P polls the global queue once in this many switches, however busy its own is.
 const POLL_INTERVAL: u32 = 61;
 
+/// The most goroutines that one step takes from the global queue.
+const DRAW_STEP: usize = 48;
+
 #[repr(C)]
 pub struct LocalQueue {
     /// With the run-next slot.
@@ -82,8 +85,9 @@ impl LocalQueue {
             global::put_woken(guard, g);
         }
         if !self.ring.has_no_entry() {
+            // Run-next goes last, since its slice does not go with it.
             let next = ring.take_next();
-            global::NORMAL.extend(guard, next.into_iter().chain(ring.take_all()));
+            global::NORMAL.extend(guard, ring.take_all().chain(next));
         }
     }
 }
@@ -152,25 +156,57 @@ impl OwnedP<'_> {
             let guard = &token.guard();
             let p = OwnedP::current(guard)?;
             let first = global::NORMAL.pop(guard)?;
-            p.take_global_share();
+            p.take_global(p.global_share());
             Some(first)
         }
         (!global::NORMAL.is_empty()).then(|| get_batch(self.guard().token()))?
     }
 
-    /// Moves this P's share of the global queue to the back of its ring, as far as there is room.
-    pub fn take_global_share(&self) {
-        let share = global::NORMAL.len().div_ceil(gomaxprocs());
+    fn global_share(&self) -> usize {
+        global::NORMAL.len().div_ceil(gomaxprocs()).min(CAPACITY)
+    }
+
+    /// Has this core's next picks move the P's share of the global queue to its ring.
+    pub fn start_drawing_global(&self) {
+        self.m().to_draw.set(self.global_share());
+        if !global::NORMAL.is_empty() {
+            self.m().request(Pending::DRAW_GLOBAL);
+        }
+    }
+
+    /// Takes a step of that.
+    #[inline(never)]
+    pub fn draw_global(token: GuardToken) {
+        let guard = &token.guard();
+        let Some(p) = OwnedP::current(guard) else {
+            return;
+        };
+        let wanted = p.m().to_draw.get();
+        let left = if p.take_global(wanted) == DRAW_STEP {
+            wanted - DRAW_STEP
+        } else {
+            0
+        };
+        p.m().to_draw.set(left);
+        if left == 0 {
+            p.m().acknowledge(Pending::DRAW_GLOBAL);
+        }
+    }
+
+    /// Moves up to `wanted` goroutines from the global queue to the back of the ring, as far as there is
+    /// room and a step allows. Returns how many.
+    fn take_global(&self, wanted: usize) -> usize {
         let room = CAPACITY - self.queue().ring.len();
-        let mut moved = false;
-        global::NORMAL.take(self.guard(), share.min(room).min(CAPACITY / 2), |g| {
-            moved = self.ring().push(g).is_ok();
-            assert!(moved);
+        let mut moved = 0;
+        global::NORMAL.take(self.guard(), wanted.min(room).min(DRAW_STEP), |g| {
+            assert!(self.ring().push(g).is_ok());
+            moved += 1;
         });
-        if moved {
+        if moved != 0 {
             // A core that looked while they were on neither queue may have gone idle.
             idle::wake_p(self.guard(), Work::Queued);
         }
+        moved
     }
 
     /// Counts a switch, and returns whether the global queue is now to be polled.

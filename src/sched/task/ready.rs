@@ -85,7 +85,7 @@ pub(in crate::sched) unsafe fn interrupt(guard: &Guard, g: GPtr, old: Priority) 
 #[inline(always)]
 fn can_handoff(guard: &Guard, g: &G) -> bool {
     let (m, interrupted) = (ThisM::get(guard), G::current(guard));
-    let harmless = Pending::IN_HANDLER | Pending::WOKEN | Pending::URGENT;
+    let harmless = Pending::IN_HANDLER | Pending::WOKEN | Pending::URGENT | Pending::DRAW_GLOBAL;
     g.attrs.is_only_urgent()
         && guard.in_interrupt()
         && !m.has_pending(!harmless)

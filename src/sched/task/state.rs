@@ -136,7 +136,7 @@ impl Waiting {
     /// As for [`Runnable::from_current`].
     #[inline(always)]
     pub(super) unsafe fn from_current(guard: &Guard, reason: WaitReason) -> Self {
-        G::current(guard).status.0.store(reason as u8 + 1, Relaxed);
+        G::current(guard).set_wait_reason(reason);
         Self(GPtr::current(guard))
     }
 
@@ -174,6 +174,11 @@ impl Status {
 }
 
 impl G {
+    #[inline(always)]
+    pub(in crate::sched) fn set_wait_reason(&self, reason: WaitReason) {
+        self.status.0.store(reason as u8 + 1, Relaxed);
+    }
+
     /// What it waits for, if it is parked.
     pub fn wait_reason(&self) -> Option<WaitReason> {
         let number = self.status.0.load(Relaxed).checked_sub(1)?;

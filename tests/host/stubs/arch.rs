@@ -131,7 +131,7 @@ pub mod interrupts {
 }
 
 pub mod counter {
-    pub use crate::now;
+    pub use crate::{now, now as roughly_now};
 
     pub fn frequency() -> u64 {
         1_000_000_000

@@ -99,7 +99,7 @@ macro_rules! integers {
         }
     )*};
 }
-integers!(AtomicU8: u8, AtomicU32: u32, AtomicU64: u64, AtomicUsize: usize);
+integers!(AtomicU8: u8, AtomicU16: u16, AtomicU32: u32, AtomicU64: u64, AtomicUsize: usize);
 
 pub type AtomicBool = Atomic<bool>;
 pub type AtomicPtr<T> = Atomic<*mut T>;

@@ -154,7 +154,7 @@ pub mod heap {
     use std::ptr::NonNull;
 
     use crate::cpu::Guard;
-    use crate::vm::AllocPriority;
+    use crate::vm::{AllocPriority, OutOfMemory};
 
     thread_local! {
         /// Takes the place of freeing, so that a use after that is a failure and not a crash.
@@ -176,6 +176,10 @@ pub mod heap {
 
     pub unsafe fn free(_: &Guard, _: NonNull<u8>, _: &BlockLayout) {
         ON_FREE.take().expect("it is freed once")();
+    }
+
+    pub fn try_box<T>(value: T) -> Result<Box<T>, OutOfMemory> {
+        Ok(Box::new(value))
     }
 
     pub fn drain_own_cache(_: &Guard) -> bool {
@@ -261,11 +265,18 @@ pub mod vm {
     }
 }
 
-/// There are no timers and no waits.
+/// There are no waits, and a timer is only a goroutine that a test has left in [`upcall::SLEEPER`].
 pub mod upcall {
+    use std::cell::Cell;
+
     pub use super::base_upcall::*;
-    use crate::cpu::Guard;
-    use crate::sched::AllIdle;
+    use crate::cpu::{Guard, GuardToken};
+    use crate::sched::{self, Priority, Waiting};
+
+    thread_local! {
+        /// Whom the one due timer wakes.
+        pub static SLEEPER: Cell<Option<Waiting>> = const { Cell::new(None) };
+    }
 
     pub struct WaitStorage;
     pub struct WakeClaim;
@@ -278,12 +289,14 @@ pub mod upcall {
 
     pub fn reprogram_timer(_: &Guard) {}
 
-    pub use {
-        reprogram_timer as reprogram_timer_for_idle, reprogram_timer as update_timer_migration,
-    };
+    pub use reprogram_timer as update_timer_migration;
+
+    pub fn fire_timer(_: GuardToken, core: usize, priority: Priority) -> Option<Waiting> {
+        sched::unmark_timers(core, priority).then(|| SLEEPER.take())?
+    }
 
     /// Loom reports one itself.
-    pub fn is_deadlocked(_: &AllIdle) -> bool {
+    pub fn is_deadlocked(_: &Guard) -> bool {
         false
     }
 }

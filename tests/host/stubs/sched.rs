@@ -1,7 +1,7 @@
 //! A stub of the scheduler, in which each thread is a goroutine and parking blocks the thread.
 //!
 //! The real one is model-checked on its own. Under it, the schedules of a few goroutines would be too
-//! many to explore.
+//! many to explore. The states of a wait, and what locks lend, are the kernel's own.
 
 #[cfg(not(loom))]
 use std::thread;
@@ -11,23 +11,26 @@ use loom::thread;
 
 pub use self::task::attrs::Priority;
 pub use self::task::g::G;
+pub use self::task::held::ReadKey;
 pub use self::task::local::LocalKey;
 pub use self::task::reason::WaitReason;
 pub use self::task::state::{CurrentG, GPtr, Waiting};
-pub use self::task::{park, prepare_park, ready, ready as ready_from_timer};
-use crate::cpu::Guard;
+pub use self::task::{allow_interrupt, park, park_awake, prepare_park, ready};
+use crate::cpu::{Guard, GuardToken};
 
 #[expect(dead_code, reason = "the rest of the scheduler is not here")]
 #[path = "../../../src/sched/task"]
 mod task {
     pub mod attrs;
+    pub mod held;
     pub mod local;
     pub mod reason;
     pub mod state;
 
+    use self::attrs::Priority;
     use self::g::G;
     use self::reason::WaitReason;
-    use self::state::Waiting;
+    use self::state::{GPtr, Waiting};
     use crate::cpu::Guard;
 
     pub mod g {
@@ -39,7 +42,8 @@ mod task {
         #[cfg(loom)]
         use loom::sync::{Condvar, Mutex};
 
-        use super::attrs::SchedAttrs;
+        use super::attrs::{Priority, SchedAttrs};
+        use super::held::{Boosts, HeldLocks};
         use super::local::Locals;
         use super::state::Status;
         use crate::arch::local::TaskHead;
@@ -52,9 +56,14 @@ mod task {
             pub(super) status: Status,
             pub attrs: SchedAttrs,
             pub wake_claim: WakeClaim,
+            pub boosts: Boosts,
+            pub held: HeldLocks,
             pub wait_storage: UnsafeCell<MaybeUninit<WaitStorage>>,
+            /// It has started a timer that was due already, which fires when it parks.
+            pub has_due_timer: Cell<bool>,
             pub(super) locals: Locals,
-            pub(in crate::sched) mutexes_held: Cell<usize>,
+            /// Its lock stands for that of the registry's shard.
+            pub(in crate::sched) base_priority: Mutex<Priority>,
             pub(super) is_parked: Mutex<bool>,
             pub(super) woken: Condvar,
         }
@@ -66,9 +75,12 @@ mod task {
                     status: Status::new(),
                     attrs: SchedAttrs::new(),
                     wake_claim: WakeClaim::new(),
+                    boosts: Boosts::new(),
+                    held: HeldLocks::new(),
                     wait_storage: UnsafeCell::new(MaybeUninit::uninit()),
+                    has_due_timer: Cell::new(false),
                     locals: Locals::default(),
-                    mutexes_held: Cell::new(0),
+                    base_priority: Mutex::default(),
                     is_parked: Mutex::new(false),
                     woken: Condvar::new(),
                 }
@@ -85,12 +97,16 @@ mod task {
                 Self::current(guard)
             }
 
-            pub fn is_placeholder(&self) -> bool {
-                false
+            pub(super) fn extras(&self) -> Option<&Self> {
+                Some(self)
+            }
+
+            pub(super) fn init_current_extras() -> bool {
+                true
             }
 
             pub fn holds_lock(&self) -> bool {
-                self.mutexes_held.get() != 0
+                !self.held.is_empty()
             }
         }
     }
@@ -104,13 +120,51 @@ mod task {
 
     pub unsafe fn park(guard: &mut Guard) {
         let g = G::current(guard);
+        if g.has_due_timer.take() {
+            crate::timer::fire_due(guard);
+        }
         let mut is_parked = g.is_parked.lock().unwrap();
         while *is_parked {
             is_parked = g.woken.wait(is_parked).unwrap();
         }
     }
 
+    pub unsafe fn allow_interrupt(guard: &Guard, priority: Priority) {
+        if G::current(guard).attrs.set_interruptible() != priority {
+            interrupt(G::current(guard));
+        }
+    }
+
+    pub unsafe fn park_awake(guard: &mut Guard, reason: WaitReason, priority: Priority) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let g = prepare_park(guard, reason).into_raw().as_ref();
+            match g.attrs.set_interruptible_if_awake() {
+                None => unblock(g),
+                Some(now) if now != priority => interrupt(g),
+                Some(_) => {}
+            }
+            park(guard);
+        }
+    }
+
     pub fn ready(_: &Guard, g: Waiting) {
+        let g: GPtr = g.into_raw();
+        // SAFETY: it was a `Waiting`, and still is unless the goroutine was awake.
+        unsafe {
+            if g.as_ref().attrs.end_wait() {
+                unblock(g.as_ref());
+            }
+        }
+    }
+
+    pub(super) fn interrupt(g: &G) {
+        if g.attrs.interrupt() {
+            unblock(g);
+        }
+    }
+
+    fn unblock(g: &G) {
         let mut is_parked = g.is_parked.lock().unwrap();
         assert!(
             std::mem::take(&mut *is_parked),
@@ -120,19 +174,43 @@ mod task {
     }
 }
 
-pub fn mutex_acquired(me: CurrentG) {
-    me.with(|g| g.mutexes_held.update(|count| count + 1));
+pub fn ready_lender(token: GuardToken, g: Waiting) {
+    ready(&token.guard(), g);
+}
+
+pub fn in_handler<R>(_: &Guard, handler: impl FnOnce() -> R) -> R {
+    handler()
 }
 
 pub unsafe fn mutex_released(me: CurrentG) {
-    me.with(|g| g.mutexes_held.update(|count| count - 1));
+    me.with(|g| g.held.remove_mutex());
 }
 
-/// There are no run queues.
-pub unsafe fn requeue(_: &Guard, _: GPtr) {}
+pub fn read_lock_released(me: CurrentG, key: ReadKey) {
+    me.with(|g| g.held.remove_reader(key));
+}
 
-pub fn time_slice() -> u64 {
-    10_000_000
+/// There is no registry to search.
+pub fn lend_to_readers(_: ReadKey, _: Priority, _has_readers: impl Fn() -> bool) {}
+
+/// There are no run queues.
+pub unsafe fn update_priority(_: &Guard, g: GPtr) -> bool {
+    // SAFETY: the caller's promise.
+    let g = unsafe { g.as_ref() };
+    let base = g.base_priority.lock().unwrap();
+    let priority = g.boosts.highest().max(*base);
+    if g.attrs.set_priority(priority) != priority {
+        task::interrupt(g);
+    }
+    true
+}
+
+/// Gives the running goroutine a priority of its own.
+pub fn set_priority(priority: Priority) {
+    let guard = &Guard::enter();
+    *G::current(guard).base_priority.lock().unwrap() = priority;
+    // SAFETY: it is running.
+    unsafe { update_priority(guard, GPtr::current(guard)) };
 }
 
 /// With one, a mutex does not spin, which would only multiply the schedules.
@@ -156,16 +234,3 @@ pub fn spawn(
 }
 
 pub use std::convert::identity as or_die;
-
-/// No core is ever idle.
-pub enum AllIdle {}
-
-impl AllIdle {
-    pub fn guard(&self) -> &Guard {
-        match *self {}
-    }
-
-    pub fn wakeup_count(&self) -> u64 {
-        match *self {}
-    }
-}

@@ -1,5 +1,7 @@
 //! The kernel's `timer`, with one base for all threads and a clock that the test moves.
 
+#[path = "../../../src/timer/levels.rs"]
+mod levels;
 #[path = "../../../src/timer/queue/mod.rs"]
 mod queue;
 #[expect(dead_code, reason = "there is one base")]
@@ -15,16 +17,17 @@ pub use typed::*;
 mod base {
     use std::ptr::NonNull;
 
-    use super::RawTimer;
-    use super::queue::TimerQueue;
+    use super::levels::{Levels, fire_first};
+    use super::{Level, RawTimer};
     use crate::arch::counter::frequency;
     use crate::cpu::atomic::{AtomicU64, Ordering::Relaxed};
-    use crate::cpu::{Guard, SpinLock};
+    use crate::cpu::{Guard, SpinLock, relax};
+    use crate::sched;
 
     // One for each test, since all the threads of a model run on the thread of its test.
     thread_local! {
         static NOW: AtomicU64 = const { AtomicU64::new(0) };
-        static TIMERS: SpinLock<TimerQueue> = const { SpinLock::new(TimerQueue::new()) };
+        static TIMERS: SpinLock<Levels> = const { SpinLock::new(Levels::new()) };
     }
 
     pub fn now() -> u64 {
@@ -32,39 +35,42 @@ mod base {
         NOW.with(|now| now.fetch_add(0, Relaxed))
     }
 
-    fn with_queue<R>(guard: &Guard, change: impl FnOnce(&mut TimerQueue) -> R) -> R {
-        TIMERS.with(|queue| change(&mut queue.lock(guard)))
-    }
-
-    /// Moves the clock on by a minute, and runs the timers that are due.
+    /// Moves the clock on by a minute, and fires the timers that are due.
     pub fn pass_time() {
-        let guard = &Guard::enter();
-        with_queue(guard, |queue| {
-            NOW.with(|now| now.fetch_add(60 * frequency(), Relaxed));
-            queue.run_due(guard, now(), usize::MAX);
-        });
+        NOW.with(|now| now.fetch_add(60 * frequency(), Relaxed));
+        fire_due(&Guard::enter());
     }
 
-    /// A timer that is due already runs at once, as its interrupt would come at once.
-    pub unsafe fn start_raw(guard: &Guard, timer: NonNull<RawTimer>, deadline: u64) {
-        with_queue(guard, |queue| {
-            // SAFETY: the caller's promise.
-            unsafe { queue.insert(timer, deadline) };
-            queue.run_due(guard, now(), usize::MAX);
-        });
+    /// What the timer interrupt and the scheduler do between them.
+    pub fn fire_due(guard: &Guard) {
+        let fire_one = |timers: &SpinLock<Levels>| {
+            let (levels, now) = (timers.lock(guard), now());
+            let mut order = Level::MOST_URGENT_FIRST.into_iter();
+            let level = order.find(|&level| levels.earliest(level) <= now)?;
+            match fire_first(guard, levels, level, now, |_| ()) {
+                Some(g) => sched::ready(guard, g),
+                // The timer's owner may have been busy.
+                None => relax(),
+            }
+            Some(())
+        };
+        while TIMERS.with(fire_one).is_some() {}
+    }
+
+    pub unsafe fn start_raw(guard: &Guard, timer: NonNull<RawTimer>, level: Level, deadline: u64) {
+        // SAFETY: the caller's promise.
+        TIMERS.with(|timers| unsafe { timers.lock(guard).insert(timer, level, deadline) });
+        if deadline <= now() {
+            sched::G::current(guard).has_due_timer.set(true);
+        }
     }
 
     pub unsafe fn cancel_raw(guard: &Guard, timer: NonNull<RawTimer>) -> bool {
         // SAFETY: the caller's promise.
-        with_queue(guard, |queue| unsafe { queue.remove(timer) })
+        TIMERS.with(|timers| unsafe { timers.lock(guard).cancel(timer) })
     }
 
-    pub unsafe fn is_pending(guard: &Guard, timer: NonNull<RawTimer>) -> bool {
-        // SAFETY: the caller's promise.
-        with_queue(guard, |_| unsafe { timer.as_ref() }.link.is_linked())
-    }
-
-    pub fn any_queue(guard: &Guard, mut test: impl FnMut(&TimerQueue) -> bool) -> bool {
-        with_queue(guard, |queue| test(queue))
+    pub fn has_foreground(guard: &Guard) -> bool {
+        TIMERS.with(|timers| timers.lock(guard).has_foreground())
     }
 }
