@@ -31,12 +31,13 @@ where
     F: for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> T,
 {
     let scope = Scope {
-        running: Counter::new(),
+        running: Arc::new(Counter::new()),
         lifetimes: PhantomData,
     };
     // A panic never unwinds, so nothing gets past the wait.
     let result = f(&scope);
-    scope.running.wait();
+    // Only the counter inside a `WaitGroup` moves.
+    _ = scope.running.wait();
     result
 }
 

@@ -90,6 +90,24 @@ fn every_waiter_of_a_wait_group_sees_all_the_work() {
 }
 
 #[test]
+fn a_wait_group_keeps_its_count_and_waiters_at_the_first_go() {
+    model(3, || {
+        let shared = Rc::new((WaitGroup::new(), Cell::new(0)));
+        shared.0.add(1);
+        let worker = go(&shared, |(group, work)| {
+            bump(work);
+            group.done();
+        });
+        let spawner = go(&shared, |(group, _)| group.go(|| {}));
+        shared.0.wait();
+        assert_eq!(shared.1.get(), 1);
+        worker.join().unwrap();
+        spawner.join().unwrap();
+        shared.0.wait();
+    });
+}
+
+#[test]
 fn a_reader_never_overlaps_a_writer() {
     model(3, || {
         let lock = Rc::new(RwLock::new(Cell::new(0)));

@@ -24,17 +24,19 @@ use crate::wait::NotifyList;
 /// workers.wait();
 /// # }
 /// ```
-#[derive(Default)]
 pub struct WaitGroup {
-    /// An `Arc`, made at first use, so that the goroutines of `go` may outlive the group.
-    counter: AtomicPtr<Counter>,
+    /// The count until the first `go`, so that nothing else needs memory.
+    own: Counter,
+    /// The count from then on: an `Arc`, since the goroutines of `go` may outlive the group.
+    shared: AtomicPtr<Counter>,
 }
 
 impl WaitGroup {
     /// A group with a count of zero.
     pub const fn new() -> Self {
         Self {
-            counter: AtomicPtr::new(ptr::null_mut()),
+            own: Counter::new(),
+            shared: AtomicPtr::new(ptr::null_mut()),
         }
     }
 
@@ -45,7 +47,8 @@ impl WaitGroup {
     #[inline]
     #[track_caller]
     pub fn add(&self, delta: impl TryInto<isize>) {
-        self.counter().add(delta.try_into().unwrap_or(isize::MAX));
+        let delta = delta.try_into().unwrap_or(isize::MAX);
+        while self.counter().add(delta).is_err() {}
     }
 
     /// Takes one off the count. Interrupt handlers may call it.
@@ -55,13 +58,13 @@ impl WaitGroup {
     #[inline]
     #[track_caller]
     pub fn done(&self) {
-        self.counter().add(-1);
+        self.add(-1);
     }
 
     /// Parks until the count is zero.
     #[inline]
     pub fn wait(&self) {
-        self.counter().wait();
+        while self.counter().wait().is_err() {}
     }
 
     /// Runs `f` in a new goroutine, which counts until it has returned.
@@ -69,12 +72,14 @@ impl WaitGroup {
     #[track_caller]
     pub fn go(&self, f: impl FnOnce() + Send + 'static) {
         // Only the pointer that `into_raw` gave reaches the `Arc`'s counts; a reference does not.
-        self.counter();
-        let counter = self.counter.load(Relaxed);
+        let mut shared = self.shared.load(Acquire);
+        if shared.is_null() {
+            shared = self.share();
+        }
         // SAFETY: the group holds a reference to that `Arc`.
         let counter = unsafe {
-            Arc::increment_strong_count(counter);
-            Arc::from_raw(counter)
+            Arc::increment_strong_count(shared);
+            Arc::from_raw(shared)
         };
         let member = Member::new(counter);
         sched::or_die(sched::spawn(f, move || drop(member), None));
@@ -83,30 +88,36 @@ impl WaitGroup {
     #[inline(always)]
     fn counter(&self) -> &Counter {
         // SAFETY: once set, the pointer is an `Arc` that the group keeps.
-        unsafe { self.counter.load(Acquire).as_ref() }.unwrap_or_else(|| self.make_counter())
+        unsafe { self.shared.load(Acquire).as_ref() }.unwrap_or(&self.own)
     }
 
+    /// Moves the count to the heap, and has the waiters follow it.
     #[cold]
-    fn make_counter(&self) -> &Counter {
-        let made = Arc::into_raw(Counter::new()).cast_mut();
-        if self
-            .counter
-            .compare_exchange(ptr::null_mut(), made, Release, Relaxed)
-            .is_err()
-        {
-            // SAFETY: another goroutine was first, so nobody has seen this one.
-            drop(unsafe { Arc::from_raw(made) });
+    fn share(&self) -> *mut Counter {
+        let shared = Arc::new(Counter::new());
+        let waiters = self.own.waiters.lock();
+        if self.shared.load(Relaxed).is_null() {
+            let word = self.own.word.fetch_or(MOVED, Acquire);
+            shared.word.store(word & !HAS_WAITERS, Relaxed);
+            self.shared.store(Arc::into_raw(shared).cast_mut(), Release);
+            waiters.notify_all();
         }
-        self.counter()
+        self.shared.load(Relaxed)
+    }
+}
+
+impl Default for WaitGroup {
+    fn default() -> Self {
+        Self::new()
     }
 }
 
 impl Drop for WaitGroup {
     fn drop(&mut self) {
-        let counter = *self.counter.get_mut();
-        if !counter.is_null() {
+        let shared = *self.shared.get_mut();
+        if !shared.is_null() {
             // SAFETY: the group's own reference.
-            drop(unsafe { Arc::from_raw(counter) });
+            drop(unsafe { Arc::from_raw(shared) });
         }
     }
 }
@@ -119,7 +130,7 @@ impl fmt::Debug for WaitGroup {
 }
 
 pub(crate) struct Counter {
-    /// The count in units of `ONE`, and `HAS_WAITERS`. The flag changes only under the lock, and is
+    /// The count in units of `ONE`, and flags, which change only under the lock. `HAS_WAITERS` is
     /// cleared by the update that takes the count to zero, so a later waiter is not released with
     /// earlier ones.
     word: AtomicUsize,
@@ -127,64 +138,70 @@ pub(crate) struct Counter {
 }
 
 const HAS_WAITERS: usize = 1;
-const ONE: usize = 2;
+const MOVED: usize = 2;
+const ONE: usize = 4;
+
+/// The count has moved to [`WaitGroup::shared`]. It is learnt under the lock, so that is set by now.
+pub(crate) struct Moved;
 
 impl Counter {
-    pub fn new() -> Arc<Self> {
-        Arc::new(Self {
+    pub const fn new() -> Self {
+        Self {
             word: AtomicUsize::new(0),
             waiters: NotifyList::new(()),
-        })
+        }
     }
 
     #[inline(always)]
     #[track_caller]
-    fn add(&self, delta: isize) {
+    fn add(&self, delta: isize) -> Result<(), Moved> {
         let unless_waking = |word| Self::sum(word, delta).filter(|&sum| sum != HAS_WAITERS);
-        if self
-            .word
-            .try_update(Release, Relaxed, unless_waking)
-            .is_err()
-        {
-            self.add_and_release(delta);
+        match self.word.try_update(Release, Relaxed, unless_waking) {
+            Ok(_) => Ok(()),
+            Err(_) => self.add_and_release(delta),
         }
     }
 
     #[inline(always)]
     fn sum(word: usize, delta: isize) -> Option<usize> {
-        word.checked_add_signed(delta.checked_mul(ONE as isize)?)
+        let sum = word.checked_add_signed(delta.checked_mul(ONE as isize)?)?;
+        (word & MOVED == 0).then_some(sum)
     }
 
     #[inline(never)]
     #[track_caller]
-    fn add_and_release(&self, delta: isize) {
+    fn add_and_release(&self, delta: isize) -> Result<(), Moved> {
         let waiters = self.waiters.lock();
         let add_and_clear =
             |word| Self::sum(word, delta).map(|sum| if sum == HAS_WAITERS { 0 } else { sum });
-        let before = self.word.try_update(AcqRel, Relaxed, add_and_clear);
-        let at_zero = before.is_ok_and(|word| add_and_clear(word) == Some(0));
-        if at_zero {
-            waiters.notify_all();
-        } else {
-            drop(waiters);
+        match self.word.try_update(AcqRel, Relaxed, add_and_clear) {
+            Ok(word) if add_and_clear(word) == Some(0) => _ = waiters.notify_all(),
+            Ok(_) => {}
+            Err(word) if word & MOVED != 0 => return Err(Moved),
+            Err(_) => {
+                drop(waiters);
+                assert!(delta > 0, "negative WaitGroup counter");
+                panic!("WaitGroup counter overflow");
+            }
         }
-        assert!(before.is_ok() || delta > 0, "negative WaitGroup counter");
-        assert!(before.is_ok(), "WaitGroup counter overflow");
+        Ok(())
     }
 
-    pub fn wait(&self) {
+    pub fn wait(&self) -> Result<(), Moved> {
         if self.word.load(Acquire) == 0 {
-            return;
+            return Ok(());
         }
         let waiters = self.waiters.lock();
-        if self
-            .word
-            .try_update(Relaxed, Acquire, |word| {
-                (word != 0).then_some(word | HAS_WAITERS)
-            })
-            .is_ok()
-        {
-            waiters.wait(WaitReason::WaitGroup, None);
+        let mark = |word| (word != 0 && word & MOVED == 0).then_some(word | HAS_WAITERS);
+        match self.word.try_update(Relaxed, Acquire, mark) {
+            Ok(_) => _ = waiters.wait(WaitReason::WaitGroup, None),
+            Err(0) => return Ok(()),
+            Err(_) => return Err(Moved),
+        }
+        // A release at zero clears the flag; a move leaves it.
+        match self.word.load(Acquire) & (MOVED | HAS_WAITERS) {
+            flags if flags == MOVED | HAS_WAITERS => Err(Moved),
+            _ => Ok(()),
         }
     }
 }
@@ -195,7 +212,8 @@ pub(crate) struct Member(Arc<Counter>);
 impl Member {
     #[inline]
     pub fn new(counter: Arc<Counter>) -> Self {
-        counter.add(1);
+        // One on the heap does not move.
+        _ = counter.add(1);
         Self(counter)
     }
 }
@@ -203,6 +221,6 @@ impl Member {
 impl Drop for Member {
     #[inline]
     fn drop(&mut self) {
-        self.0.add(-1);
+        _ = self.0.add(-1);
     }
 }

@@ -8,7 +8,7 @@
 //! A timer may wake nobody. The core then interrupts itself, and goes on with the next when that
 //! interrupt ends, so no step fires more than two.
 
-#![forbid(unsafe_code)]
+#![cfg_attr(not(test), forbid(unsafe_code))]
 
 use super::{core_priority, pin};
 use crate::cpu::atomic::{AtomicU32, Ordering::Relaxed};

@@ -23,7 +23,7 @@ pub fn ready(guard: &Guard, g: Waiting) {
 /// [`ready`] for any goroutine in any context. It must be used for one that holds a lock and is in
 /// no interruptible wait, since the fast path could miss a boost.
 #[inline(never)]
-pub(super) fn ready_slow(token: GuardToken, g: Waiting) {
+pub(in crate::sched) fn ready_slow(token: GuardToken, g: Waiting) {
     let guard = &token.guard();
     if can_handoff(guard, &g) {
         return ThisM::get(guard).set_handoff(g.into_runnable());
