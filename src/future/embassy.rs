@@ -1,5 +1,7 @@
 //! The time driver of the embassy-time crate, at whatever tick rate the program has chosen for it.
 
+#![forbid(unsafe_code)]
+
 use core::task::Waker;
 use core::time::Duration;
 

@@ -1,32 +1,20 @@
 //! Running async code, such as an async driver crate, in a goroutine.
 //!
 //! With the `embassy-time` feature, gobare is also that crate's time driver.
-
-#![forbid(unsafe_code)]
+//!
+//! A future's timers are served at the priority of the goroutine that polls it, whatever the
+//! executor. They go on working after the program has been refused memory, though a future whose
+//! waker is not [`block_on`]'s own may then be polled over and over until its time has come.
 
 #[cfg(feature = "embassy-time")]
 mod embassy;
 pub(crate) mod timer_queue;
 
-use alloc::sync::Arc;
-use alloc::task::Wake;
 use core::pin::pin;
-use core::task::{Context, Poll, Waker};
+use core::task::{Context, Poll};
 
-use crate::chan::{self, Sender};
-use crate::sched::WaitReason;
-
-struct Signal(Sender<()>);
-
-impl Wake for Signal {
-    fn wake(self: Arc<Self>) {
-        self.wake_by_ref();
-    }
-
-    fn wake_by_ref(self: &Arc<Self>) {
-        let _ = self.0.try_send(());
-    }
-}
+use crate::sched::or_die;
+use crate::wait::Parker;
 
 /// Runs `future` to its end, and parks only the calling goroutine while it is pending. Any core or
 /// interrupt handler may use its waker.
@@ -48,13 +36,12 @@ impl Wake for Signal {
 /// ```
 pub fn block_on<F: IntoFuture>(future: F) -> F::Output {
     let mut future = pin!(future.into_future());
-    let (signal, signals) = chan::bounded(1);
-    let waker = Waker::from(Arc::new(Signal(signal)));
+    let waker = or_die(Parker::new_waker());
+    let parker = Parker::of(&waker).expect("the waker is a parker's");
     loop {
         if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(&waker)) {
-            timer_queue::cancel(&waker);
             return output;
         }
-        signals.recv_as(WaitReason::Future, None);
+        parker.park();
     }
 }

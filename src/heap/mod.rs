@@ -4,6 +4,7 @@
 //! all cores share. A larger one is a region from `vm`. Both use the pool of frames that stacks
 //! use.
 
+mod boxed;
 mod cache;
 mod central;
 mod drain_state;
@@ -13,6 +14,7 @@ mod stats;
 use core::alloc::{GlobalAlloc, Layout};
 use core::ptr::{self, NonNull};
 
+pub use boxed::try_box;
 pub use cache::drain_own_cache;
 pub use remote_drain::{drain_caches, handle_drain_request, with_cache_offered};
 pub use stats::{MemStats, Report, stats};

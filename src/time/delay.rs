@@ -4,7 +4,7 @@ use core::task::Poll;
 use core::time::Duration;
 
 use crate::cpu::{Guard, clock};
-use crate::future::timer_queue;
+use crate::future::timer_queue::Alarm;
 use crate::wait;
 
 /// Below this, parking and being woken would take about as long as the delay.
@@ -46,11 +46,12 @@ async fn delay_async(duration: Duration) {
     if duration < MIN_PARK_TIME {
         return spin_until(deadline);
     }
+    let mut alarm = Alarm::default();
     core::future::poll_fn(|context| {
         if clock::now() >= deadline {
             return Poll::Ready(());
         }
-        timer_queue::wake_by(deadline, context.waker());
+        alarm.set(deadline, context.waker());
         Poll::Pending
     })
     .await;

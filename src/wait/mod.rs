@@ -14,6 +14,8 @@ mod claim;
 mod deadline;
 mod deadlock;
 mod lock;
+#[cfg(target_os = "none")]
+mod parker;
 mod queue;
 mod storage;
 
@@ -22,5 +24,7 @@ pub use claim::{WaitOptions, WakeClaim, park_claimable, prepare_claimable};
 pub use deadline::{sleep, sleep_in_background};
 pub use deadlock::{WakeSource, is_deadlocked};
 pub use lock::{Locked, WaitLock};
+#[cfg(target_os = "none")]
+pub use parker::Parker;
 pub use queue::{Claimed, WaitQueue, Waiter};
 pub use storage::WaitStorage;

@@ -17,14 +17,14 @@ use gobare::{future::block_on, go, runtime};
 use crate::interrupts::spare;
 use crate::support::*;
 
-fn timed(work: impl FnOnce()) -> Duration {
+pub fn timed(work: impl FnOnce()) -> Duration {
     let start = Instant::now();
     work();
     start.elapsed()
 }
 
 /// Polls both futures until one is ready.
-async fn race(first: impl Future, second: impl Future) {
+pub async fn race(first: impl Future, second: impl Future) {
     let (mut first, mut second) = (pin!(first), pin!(second));
     poll_fn(|context| {
         let done =

@@ -19,6 +19,7 @@ mod critical;
 mod deadlock;
 mod diagnostics;
 mod ecosystem;
+mod future;
 mod gomaxprocs;
 mod heap;
 mod interrupts;

@@ -281,3 +281,16 @@ pub fn at_depth<F: FnOnce() -> T, T>(bytes: usize, work: F) -> T {
     }
     call.1.expect("the work has run")
 }
+
+/// Allocates until blocks of every size are refused, and gives what holds them.
+pub fn exhaust_memory() -> impl Sized {
+    let mut blocks = Vec::with_capacity(20_000);
+    let small = (1..=256).rev().map(|step| step * 16);
+    for size in [1 << 20, 1 << 14].into_iter().chain(small) {
+        blocks.extend(core::iter::from_fn(|| {
+            let mut block = Vec::<u8>::new();
+            block.try_reserve_exact(size).ok().map(|()| block)
+        }));
+    }
+    black_box(blocks)
+}
