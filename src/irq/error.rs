@@ -1,5 +1,7 @@
 //! Why a line cannot be claimed or aimed.
 
+#![forbid(unsafe_code)]
+
 use core::fmt;
 
 use crate::machine;

@@ -3,7 +3,9 @@
 use alloc::boxed::Box;
 use alloc::sync::Arc;
 use core::fmt;
-use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use core::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
+use intrusive_collections::{KeyAdapter, RBTreeAtomicLink, intrusive_adapter};
 
 use super::Error;
 use super::line::Claim;
@@ -15,9 +17,30 @@ use crate::wait::WakeSource;
 pub struct Action {
     removed: AtomicBool,
     closure: SpinLock<Option<Box<dyn FnMut() + Send>>>,
+    /// Its place among the line's handlers, which is set before it joins them.
+    order: AtomicU64,
+    link: RBTreeAtomicLink,
+}
+
+intrusive_adapter!(pub ByOrder = Arc<Action>: Action { link => RBTreeAtomicLink });
+
+impl KeyAdapter<'_> for ByOrder {
+    type Key = u64;
+
+    fn get_key(&self, action: &Action) -> u64 {
+        action.order()
+    }
 }
 
 impl Action {
+    pub(super) fn order(&self) -> u64 {
+        self.order.load(Relaxed)
+    }
+
+    pub(super) fn set_order(&self, order: u64) {
+        self.order.store(order, Relaxed);
+    }
+
     pub(super) fn run(&self, guard: &Guard) {
         if let Some(closure) = &mut *self.closure.lock(guard)
             && !self.removed.load(Relaxed)
@@ -31,27 +54,33 @@ impl Action {
 ///
 /// Dropping it removes the handler, and waits for a run in progress on another core. In a
 /// handler or a critical section it does not wait, since that run may be waiting for the caller.
+///
+/// The line is disabled with its last share. If other handlers share a level-triggered line, turn the
+/// device's interrupt off first, as Linux's `free_irq` asks too: none of them would clear it.
 #[must_use = "dropping it removes the handler; `keep` leaves it attached for good"]
 pub struct Handler {
+    /// Dropped first, so that the line is never enabled for a handler that no longer runs.
     claim: Claim,
-    action: Arc<Action>,
+    _closure: ClosureOwner,
     _wake_source: Option<WakeSource>,
 }
 
 impl Handler {
     pub(super) fn new(
-        claim: Claim,
+        mut claim: Claim,
         closure: Box<dyn FnMut() + Send>,
         wake_source: Option<WakeSource>,
     ) -> Self {
         let action = Arc::new(Action {
             removed: AtomicBool::new(false),
             closure: SpinLock::new(Some(closure)),
+            order: AtomicU64::new(0),
+            link: RBTreeAtomicLink::new(),
         });
         claim.attach(action.clone());
         Self {
             claim,
-            action,
+            _closure: ClosureOwner(action),
             _wake_source: wake_source,
         }
     }
@@ -73,13 +102,15 @@ impl Handler {
     }
 }
 
-impl Drop for Handler {
+/// Dropping it ends the runs of a handler that has left its line, and drops the closure.
+struct ClosureOwner(Arc<Action>);
+
+impl Drop for ClosureOwner {
     fn drop(&mut self) {
-        self.action.removed.store(true, Relaxed);
-        self.claim.detach(&self.action);
+        self.0.removed.store(true, Relaxed);
         let guard = Guard::enter();
         if !guard.is_nested() {
-            let closure = self.action.closure.lock(&guard).take();
+            let closure = self.0.closure.lock(&guard).take();
             drop(guard);
             drop(closure);
         }

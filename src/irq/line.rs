@@ -8,28 +8,40 @@
 //! One slow waiter must not block the other sharers. Nor can it be ignored: its device may be the
 //! one asserting the line, which would cause an interrupt storm. So once any sharer is ready, a
 //! timer unmasks the line after [`MAX_MASKED`] regardless.
+//!
+//! A line may have any number of sharers, so nothing here visits them all under the lock, or
+//! allocates there. The interrupt signals the most urgent waiters, and a timer the rest.
+
+#![forbid(unsafe_code)]
 
 use alloc::sync::Arc;
-use alloc::vec::Vec;
 use core::pin::Pin;
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use core::time::Duration;
 
-use super::handler::Action;
+use intrusive_collections::{Bound, RBTree};
+
+use super::handler::{Action, ByOrder};
+use super::waiters::{Waiter, Waiters};
 use super::{Error, table};
 use crate::chan::Sender;
-use crate::cpu::{Guard, GuardToken, ONLINE, SpinLock, clock, num_online};
+use crate::cpu::{Guard, GuardToken, ONLINE, SpinLock, SpinLockGuard, clock, num_online};
 use crate::machine::{self, Controller, Trigger};
-use crate::sched::reserved_cores;
+use crate::sched::{G, reserved_cores};
 use crate::timer::{Callback, Timer};
 
 const MAX_MASKED: Duration = Duration::from_millis(1);
+/// The most waiters that one step signals, and the time for goroutines between two steps.
+const SIGNAL_STEP: usize = 2;
+const SIGNAL_PAUSE: Duration = Duration::from_micros(5);
 
 /// Serialises trigger changes, since neighbouring lines share a configuration register.
 static CONFIGURING: SpinLock<()> = SpinLock::new(());
 
 /// Created at its first claim, and never freed.
 pub struct Line {
-    unmask_timer: Timer<ForceUnmask>,
+    unmask_timer: Timer<FollowUp>,
+    signal_timer: Timer<FollowUp>,
     controller: &'static Controller,
     pub number: u32,
     state: SpinLock<State>,
@@ -38,48 +50,79 @@ pub struct Line {
 struct State {
     trigger: Trigger,
     masked: bool,
-    last_id: u64,
-    waiters: Vec<Waiter>,
-    /// Replaced as a whole, so that they can run outside the lock.
-    handlers: Option<Arc<[Arc<Action>]>>,
-    /// Each sharer's id, and its affinity: the core that it asked for, if any.
-    sharers: Vec<(u64, Option<usize>)>,
+    /// The line's only sharer, if that is a waiter.
+    sole_waiter: Option<Arc<Waiter>>,
+    /// The number of the latest interrupt that masked the line.
+    masked_by: u64,
+    /// How many waiters must yet acknowledge that one.
+    acks_needed: usize,
+    waiters: Waiters,
+    handlers: RBTree<ByOrder>,
+    last_order: u64,
+    sharers: usize,
+    /// How many sharers have asked for a core, and which that is.
+    aimers: usize,
+    affinity: usize,
 }
 
-struct Waiter {
-    id: u64,
-    signal: Sender<()>,
-    needs_ack: bool,
+impl State {
+    fn update_sole_waiter(&mut self) {
+        self.sole_waiter = self.waiters.only().filter(|_| self.handlers.is_empty());
+    }
+
+    #[inline]
+    fn ack(&mut self, waiter: &Waiter) {
+        if waiter.acked.load(Relaxed) != self.masked_by {
+            waiter.acked.store(self.masked_by, Relaxed);
+            self.acks_needed = self.acks_needed.saturating_sub(1);
+        }
+    }
 }
 
 /// One share of a line. Dropping it gives the share up.
 pub struct Claim {
     pub line: &'static Line,
-    id: u64,
+    role: Role,
+    /// It counts among the line's `aimers`. Used only under the line's lock.
+    has_aimed: AtomicBool,
+}
+
+/// It keeps what it names alive, so no destructor runs under the line's lock.
+enum Role {
+    Waiter(Arc<Waiter>),
+    Handler(Arc<Action>),
 }
 
 impl Line {
     pub fn new(controller: &'static Controller, number: u32) -> Self {
+        let timer = |job| Timer::new(FollowUp { number, job }, ());
         Self {
-            unmask_timer: Timer::new(ForceUnmask(number), ()),
+            unmask_timer: timer(Self::force_unmask),
+            signal_timer: timer(Self::signal_more),
             controller,
             number,
             state: SpinLock::new(State {
                 trigger: Trigger::Level,
                 masked: true,
-                last_id: 0,
-                waiters: Vec::new(),
-                handlers: None,
-                sharers: Vec::new(),
+                sole_waiter: None,
+                masked_by: 0,
+                acks_needed: 0,
+                waiters: Waiters::new(),
+                handlers: RBTree::new(ByOrder::NEW),
+                last_order: 0,
+                sharers: 0,
+                aimers: 0,
+                affinity: 0,
             }),
         }
     }
 
     /// Adds a sharer that is told of interrupts through `signal`.
     pub fn claim(&'static self, trigger: Trigger, signal: Sender<()>) -> Result<Claim, Error> {
+        let waiter = Arc::new(Waiter::new(signal));
         let guard = Guard::enter();
         let mut state = self.state.lock(&guard);
-        if state.sharers.is_empty() {
+        if state.sharers == 0 {
             let _configuring = CONFIGURING.lock(&guard);
             let number = self.number;
             self.controller.configure(machine::Line { number, trigger });
@@ -87,28 +130,32 @@ impl Line {
         } else if state.trigger != trigger {
             return Err(Error::OtherTrigger(self.number));
         }
-        state.last_id += 1;
-        let (id, needs_ack) = (state.last_id, false);
-        state.sharers.push((id, None));
-        state.waiters.push(Waiter {
-            id,
-            signal,
-            needs_ack,
-        });
+        state.sharers += 1;
+        waiter.acked.store(state.masked_by, Relaxed);
+        state.waiters.add(waiter.clone());
+        state.update_sole_waiter();
         self.route(&state);
         self.unmask_if_acked(&mut state);
-        Ok(Claim { line: self, id })
+        Ok(Claim {
+            line: self,
+            role: Role::Waiter(waiter),
+            has_aimed: AtomicBool::new(false),
+        })
     }
 
     /// Tells every sharer that the line has fired.
     #[inline(always)]
     pub fn handle(&'static self, guard: &Guard) {
         let mut state = self.state.lock(guard);
-        if state.waiters.len() == 1 && state.handlers.is_none() {
-            self.signal_waiters(&mut state);
-        } else {
+        if state.sole_waiter.is_none() {
             drop(state);
-            self.handle_shared(guard.token());
+            return self.handle_shared(guard.token());
+        }
+        if state.trigger == Trigger::Level {
+            self.mask_until_acked(&mut state, 1);
+        }
+        if let Some(waiter) = &state.sole_waiter {
+            let _ = waiter.signal.try_send(());
         }
     }
 
@@ -116,41 +163,51 @@ impl Line {
     fn handle_shared(&'static self, token: GuardToken) {
         let guard = &token.guard();
         let mut state = self.state.lock(guard);
-        let masked = self.signal_waiters(&mut state);
-        if let Some(handlers) = state.handlers.clone() {
-            drop(state);
-            handlers.iter().for_each(|handler| handler.run(guard));
-            if masked {
-                self.start_unmask_timer(guard);
-            }
+        let waiters = state.waiters.len();
+        let must_mask = state.trigger == Trigger::Level && waiters > 0;
+        if must_mask {
+            self.mask_until_acked(&mut state, waiters);
+        }
+        state.waiters.make_all_due();
+        let more_are_due = waiters > 0 && state.waiters.signal_some(SIGNAL_STEP);
+        let has_handlers = !state.handlers.is_empty();
+        self.run_handlers(guard, state);
+        if more_are_due {
+            let next_step = clock::after(SIGNAL_PAUSE);
+            Pin::static_ref(&self.signal_timer).start_unless_pending(guard, next_step);
+        }
+        if must_mask && has_handlers {
+            self.start_unmask_timer(guard);
         }
     }
 
-    /// Signals every waiter. Returns whether the line was masked until they acknowledge.
+    /// Runs each handler outside the lock, in the order that they were attached.
+    fn run_handlers<'a>(&'a self, guard: &'a Guard, state: SpinLockGuard<'a, State>) {
+        let last = state.handlers.back().get().map_or(0, Action::order);
+        let mut next = state.handlers.front().clone_pointer();
+        drop(state);
+        while let Some(action) = next.filter(|action| action.order() <= last) {
+            action.run(guard);
+            if action.order() == last {
+                return;
+            }
+            let handlers = &self.state.lock(guard).handlers;
+            next = (handlers.lower_bound(Bound::Excluded(&action.order()))).clone_pointer();
+        }
+    }
+
     #[inline(always)]
-    fn signal_waiters(&self, state: &mut State) -> bool {
-        let waiters = state.waiters.as_mut_slice();
-        let must_mask = state.trigger == Trigger::Level && !waiters.is_empty();
-        if must_mask {
-            state.masked = true;
-            self.controller.disable_shared(self.number);
-        }
-        for waiter in waiters {
-            waiter.needs_ack = must_mask;
-            let _ = waiter.signal.try_send(());
-        }
-        must_mask
+    fn mask_until_acked(&self, state: &mut State, waiters: usize) {
+        (state.masked, state.acks_needed) = (true, waiters);
+        state.masked_by += 1;
+        self.controller.disable_shared(self.number);
     }
 
     /// Sends the line to the core that a sharer asked for, or else to one that is not reserved.
     fn route(&self, state: &State) {
         let unreserved = || (ONLINE.get() - reserved_cores()).next_from(0);
-        if let Some(core) = state
-            .sharers
-            .iter()
-            .find_map(|sharer| sharer.1)
-            .or_else(unreserved)
-        {
+        let aimed = (state.aimers > 0).then_some(state.affinity);
+        if let Some(core) = aimed.or_else(unreserved) {
             self.controller.route(self.number, core);
         }
     }
@@ -168,7 +225,7 @@ impl Line {
     /// Returns whether the line is now unmasked.
     #[inline(always)]
     fn unmask_if_acked(&self, state: &mut State) -> bool {
-        if state.masked && !state.waiters.iter().any(|waiter| waiter.needs_ack) {
+        if state.masked && state.acks_needed == 0 {
             state.masked = false;
             self.controller.enable(self.number);
         }
@@ -181,25 +238,33 @@ impl Line {
         // The caller has released the line's lock, which comes after the timers' in the lock order.
         Pin::static_ref(&self.unmask_timer).start_unless_pending(guard, clock::after(MAX_MASKED));
     }
+
+    fn force_unmask(&self, state: &mut State) -> Option<u64> {
+        if state.sharers > 0 {
+            state.acks_needed = 0;
+            self.unmask_if_acked(state);
+        }
+        None
+    }
+
+    fn signal_more(&self, state: &mut State) -> Option<u64> {
+        let more_are_due = state.waiters.signal_some(SIGNAL_STEP);
+        more_are_due.then(|| clock::after(SIGNAL_PAUSE))
+    }
 }
 
-/// Unmasks the line with this number.
-struct ForceUnmask(u32);
+/// Does a job for the line with this number. The job returns when it is to run again.
+struct FollowUp {
+    number: u32,
+    job: fn(&Line, &mut State) -> Option<u64>,
+}
 
-impl Callback for ForceUnmask {
+impl Callback for FollowUp {
     const BACKGROUND: bool = true;
 
     fn expire(&self, (): &mut (), guard: &Guard, _now: u64) -> Option<u64> {
-        let line = table::line(self.0)?;
-        let mut state = line.state.lock(guard);
-        if !state.sharers.is_empty() {
-            state
-                .waiters
-                .iter_mut()
-                .for_each(|waiter| waiter.needs_ack = false);
-            line.unmask_if_acked(&mut state);
-        }
-        None
+        let line = table::line(self.number)?;
+        (self.job)(line, &mut line.state.lock(guard))
     }
 }
 
@@ -207,15 +272,17 @@ impl Claim {
     /// Acknowledges the last interrupt, unless its signal has yet to be received.
     #[inline]
     pub fn ack(&self) {
+        let Role::Waiter(waiter) = &self.role else {
+            return;
+        };
         let guard = Guard::enter();
         let mut state = self.line.state.lock(&guard);
-        if !state.masked {
+        let priority = G::current(&guard).base_priority();
+        state.waiters.prepare_wait(waiter, priority);
+        if !state.masked || !waiter.signal.is_empty() {
             return;
         }
-        match state.waiters.iter_mut().find(|waiter| waiter.id == self.id) {
-            Some(waiter) if waiter.signal.is_empty() => waiter.needs_ack = false,
-            _ => return,
-        }
+        state.ack(waiter);
         if !self.line.unmask_if_acked(&mut state) {
             drop(state);
             self.line.start_unmask_timer(&guard);
@@ -225,56 +292,63 @@ impl Claim {
     pub fn set_affinity(&self, core: usize) -> Result<(), Error> {
         let guard = Guard::enter();
         let mut state = self.line.state.lock(&guard);
-        let (line, id) = (self.line.number, self.id);
-        let conflicts =
-            |sharer: &(u64, Option<usize>)| sharer.0 != id && sharer.1.is_some_and(|c| c != core);
-        if state.sharers.iter().any(conflicts) {
+        let line = self.line.number;
+        let other_aimers = state.aimers - usize::from(self.has_aimed.load(Relaxed));
+        if other_aimers > 0 && state.affinity != core {
             return Err(Error::OtherCore(line));
         }
         if core >= num_online() || !self.line.controller.route(line, core) {
             return Err(Error::CannotAim { line, core });
         }
-        state.sharers.retain(|sharer| sharer.0 != id);
-        state.sharers.push((id, Some(core)));
+        (state.aimers, state.affinity) = (other_aimers + 1, core);
+        self.has_aimed.store(true, Relaxed);
         Ok(())
     }
 
     /// Turns this sharer from a waiter into a handler.
-    pub fn attach(&self, action: Arc<Action>) {
+    pub fn attach(&mut self, action: Arc<Action>) {
+        let Role::Waiter(waiter) =
+            core::mem::replace(&mut self.role, Role::Handler(action.clone()))
+        else {
+            unreachable!("only an `Interrupt` attaches");
+        };
         let guard = Guard::enter();
         let mut state = self.line.state.lock(&guard);
-        let is_mine = |waiter: &mut Waiter| waiter.id == self.id;
-        let waiter = state.waiters.extract_if(.., is_mine).next();
-        let others = state.handlers.as_deref().unwrap_or_default();
-        state.handlers = Some(others.iter().cloned().chain([action]).collect());
         // Raise an unreceived interrupt again, so that the handler gets it.
-        if waiter.is_some_and(|old| !old.signal.is_empty()) {
+        if state.waiters.is_due(&waiter) || !waiter.signal.is_empty() {
             self.line.raise();
         }
+        state.ack(&waiter);
+        state.waiters.remove(&waiter);
+        state.last_order += 1;
+        action.set_order(state.last_order);
+        state.handlers.insert(action);
+        state.update_sole_waiter();
         if !self.line.unmask_if_acked(&mut state) {
             drop(state);
             self.line.start_unmask_timer(&guard);
         }
     }
-
-    /// The caller keeps `action` alive, so no destructor of the program's runs under the lock.
-    pub fn detach(&self, action: &Arc<Action>) {
-        let guard = Guard::enter();
-        let mut state = self.line.state.lock(&guard);
-        let all = state.handlers.take().unwrap_or_default();
-        let others = all.iter().filter(|other| !Arc::ptr_eq(other, action));
-        state.handlers = Some(others.cloned().collect()).filter(|rest: &Arc<[_]>| !rest.is_empty());
-    }
 }
 
 impl Drop for Claim {
+    /// A handler goes in the same step as its share. A level-triggered line that was left enabled
+    /// without it would interrupt for ever.
     fn drop(&mut self) {
         let guard = Guard::enter();
         let mut state = self.line.state.lock(&guard);
-        state.sharers.retain(|sharer| sharer.0 != self.id);
-        state.waiters.retain(|waiter| waiter.id != self.id);
-        if state.sharers.is_empty() {
-            state.masked = true;
+        match &self.role {
+            Role::Waiter(waiter) => {
+                state.ack(waiter);
+                state.waiters.remove(waiter);
+            }
+            Role::Handler(action) => _ = state.handlers.find_mut(&action.order()).remove(),
+        }
+        state.update_sole_waiter();
+        state.sharers -= 1;
+        state.aimers -= usize::from(*self.has_aimed.get_mut());
+        if state.sharers == 0 {
+            (state.masked, state.acks_needed) = (true, 0);
             self.line.controller.disable(self.line.number);
         } else {
             self.line.route(&state);

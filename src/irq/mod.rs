@@ -14,12 +14,11 @@
 //! # }
 //! ```
 
-#![forbid(unsafe_code)]
-
 mod error;
 mod handler;
 mod line;
 mod table;
+mod waiters;
 
 use alloc::boxed::Box;
 use core::fmt;
@@ -46,6 +45,8 @@ use crate::wait::WakeSource;
 /// A level-triggered line is masked from the moment it fires until each of its waiters waits again:
 /// clear the device's interrupt in between. A sharer that does not wait again delays the others by
 /// at most 1 ms after each interrupt.
+///
+/// The interrupt wakes the two most urgent waiters, and the others follow at two every 5 µs.
 pub struct Interrupt {
     claim: Claim,
     signals: Receiver<()>,

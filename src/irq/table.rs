@@ -1,5 +1,7 @@
 //! The table of lines, indexed by number.
 
+#![forbid(unsafe_code)]
+
 use alloc::boxed::Box;
 use core::sync::atomic::{Ordering::SeqCst, fence};
 

@@ -377,3 +377,102 @@ fn a_removed_handler_and_a_line_that_nobody_awaits_hide_no_deadlock() {
     }
     let _ = chan::never::<()>().recv();
 }
+
+#[gobare::test(cores = [1, 2])]
+fn a_level_that_is_asserted_while_its_handler_is_dropped_takes_no_core() {
+    struct RingsWhenDropped(Alarm);
+    impl Drop for RingsWhenDropped {
+        fn drop(&mut self) {
+            self.0.ring();
+            compute(10_000);
+        }
+    }
+    let driver = || {
+        let owned = RingsWhenDropped(Alarm::open());
+        drop(Alarm::claim().attach(move || {
+            let RingsWhenDropped(alarm) = &owned;
+            alarm.clear();
+        }));
+    };
+    Builder::new().core(0).go(driver).unwrap().join();
+}
+
+#[gobare::test(cores = 2)]
+fn handlers_come_and_go_while_their_device_keeps_asserting_a_level() {
+    static STOP: Flag = Flag::new();
+    let alarm = Alarm::open();
+    let ring = move || {
+        while !STOP.is_raised() {
+            alarm.0.write(0x04, alarm.0.read(0x00));
+            busy_for(us(100));
+        }
+    };
+    let device = Builder::new().core(1).go(ring).unwrap();
+    let driver =
+        move || rounds(20_000).for_each(|_| drop(Alarm::claim().attach(move || alarm.clear())));
+    Builder::new().core(0).go(driver).unwrap().join();
+    STOP.raise();
+    device.join();
+}
+
+#[gobare::test(cores = [1, 2, 4])]
+fn each_of_many_sharers_hears_every_interrupt() {
+    const SHARERS: usize = 100;
+    for trigger in [Trigger::Edge, Trigger::Level] {
+        let (raiser, (answer, answers)) = (spare(trigger).attach(|| {}), chan::unbounded());
+        gobare::scope(|scope| {
+            for id in 0..SHARERS {
+                let (line, answer) = (spare(trigger), &answer);
+                let priority = [Priority::Normal, Priority::High, Priority::Highest][id % 3];
+                let listen = move || {
+                    for round in 0..20 {
+                        line.wait();
+                        answer.send(round).unwrap();
+                    }
+                };
+                let builder = Builder::new().priority(priority);
+                builder.go_scoped(scope, listen).unwrap();
+            }
+            for round in 0..20 {
+                raiser.raise();
+                assert!(answers.iter().take(SHARERS).all(|heard| heard == round));
+            }
+        });
+    }
+}
+
+#[gobare::test(cores = 1, icount)]
+fn an_urgent_sharer_does_not_wait_for_a_crowd_of_others() {
+    let crowd = Vec::from_iter((0..2000).map(|_| spare(Trigger::Edge)));
+    let line = spare(Trigger::Edge);
+    let urgent = go_high_until_parked(move || {
+        line.wait();
+        Instant::now()
+    });
+    let raised = Instant::now();
+    crowd[0].raise();
+    let late = urgent.join() - raised;
+    assert!(late < us(5), "{late:?}");
+    // Those that have not been signalled yet find the interrupt all the same.
+    assert!(crowd.iter().rev().all(|line| line.wait_timeout(us(0))));
+}
+
+#[gobare::test(cores = 1)]
+fn handlers_run_in_the_order_that_they_were_attached() {
+    let (tell, told) = chan::bounded(10);
+    let attach = |id| {
+        let tell = tell.clone();
+        spare(Trigger::Edge).attach(move || tell.try_send(id).unwrap())
+    };
+    let mut handlers = Vec::from_iter((0..6).map(attach));
+    drop(handlers.remove(2));
+    handlers[0].raise();
+    assert!(told.iter().take(5).eq([0, 1, 3, 4, 5]));
+}
+
+#[gobare::test(cores = 1, memory = "16M")]
+fn a_handler_can_be_dropped_after_a_refusal() {
+    let [first, _second] = [(); 2].map(|()| spare(Trigger::Edge).attach(|| {}));
+    let _all = exhaust_memory();
+    drop(first);
+}
