@@ -1,10 +1,10 @@
 //! Moving bytes between the buffers and the UART, a bounded step at a time.
 //!
-//! Every print, read and UART interrupt runs one [`step`], which has a budget like a NAPI poll in
-//! Linux. A step normally ends when the UART's FIFO is full or empty, and the UART's interrupt runs
-//! the next. An emulated UART is never full and would interrupt continuously, so a step that
-//! exhausts its budget is continued by a timer instead. The same timer polls a UART that has no
-//! interrupt.
+//! Every UART interrupt, and a goroutine's every print and read, runs one [`step`], which has a
+//! budget like a NAPI poll in Linux. A step normally ends when the UART's FIFO is full or empty, and
+//! the UART's interrupt runs the next. An emulated UART is never full and would interrupt
+//! continuously, so a step that exhausts its budget is continued by a timer instead. The same timer
+//! polls a UART that has no interrupt.
 
 #![forbid(unsafe_code)]
 
@@ -19,10 +19,12 @@ use crate::timer::{Callback, Timer};
 use crate::wait::{Locked, WaitLock};
 
 /// The most bytes that a step sends, and receives.
-pub const SEND_STEP: usize = 64;
+const SEND_STEP: usize = 64;
 const RECEIVE_STEP: usize = 32;
+/// Ending a line and starting the next takes as long as sending this many bytes.
+const LINE_COST: usize = 8;
 /// The most readers, and writers, that a step wakes. Each of them then runs a step of its own.
-const WAKE_STEP: usize = 4;
+const WAKE_STEP: usize = 2;
 
 const RESUME_DELAY: Duration = Duration::from_micros(50);
 /// Shorter than a FIFO of 16 bytes takes to fill at 115,200 baud.
@@ -68,7 +70,7 @@ pub struct Device {
 
 /// Why bytes stopped moving in one direction.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum StopReason {
+enum StopReason {
     /// There is nothing to send, or no room for input.
     Buffer,
     /// The UART's FIFO is full, or empty.
@@ -115,7 +117,7 @@ impl Device {
         }
     }
 
-    pub fn send(&mut self, budget: &mut usize) -> StopReason {
+    fn send(&mut self, budget: &mut usize) -> StopReason {
         self.tx_buffer.report_drops();
         loop {
             let front = self.tx_buffer.front();
@@ -133,7 +135,7 @@ impl Device {
                 return StopReason::Uart;
             }
             self.tx_buffer.advance(sent);
-            *budget -= sent;
+            *budget = budget.saturating_sub(if self.mid_line { sent } else { LINE_COST });
         }
     }
 
@@ -165,7 +167,11 @@ impl Device {
             }
             match uart.try_read() {
                 None => return StopReason::Uart,
-                Some(QUIT) if !self.raw => on_quit(),
+                Some(QUIT) if !self.raw => {
+                    on_quit();
+                    // Starting a goroutine is enough for one step.
+                    *budget = 1;
+                }
                 Some(byte) => _ = self.input.push_back(byte),
             }
             *budget -= 1;

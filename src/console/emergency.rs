@@ -4,28 +4,35 @@
 //! bypassed, as in Linux's `bust_spinlocks`. Nothing here allocates, frees or wakes a goroutine.
 
 use core::fmt;
-use core::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
-use super::device::{DEVICE, Device};
-use crate::cpu::relax;
-use crate::machine::LastCore;
+use super::device::{DEVICE, Device, LockedDevice};
+use crate::cpu::{core_index, relax};
+use crate::machine::{LastCore, stop_other_cores};
 
 static TAKEN_OVER: AtomicBool = AtomicBool::new(false);
+/// The core that is running the program's fatal hook.
+static HOOK_CORE: AtomicUsize = AtomicUsize::new(NO_CORE);
+const NO_CORE: usize = usize::MAX;
 
 pub(super) fn is_active() -> bool {
     TAKEN_OVER.load(SeqCst)
 }
 
+/// Takes the lock, unless it stays held for longer than any step takes.
+fn lock_with_timeout() -> Option<LockedDevice> {
+    const ATTEMPTS: usize = 1 << 20;
+    (0..ATTEMPTS).find_map(|_| {
+        relax();
+        DEVICE.try_lock()
+    })
+}
+
 /// Takes the lock on the first call, and never releases it.
 fn with_device<R>(_: LastCore, action: impl FnOnce(&mut Device) -> R) -> R {
-    const ATTEMPTS: usize = 1 << 20;
     if !TAKEN_OVER.swap(true, SeqCst) {
-        let lock = |_| {
-            relax();
-            DEVICE.try_lock()
-        };
         // Never unlocked: any core that waits for the lock has been told to stop.
-        core::mem::forget((0..ATTEMPTS).find_map(lock));
+        core::mem::forget(lock_with_timeout());
     }
     // SAFETY: only the last core gets here, with interrupts masked. It holds the lock, or else the
     // holder has stopped or is a caller that will never resume.
@@ -45,7 +52,7 @@ fn send_buffered(device: &mut Device) {
             return;
         };
         put(device, byte);
-        core::mem::forget(device.tx_buffer.advance(1));
+        device.tx_buffer.advance(1);
     }
 }
 
@@ -71,6 +78,44 @@ impl fmt::Write for EmergencyConsole {
         with_device(self.0, |device| {
             text.bytes().for_each(|byte| put(device, byte))
         });
+        Ok(())
+    }
+}
+
+/// Runs the program's fatal hook, whose prints go straight to the UART.
+pub fn run_fatal_hook(_: LastCore, hook: fn()) {
+    HOOK_CORE.store(core_index(), SeqCst);
+    hook();
+    HOOK_CORE.store(NO_CORE, SeqCst);
+}
+
+/// Where the caller's prints go, if it is the fatal hook.
+#[inline]
+pub(super) fn hook_output() -> Option<HookOutput> {
+    // This core has already stopped the others, so the call only gives the proof.
+    (HOOK_CORE.load(SeqCst) == core_index()).then(|| HookOutput(stop_other_cores()))
+}
+
+pub(super) struct HookOutput(LastCore);
+
+impl HookOutput {
+    /// Sends earlier output, and then `text`. It releases the lock if it can get it, since the hook
+    /// may go on to use the console in other ways.
+    pub fn write_bytes(&self, text: &[u8]) {
+        let send = |device: &mut Device| {
+            send_buffered(device);
+            text.iter().for_each(|&byte| put(device, byte));
+        };
+        match (!is_active()).then(lock_with_timeout).flatten() {
+            Some(mut device) => send(&mut device),
+            None => with_device(self.0, send),
+        }
+    }
+}
+
+impl fmt::Write for HookOutput {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        self.write_bytes(text.as_bytes());
         Ok(())
     }
 }

@@ -16,7 +16,7 @@ use crate::cpu::{Guard, clock};
 use crate::time::sleep;
 
 /// The most bytes that one read takes, which keeps its time under the lock short.
-const READ_STEP: usize = 256;
+const READ_STEP: usize = 64;
 
 const END_OF_INPUT: u8 = 0x04;
 const ERASE: [u8; 2] = [0x08, 0x7f];

@@ -6,20 +6,21 @@ mod device;
 mod emergency;
 mod handle;
 mod logger;
+mod no_wait;
 mod print_buffer;
 mod tx_buffer;
 
 use core::fmt::{self, Write};
 
 pub use device::start;
-use device::{DEVICE, Device, SEND_STEP, StopReason, WRITERS, step};
-pub use emergency::{EmergencyConsole, drain};
+use device::{DEVICE, Device, WRITERS, step};
+pub use emergency::{EmergencyConsole, drain, run_fatal_hook};
 pub use handle::{Console, console};
 pub use logger::log_to_console;
 use print_buffer::PrintBuffer;
 use tx_buffer::SHORT;
 
-use crate::cpu::{Guard, relax};
+use crate::cpu::Guard;
 use crate::machine::Uart;
 use crate::sched::WaitReason;
 use crate::wait::WakeSource;
@@ -30,6 +31,9 @@ pub fn set_uart(uart: Uart) {
 
 /// See [`print!`](crate::print).
 pub fn print_arguments(text: fmt::Arguments) {
+    if Guard::enter().is_nested() {
+        return no_wait::print(&Guard::enter(), text);
+    }
     if let Some(literal) = text.as_str() {
         return write(literal.as_bytes());
     }
@@ -43,7 +47,7 @@ pub fn print_arguments(text: fmt::Arguments) {
 /// stack, because a fatal report that flushes it may be unable to unpack that stack.
 pub fn write(text: &[u8]) {
     if Guard::enter().is_nested() {
-        return write_without_parking(text);
+        return no_wait::write(text);
     }
     let position = wait_to_write(|device| {
         device.tx_buffer.accepts(text.len()).then(|| {
@@ -65,30 +69,6 @@ pub fn write(text: &[u8]) {
     }
     if text.len() > SHORT {
         wait_to_write(|device| device.tx_buffer.has_sent(position).then_some(()));
-    }
-}
-
-fn write_without_parking(text: &[u8]) {
-    if emergency::is_active() {
-        return;
-    }
-    let mut device = DEVICE.lock();
-    if !device.is_started() {
-        // The machine is still booting, and no interrupt would send it later.
-        for &byte in text {
-            while !device.try_put(byte) {
-                relax();
-            }
-        }
-        return;
-    }
-    // Rather than drop the text, make space for as long as the UART accepts bytes.
-    while !device.tx_buffer.can_hold(text.len())
-        && device.send(&mut { SEND_STEP }) == StopReason::Budget
-    {}
-    device.tx_buffer.push_or_drop(text);
-    if step(&mut device) {
-        device::defer_to_interrupt();
     }
 }
 
@@ -125,8 +105,11 @@ fn wait<R>(
 
 /// Prints to the console. What one call prints is never mixed with another's.
 ///
-/// A goroutine parks while the console's buffer is full. A handler or a critical section cannot, so
-/// there a print that does not fit is dropped, and the console later says how many bytes were.
+/// A goroutine parks while the console's buffer is full. A handler or a critical section cannot.
+/// There a print is only buffered, for the console's interrupt to send. One that does not fit is
+/// dropped, and the console later says how many bytes were.
+///
+/// If there is no memory to format a long print in, it goes out in pieces, which others can part.
 #[macro_export]
 macro_rules! print {
     ($($argument:tt)*) => { $crate::__private::print(::core::format_args!($($argument)*)) };

@@ -1,9 +1,12 @@
-//! The buffer that one print is formatted into.
+//! The buffer that one print of a goroutine is formatted into.
 
 #![forbid(unsafe_code)]
 
+use alloc::collections::TryReserveError;
 use alloc::vec::Vec;
 use core::fmt;
+
+use super::tx_buffer::SHORT;
 
 const ON_STACK: usize = 160;
 
@@ -36,25 +39,41 @@ impl PrintBuffer {
         }
     }
 
-    #[cold]
-    fn move_to_heap(&mut self, text: &str) {
+    /// Appends `text` on the heap.
+    fn try_append(&mut self, text: &[u8]) -> Result<(), TryReserveError> {
+        if let Self::LongPrint(bytes) = self {
+            bytes.try_reserve(text.len())?;
+            bytes.extend_from_slice(text);
+            return Ok(());
+        }
         // With room for the line feed and the like, which often follow one long piece.
-        let mut long = Vec::with_capacity(text.len() + 2 * ON_STACK);
+        let mut long = Vec::new();
+        long.try_reserve_exact(text.len() + 2 * ON_STACK)?;
         long.extend_from_slice(self.bytes());
-        long.extend_from_slice(text.as_bytes());
+        long.extend_from_slice(text);
         *self = Self::LongPrint(long);
+        Ok(())
+    }
+
+    /// Writes what it holds and then `text`, for lack of memory to join them.
+    #[cold]
+    fn spill(&mut self, text: &[u8]) {
+        super::write(self.bytes());
+        *self = Self::new();
+        text.chunks(SHORT).for_each(super::write);
     }
 }
 
 impl fmt::Write for PrintBuffer {
     fn write_str(&mut self, text: &str) -> fmt::Result {
-        match self {
-            Self::Short { bytes, len } if text.len() <= ON_STACK - *len => {
-                bytes.0[*len..][..text.len()].copy_from_slice(text.as_bytes());
-                *len += text.len();
-            }
-            Self::Short { .. } => self.move_to_heap(text),
-            Self::LongPrint(bytes) => bytes.extend_from_slice(text.as_bytes()),
+        let text = text.as_bytes();
+        if let Self::Short { bytes, len } = self
+            && text.len() <= ON_STACK - *len
+        {
+            bytes.0[*len..][..text.len()].copy_from_slice(text);
+            *len += text.len();
+        } else if self.try_append(text).is_err() {
+            self.spill(text);
         }
         Ok(())
     }

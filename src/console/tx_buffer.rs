@@ -4,11 +4,10 @@
 //! if its goroutine never runs again. Short prints are copied into a ring. One long print at a time
 //! stays in its own memory, and only its position in the stream is recorded.
 
-use alloc::vec::Vec;
 use core::fmt::Write;
 use core::ptr::NonNull;
 
-const CAPACITY: usize = 16 << 10;
+pub const CAPACITY: usize = 16 << 10;
 /// The longest print that a goroutine copies.
 pub const SHORT: usize = 2 << 10;
 /// Goroutines wait once the ring holds this much, which leaves room for handlers, which cannot wait.
@@ -30,10 +29,9 @@ struct LongPrint {
     /// It is sent when `taken` reaches this.
     offset: usize,
     rest: NonNull<[u8]>,
-    _owner: Vec<u8>,
 }
 
-// SAFETY: `rest` is owned, or borrowed from a goroutine that waits until it has been sent.
+// SAFETY: `rest` is static, or borrowed from a goroutine that waits until it has been sent.
 unsafe impl Send for LongPrint {}
 
 /// A position in the output stream.
@@ -69,11 +67,6 @@ impl TxBuffer {
         }
     }
 
-    /// Whether `len` bytes fit, in the ring or as the long print.
-    pub fn can_hold(&self, len: usize) -> bool {
-        len <= CAPACITY - self.used() || len > SHORT && self.long.is_none()
-    }
-
     pub fn is_low(&self) -> bool {
         self.used() <= LOW_WATER
     }
@@ -84,39 +77,42 @@ impl TxBuffer {
     /// If it is longer than [`SHORT`], it stays as it is until it [has been sent](Self::has_sent).
     pub unsafe fn push_borrowed(&mut self, text: &[u8]) {
         if text.len() > SHORT {
-            self.add_long(text.into(), Vec::new());
+            self.add_long(text);
         } else {
             self.copy(text);
         }
-        self.mid_line = text.last().map_or(self.mid_line, |&last| last != b'\n');
     }
 
-    /// Adds a print, or counts it as dropped.
+    /// Copies a print into the ring, or counts it as dropped.
     pub fn push_or_drop(&mut self, text: &[u8]) {
-        if !self.can_hold(text.len()) {
-            self.dropped = self.dropped.saturating_add(text.len());
-            return;
-        }
-        let mut owner = Vec::new();
         if text.len() <= CAPACITY - self.used() {
             self.copy(text);
-        } else if owner.try_reserve_exact(text.len()).is_ok() {
-            owner.extend_from_slice(text);
-            self.add_long(owner.as_slice().into(), owner);
         } else {
-            self.dropped = self.dropped.saturating_add(text.len());
-            return;
+            self.count_dropped(text.len());
         }
-        self.mid_line = text.last().map_or(self.mid_line, |&last| last != b'\n');
     }
 
-    fn add_long(&mut self, rest: NonNull<[u8]>, _owner: Vec<u8>) {
-        let offset = self.added;
-        self.long = Some(LongPrint {
-            offset,
-            rest,
-            _owner,
-        });
+    /// Like [`push_or_drop`](Self::push_or_drop), but a long print stays in place if it can.
+    pub fn push_static(&mut self, text: &'static [u8]) {
+        if text.len() > SHORT && self.long.is_none() {
+            self.add_long(text);
+        } else {
+            self.push_or_drop(text);
+        }
+    }
+
+    pub fn count_dropped(&mut self, len: usize) {
+        self.dropped = self.dropped.saturating_add(len);
+    }
+
+    fn add_long(&mut self, text: &[u8]) {
+        let (offset, rest) = (self.added, text.into());
+        self.long = Some(LongPrint { offset, rest });
+        self.note_end(text);
+    }
+
+    fn note_end(&mut self, text: &[u8]) {
+        self.mid_line = text.last().map_or(self.mid_line, |&last| last != b'\n');
     }
 
     fn copy(&mut self, text: &[u8]) {
@@ -127,6 +123,7 @@ impl TxBuffer {
             self.ring[..wrapped.len()].copy_from_slice(wrapped);
         }
         self.added += text.len();
+        self.note_end(text);
     }
 
     /// Appends a notice of how many bytes were dropped, once there is space for it.
@@ -165,7 +162,7 @@ impl TxBuffer {
     #[inline]
     pub fn front(&self) -> &[u8] {
         let end = match &self.long {
-            // SAFETY: the text is owned, or the goroutine that printed it is waiting.
+            // SAFETY: the text is static, or the goroutine that printed it is waiting.
             Some(long) if long.offset == self.taken => return unsafe { long.rest.as_ref() },
             Some(long) => long.offset,
             None => self.added,
@@ -174,22 +171,16 @@ impl TxBuffer {
         &unwrapped[..unwrapped.len().min(end - self.taken)]
     }
 
-    /// Consumes `count` bytes of the [`front`](Self::front). If that finishes the long print, it
-    /// returns that print's memory, for the caller to free or leak.
+    /// Consumes `count` bytes of the [`front`](Self::front).
     #[inline]
-    pub fn advance(&mut self, count: usize) -> Option<impl Sized + use<>> {
-        match &mut self.long {
-            Some(long) if long.offset == self.taken => {
-                // SAFETY: as in `front`.
-                long.rest = unsafe { &long.rest.as_ref()[count..] }.into();
-                let finished = self.long.take_if(|long| long.rest.is_empty());
-                self.longs_sent += u64::from(finished.is_some());
-                finished
-            }
-            _ => {
-                self.taken += count;
-                None
-            }
+    pub fn advance(&mut self, count: usize) {
+        let offset = self.taken;
+        if self.long.as_ref().is_none_or(|long| long.offset != offset) {
+            self.taken += count;
+            return;
         }
+        let rest = NonNull::from(&self.front()[count..]);
+        self.long = (!rest.is_empty()).then_some(LongPrint { offset, rest });
+        self.longs_sent += u64::from(rest.is_empty());
     }
 }

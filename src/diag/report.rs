@@ -49,12 +49,14 @@ pub fn panic(info: &PanicInfo) -> ! {
 fn fatal_exception(frame: &Frame, exception: Exception) -> ! {
     let (start, sp) = (frame.record(), frame.stack_pointer());
     match exception {
-        Exception::SystemStackOverflow => crash(
-            format_args!(
-                "fatal error: stack overflow on the system stack, which interrupt handlers use"
-            ),
-            start,
-        ),
+        Exception::SystemStackOverflow => {
+            stop::system_stack_overflowed(machine::stop_other_cores());
+            let place = "the system stack, which interrupt handlers use";
+            crash(
+                format_args!("fatal error: stack overflow on {place}"),
+                start,
+            )
+        }
         Exception::StackOverflow { limit, bounds } => crash(
             format_args!(
                 "fatal error: stack overflow\ngoroutine stack exceeds {limit}-byte limit\nsp={sp:#x} stack=[{:#x}, {:#x}]",
@@ -120,12 +122,11 @@ fn parked_backtrace(out: &mut dyn Write, g: &G) -> fmt::Result {
     })
 }
 
-fn report_and_stop(report: impl FnOnce(&mut EmergencyConsole) -> fmt::Result) -> ! {
+fn report_and_stop(report: impl Fn(&mut EmergencyConsole) -> fmt::Result) -> ! {
     /// A report can itself fail, in the program's hook or in one of its `Display`s.
     static ATTEMPTS: AtomicU8 = AtomicU8::new(0);
     let last = machine::stop_other_cores();
-    last.on_system_stack(|| {
-        stop::run_hook();
+    stop::run_hook_and_report(last, &|| {
         let mut out = EmergencyConsole::take_over(last);
         let _ = match ATTEMPTS.fetch_add(1, Relaxed) {
             0 | 1 => report(&mut out),
@@ -135,8 +136,8 @@ fn report_and_stop(report: impl FnOnce(&mut EmergencyConsole) -> fmt::Result) ->
             ),
             _ => Ok(()),
         };
-        trace::emergency_flush(last, true);
     });
+    last.on_system_stack(|| trace::emergency_flush(last, true));
     stop::after_report(last)
 }
 
