@@ -4,6 +4,7 @@
 
 pub use crate::cpu::critical::without_interrupts;
 use crate::cpu::{Guard, core_index, num_online};
+pub use crate::diag::dump::dump_goroutines;
 pub use crate::diag::goroutines::{GoroutineInfo, State, goroutines};
 pub use crate::diag::stop::{FatalAction, on_fatal, set_fatal_action};
 pub use crate::heap::MemStats;

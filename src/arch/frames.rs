@@ -14,7 +14,18 @@ pub fn current() -> usize {
 /// The address of each call that leads to the record at `frame`, innermost first.
 ///
 /// `read` gives the word at an address, or `None` where there is none to trust.
-pub fn calls<R: FnMut(usize) -> Option<usize>>(frame: usize, read: R) -> Calls<R> {
+pub fn calls(
+    frame: usize,
+    mut read: impl FnMut(usize) -> Option<usize>,
+) -> Calls<impl FnMut(usize) -> Option<[usize; 2]>> {
+    calls_by_record(frame, move |frame| {
+        let caller = (frame != 0 && frame.is_multiple_of(8)).then(|| read(frame))??;
+        Some([caller, read(frame.checked_add(8)?)?])
+    })
+}
+
+/// Like [`calls`], but `read` gives both words of the record at an address, which may be any number.
+pub fn calls_by_record<R: FnMut(usize) -> Option<[usize; 2]>>(frame: usize, read: R) -> Calls<R> {
     Calls { frame, read }
 }
 
@@ -31,15 +42,12 @@ impl<R> Calls<R> {
     }
 }
 
-impl<R: FnMut(usize) -> Option<usize>> Iterator for Calls<R> {
+impl<R: FnMut(usize) -> Option<[usize; 2]>> Iterator for Calls<R> {
     type Item = usize;
 
+    #[inline]
     fn next(&mut self) -> Option<usize> {
-        if self.frame == 0 || !self.frame.is_multiple_of(8) {
-            return None;
-        }
-        let caller = (self.read)(self.frame)?;
-        let return_address = (self.read)(self.frame.checked_add(8)?)?;
+        let [caller, return_address] = (self.read)(self.frame)?;
         self.frame = caller;
         // The outermost function was jumped to, not called.
         (caller != 0).then(|| return_address.wrapping_sub(4))

@@ -8,7 +8,7 @@ use core::fmt;
 use core::panic::Location;
 use core::time::Duration;
 
-use crate::sched::{G, Priority, WaitReason, registry};
+use crate::sched::{self, G, Priority, WaitReason, registry};
 
 /// What a goroutine is doing. It displays in the words of Go's goroutine dumps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -73,6 +73,9 @@ pub struct GoroutineInfo {
 /// Every goroutine, in the order of their ids. Nothing is stopped for this, so each is described as
 /// it was at some moment during the call.
 ///
+/// It can be preempted throughout. Called from a handler or a critical section, it holds up the core
+/// for as long as it takes.
+///
 /// ```
 /// # #![no_std]
 /// # #![no_main]
@@ -84,17 +87,31 @@ pub struct GoroutineInfo {
 /// # }
 /// ```
 pub fn goroutines() -> Vec<GoroutineInfo> {
-    let mut all = registry::collect(|g| GoroutineInfo {
-        id: g.id,
-        name: g.name().map(String::from),
-        state: State::of(g),
-        priority: g.attrs.priority(),
-        pinned_to: g.attrs.core(),
-        spawned_at: g.spawned_at,
-        cpu_time: g.cpu_time(),
-        stack_size: g.stack().map_or(0, |stack| stack.size()),
-        peak_stack_size: g.stack().map_or(0, |stack| stack.peak_size()),
-    });
+    let mut all = Vec::with_capacity(registry::count());
+    let mut walk = sched::or_die(registry::Walk::new());
+    let describe = |g: &G| (GoroutineInfo::nameless(g), g.name().map(str::len));
+    while let Some((mut info, name_len)) = walk.next(describe) {
+        info.name = name_len.map(String::with_capacity);
+        if info.name.as_mut().is_none_or(|name| walk.copy_name(name)) {
+            all.push(info);
+        }
+    }
     all.sort_unstable_by_key(|g| g.id);
     all
+}
+
+impl GoroutineInfo {
+    fn nameless(g: &G) -> Self {
+        Self {
+            id: g.id,
+            name: None,
+            state: State::of(g),
+            priority: g.attrs.priority(),
+            pinned_to: g.attrs.core(),
+            spawned_at: g.spawned_at,
+            cpu_time: g.cpu_time(),
+            stack_size: g.stack().map_or(0, |stack| stack.size()),
+            peak_stack_size: g.stack().map_or(0, |stack| stack.peak_size()),
+        }
+    }
 }

@@ -98,7 +98,7 @@ fn crash(heading: Arguments, frame: usize) -> ! {
         } else {
             ""
         };
-        write!(out, "\n{} on core {core}{place}:\n", Heading(g))?;
+        write!(out, "\n{} on core {core}{place}:\n", Heading::of(g))?;
         backtrace(out, g, frame, vm::read_word)
     })
 }
@@ -115,7 +115,7 @@ fn deadlock() -> ! {
 }
 
 fn parked_backtrace(out: &mut dyn Write, g: &G) -> fmt::Result {
-    write!(out, "\n{}:\n", Heading(g))?;
+    write!(out, "\n{}:\n", Heading::of(g))?;
     g.stack().map_or(Ok(()), |stack| {
         let frame = stack.saved_pointer().unwrap_or(0);
         backtrace(out, g, frame, |address| stack.read(address))
@@ -199,15 +199,25 @@ impl fmt::Display for Origin {
     }
 }
 
-pub(super) struct Heading<'a>(pub &'a G);
+pub(super) struct Heading<'a> {
+    pub id: u64,
+    pub state: State,
+    pub name: Option<&'a str>,
+}
+
+impl<'a> Heading<'a> {
+    fn of(g: &'a G) -> Self {
+        let (id, state, name) = (g.id, State::of(g), g.name());
+        Self { id, state, name }
+    }
+}
 
 impl fmt::Display for Heading<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Self(g) = self;
-        if g.is_placeholder() {
+        if self.id == 0 {
             return f.write_str("goroutine 0 [system]");
         }
-        write!(f, "goroutine {} [{}]", g.id, State::of(g))?;
-        g.name().map_or(Ok(()), |name| write!(f, " {name:?}"))
+        write!(f, "goroutine {} [{}]", self.id, self.state)?;
+        self.name.map_or(Ok(()), |name| write!(f, " {name:?}"))
     }
 }

@@ -1,22 +1,28 @@
 //! `GODEBUG=schedtrace`: the scheduler's state at intervals, in Go's format.
 //!
-//! A timer prints it rather than a goroutine, which would hold a P and change what it reports.
+//! A timer takes the sample, since a goroutine would hold a P and change what it reports. It then
+//! starts a goroutine for the long part, which is printing.
 
 #![forbid(unsafe_code)]
 
 use alloc::boxed::Box;
-use core::fmt;
+use alloc::vec::Vec;
 use core::pin::Pin;
 use core::time::Duration;
+use core::{fmt, mem};
 
 use super::goroutines::{State, goroutines};
 use crate::console::print;
-use crate::cpu::Guard;
 use crate::cpu::clock::{self, Instant};
-use crate::sched::sched_stats;
+use crate::cpu::{Guard, MAX_CORES, SpinLock};
+use crate::goroutine::current;
+use crate::sched::{self, CoreStats, ProcStats, SchedStats, sched_stats_in};
 use crate::timer::{Callback, Timer};
 
-/// Displays one report. Its timer's state is when the report was due.
+/// The memory for a sample. While a report has it, no other is taken.
+static BUFFERS: SpinLock<Option<(Vec<ProcStats>, Vec<CoreStats>)>> = SpinLock::new(None);
+
+/// Its timer's state is when the next report is due.
 struct Tracer {
     period: u64,
     detail: bool,
@@ -24,6 +30,8 @@ struct Tracer {
 
 pub fn start(period: Duration, detail: bool) {
     let (period, now) = (clock::ticks(period), clock::now());
+    let buffers = (Vec::with_capacity(MAX_CORES), Vec::with_capacity(MAX_CORES));
+    *BUFFERS.lock(&Guard::enter()) = Some(buffers);
     let timer = Box::leak(Box::new(Timer::new(Tracer { period, detail }, now)));
     Pin::static_ref(timer).start_unless_pending(&Guard::enter(), now);
 }
@@ -31,12 +39,34 @@ pub fn start(period: Duration, detail: bool) {
 impl Callback<u64> for Tracer {
     const BACKGROUND: bool = true;
 
-    fn expire(&self, due: &mut u64, _: &Guard, _now: u64) -> Option<u64> {
-        print!("{self}");
-        // If printing takes longer than the period, the program must still get to run.
-        let earliest = clock::now().saturating_add(self.period / 2);
-        *due = due.saturating_add(self.period).max(earliest);
+    fn expire(&self, due: &mut u64, guard: &Guard, now: u64) -> Option<u64> {
+        let buffers = BUFFERS.lock(guard).take();
+        if let Some((procs, cores)) = buffers {
+            let report = Report {
+                time: Instant::at_tick(now),
+                stats: sched_stats_in(procs, cores),
+                detail: self.detail,
+            };
+            // Without memory for the goroutine, this report is left out.
+            let _ = sched::spawn(move || print!("{report}"), || (), None);
+        }
+        *due = due.saturating_add(self.period).max(now);
         Some(*due)
+    }
+}
+
+struct Report {
+    time: Instant,
+    stats: SchedStats,
+    detail: bool,
+}
+
+impl Drop for Report {
+    fn drop(&mut self) {
+        let SchedStats { procs, cores, .. } = &mut self.stats;
+        procs.clear();
+        cores.clear();
+        *BUFFERS.lock(&Guard::enter()) = Some((mem::take(procs), mem::take(cores)));
     }
 }
 
@@ -52,13 +82,13 @@ impl fmt::Display for OrNil {
     }
 }
 
-impl fmt::Display for Tracer {
+impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let stats = sched_stats();
+        let stats = &self.stats;
         write!(
             f,
             "SCHED {}ms: gomaxprocs={} idleprocs={} threads={} spinningthreads={} idlethreads={} runqueue={}",
-            Instant::now().since_boot().as_millis(),
+            self.time.since_boot().as_millis(),
             stats.gomaxprocs,
             stats.idle_procs,
             stats.threads,
@@ -90,7 +120,8 @@ impl fmt::Display for Tracer {
                 m.blocking
             )?;
         }
-        for g in goroutines() {
+        let own_id = current().id();
+        for g in goroutines().iter().filter(|g| g.id != own_id) {
             let (status, reason) = match g.state {
                 State::Runnable => (1, ""),
                 State::Running => (2, ""),

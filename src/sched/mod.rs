@@ -37,7 +37,7 @@ pub use policy::pin::{ThreadLock, interrupt_unless_reserved, lock_os_thread, res
 pub use policy::preempt::{deferred_preemption, interrupt_entry, preempted, yield_now};
 pub use policy::tick::{next_tick, set_time_slice, tick_if_due, time_slice};
 pub use queue::{local_queue_len, timer_woken_len};
-pub use stats::{CoreStats, ProcStats, SchedStats, sched_stats};
+pub use stats::{CoreStats, ProcStats, SchedStats, sched_stats, sched_stats_in};
 pub use task::attrs::{Priority, priorities_in_use};
 pub use task::g::G;
 pub use task::local::LocalKey;

@@ -134,6 +134,11 @@ pub struct CoreStats {
 /// # }
 /// ```
 pub fn sched_stats() -> SchedStats {
+    sched_stats_in(Vec::new(), Vec::new())
+}
+
+/// Like [`sched_stats`], in empty vectors. It does not allocate if they have room for every core.
+pub fn sched_stats_in(mut procs: Vec<ProcStats>, mut cores: Vec<CoreStats>) -> SchedStats {
     let state = idle::snapshot(&Guard::enter());
     let owner = |p: &P| p.owner().filter(|_| state.owned_ps().contains(p.index));
     let total = |counter: fn(&Counters) -> &AtomicU64| {
@@ -150,7 +155,8 @@ pub fn sched_stats() -> SchedStats {
         blocking: blocking_cores().contains(m.index()),
         proc: P::all().iter().position(|p| owner(p) == Some(m.index())),
     };
-    let procs: Vec<_> = P::all().iter().take(gomaxprocs()).map(proc_stats).collect();
+    procs.extend(P::all().iter().take(gomaxprocs()).map(proc_stats));
+    cores.extend(M::all().map(core_stats));
     SchedStats {
         steals: total(|counters| &counters.steals),
         preemptions: total(|counters| &counters.preemptions),
@@ -161,6 +167,6 @@ pub fn sched_stats() -> SchedStats {
         idle_threads: state.idle_cores().len(),
         global_queue: global::len(),
         procs,
-        cores: M::all().map(core_stats).collect(),
+        cores,
     }
 }

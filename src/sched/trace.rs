@@ -174,9 +174,16 @@ unsafe fn calls_within<const N: usize>(
     frame: usize,
     stacks: [Range<usize>; N],
 ) -> impl Iterator<Item = usize> {
-    frames::calls(frame, move |address| {
-        let is_live = stacks.iter().any(|stack| stack.contains(&address));
-        // SAFETY: the address is aligned, and in a stack that is mapped there or grows on a fault.
-        is_live.then(|| unsafe { (address as *const usize).read_volatile() })
+    let stacks = stacks.map(|stack| stack.start.next_multiple_of(WORD)..stack.end);
+    frames::calls_by_record(frame, move |record| {
+        // One comparison also rejects an address that is below the range, or not aligned.
+        let holds = |stack: &Range<usize>| {
+            let index = record.wrapping_sub(stack.start).rotate_right(WORD.ilog2());
+            index < (stack.len() / WORD).saturating_sub(1)
+        };
+        let word = |index| (record as *const usize).wrapping_add(index);
+        // SAFETY: both words are aligned, and in a stack that is mapped there or grows on a fault.
+        (stacks.iter().any(holds))
+            .then(|| unsafe { [0, 1].map(|index| word(index).read_volatile()) })
     })
 }

@@ -1,10 +1,9 @@
 //! Starting and stopping a trace, and getting it out.
 //!
-//! Whoever holds `WRITER` may start, write or end the trace. `SESSION` is locked only for one step
-//! at a time, never across a write, so a program that is ending finds it free.
+//! Whoever holds `WRITER` may start, write or end the trace. `SESSION` is locked only to commit a
+//! line, never while one is encoded or written, so a program that is ending finds it free.
 
 use alloc::boxed::Box;
-use alloc::string::String;
 use core::fmt;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use core::time::Duration;
@@ -13,7 +12,8 @@ use embedded_io::{Error as _, ErrorKind};
 use gobare_trace_format::Ending;
 
 use super::port;
-use super::session::{self, STEP_BYTES, Session};
+use super::reader::Reader;
+use super::session::Session;
 use crate::console::println;
 use crate::cpu::events::{self, WhenFull};
 use crate::cpu::{Guard, SpinLock, num_online, relax};
@@ -48,7 +48,7 @@ type Sink = Box<dyn FnMut(&[u8]) -> Result<(), ErrorKind> + Send>;
 struct Writer {
     /// Takes whole lines, and flushes when it is given none.
     sink: Sink,
-    lines: String,
+    reader: Box<Reader>,
     failure: Option<ErrorKind>,
     from_boot: bool,
     /// The id of the goroutine that writes while the trace is on.
@@ -173,19 +173,7 @@ pub fn emergency_flush(last: LastCore, is_fatal: bool) {
         return;
     }
     events::turn_off();
-    let mut write = port::emergency_writer(last);
-    if *mode == Mode::Flight {
-        session.emergency_snapshot(guard, &mut write);
-    }
-    session.begin_pass();
-    let mut more = true;
-    while more {
-        write(session.lines());
-        session.lines().clear();
-        more = session.step();
-    }
-    session.finish(Ending::Finished);
-    write(session.lines());
+    session.emergency_flush(guard, port::emergency_writer(last));
 }
 
 fn console_sink() -> Sink {
@@ -203,7 +191,7 @@ fn with_session<R>(action: impl FnOnce(&mut Session, Mode) -> R) -> Option<R> {
         .map(|(session, mode)| action(session, *mode))
 }
 
-// A session is large, and its caller's frame may last as long as the program: that of `main` does.
+// Its frame is large, and its caller's frame may last as long as the program: that of `main` does.
 #[inline(never)]
 fn begin(mode: Mode, sink: Sink, from_boot: bool) -> Result<(), Error> {
     let mut slot = WRITER.lock();
@@ -225,10 +213,6 @@ fn begin(mode: Mode, sink: Sink, from_boot: bool) -> Result<(), Error> {
         0 => default_bytes,
         bytes => bytes,
     };
-    let mut lines = String::new();
-    lines
-        .try_reserve_exact(STEP_BYTES)
-        .map_err(|_| Error::OutOfMemory)?;
     let spawn = || {
         Builder::new()
             .name("runtime.traceWriter")
@@ -239,16 +223,16 @@ fn begin(mode: Mode, sink: Sink, from_boot: bool) -> Result<(), Error> {
         .transpose()
         .map_err(|_| Error::OutOfMemory)?;
     // There is no other session: `WRITER` is held and empty, and `end` drops one under it.
-    let mut session = Session::start(bytes, when_full).map_err(|_| Error::OutOfMemory)?;
+    let (session, reader) = Session::start(bytes, when_full).map_err(|_| Error::OutOfMemory)?;
     vm::record_heap_size();
     if mode != Mode::Flight {
-        session.add_snapshot(session::goroutines());
+        reader.take_snapshot().map_err(|_| Error::OutOfMemory)?;
     }
     *SESSION.lock(&Guard::enter()) = Some((session, mode));
     let goroutine = goroutine.map(|handle| handle.id());
     *slot = Some(Writer {
         sink,
-        lines,
+        reader,
         failure: None,
         from_boot,
         goroutine,
@@ -273,34 +257,36 @@ fn write_periodically() {
 
 impl Writer {
     fn pass(&mut self) {
-        with_session(|session, _| session.begin_pass());
-        let mut more = true;
-        while more && self.failure.is_none() {
-            self.write(|session| more = session.step());
+        self.reader.begin_pass();
+        while self.failure.is_none() && self.reader.encode_line() {
+            self.write_line();
         }
-        self.send();
+        self.flush();
     }
 
-    /// Takes a step, and writes the lines that it completes.
-    fn write(&mut self, step: impl FnOnce(&mut Session)) {
-        with_session(|session, _| {
-            step(session);
-            self.lines.push_str(session.lines());
-        });
-        if !self.lines.is_empty() {
-            self.send();
-            with_session(|session, _| session.lines().clear());
+    /// Commits the line that the reader has encoded, and writes it.
+    fn write_line(&mut self) {
+        with_session(|session, _| session.commit(&self.reader));
+        if self.failure.is_none() {
+            let written = (self.sink)(self.reader.line().as_bytes());
+            self.note(written);
+        }
+        with_session(|session, _| session.forget_line());
+    }
+
+    fn flush(&mut self) {
+        if self.failure.is_none() {
+            let flushed = (self.sink)(&[]);
+            self.note(flushed);
         }
     }
 
-    fn send(&mut self) {
-        if self.failure.is_none()
-            && let Err(kind) = (self.sink)(self.lines.as_bytes())
-        {
+    /// A failure of the sink ends the recording.
+    fn note(&mut self, outcome: Result<(), ErrorKind>) {
+        if let Err(kind) = outcome {
             self.failure = Some(kind);
             with_session(|session, _| session.stop_recording());
         }
-        self.lines.clear();
     }
 
     /// The caller holds `WRITER`.
@@ -311,18 +297,20 @@ impl Writer {
         });
         if ending == Ending::Finished {
             if mode == Some(Mode::Flight) {
-                let goroutines = session::goroutines();
+                // Without the memory, goroutines that are older than the recording stay nameless.
+                let _ = self.reader.take_snapshot();
                 // From here on it is an ordinary trace, should the program end meanwhile.
-                if let Some((session, mode)) = &mut *SESSION.lock(&Guard::enter()) {
-                    session.add_snapshot(goroutines);
+                if let Some((_, mode)) = &mut *SESSION.lock(&Guard::enter()) {
                     *mode = Mode::Console;
                 }
             }
             self.pass();
         }
-        self.write(|session| session.finish(ending));
-        self.send();
-        // Freeing the rings takes too long for a spin lock.
+        while self.reader.encode_ending(ending) {
+            self.write_line();
+        }
+        self.flush();
+        // Freeing takes too long for a spin lock.
         let session = SESSION.lock(&Guard::enter()).take();
         drop(session);
         self.failure.map_or(Ok(()), |kind| Err(Error::Write(kind)))

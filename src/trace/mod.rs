@@ -25,7 +25,9 @@
 mod annotate;
 mod control;
 mod port;
+mod reader;
 mod session;
+mod snapshot;
 
 pub use annotate::{Task, log, region, task};
 pub use control::{

@@ -3,16 +3,16 @@
 use alloc::{format, vec::Vec};
 
 use gobare::{
-    Builder, chan, current, go,
+    Builder, Priority, chan, current, go,
     runtime::{self, State},
     select,
     sync::{Mutex, WaitGroup},
-    time::sleep,
+    time::{Duration, Instant, sleep, sleep_until},
 };
 
 use crate::support::{
     Flag, HOUR, SLICE, busy_for, compute, go_parked, go_parked_with_id, in_parallel, info, ms,
-    yield_until,
+    rounds, us, yield_until,
 };
 
 #[gobare::test(cores = [1, 4])]
@@ -144,6 +144,72 @@ fn the_list_can_be_taken_while_goroutines_come_and_go() {
         ids.sort_unstable();
         assert!(ids.contains(&steady) && ids.is_sorted_by(|a, b| a < b));
     }
+    STOP.raise();
+    churners.into_iter().for_each(|churner| churner.join());
+}
+
+#[gobare::test(cores = [1, 2, 4], boot_args = "gobare.slice_us=100")]
+fn lists_that_are_taken_at_once_each_have_every_long_name_whole() {
+    let name = |id: usize| format!("{id}{}", "€".repeat(500 * id));
+    for id in 0..10 {
+        Builder::new().name(name(id)).go(|| sleep(HOUR)).unwrap();
+    }
+    let expected = Vec::from_iter((0..10).map(name));
+    in_parallel(40, |_| {
+        for _ in 0..10 {
+            let names = runtime::goroutines().into_iter().filter_map(|g| g.name);
+            let mut names = Vec::from_iter(names.filter(|name| name != "main"));
+            names.sort();
+            assert!(names == expected);
+        }
+    });
+}
+
+/// The most by which a Highest goroutine's naps overrun while `work` runs.
+fn lateness_during(work: impl FnOnce()) -> Duration {
+    let stop = Flag::new();
+    let probe = || {
+        let mut worst = Duration::ZERO;
+        while !stop.is_raised() {
+            let due = Instant::now() + us(10);
+            sleep_until(due);
+            worst = worst.max(due.elapsed());
+        }
+        worst
+    };
+    gobare::scope(|scope| {
+        let highest = Builder::new().priority(Priority::Highest);
+        let probe = highest.go_scoped(scope, probe).unwrap();
+        work();
+        stop.raise();
+        probe.join()
+    })
+}
+
+#[gobare::test(cores = 1, icount, boot_args = "GODEBUG=schedtrace=5,scheddetail=1")]
+fn a_detailed_schedtrace_holds_up_no_urgent_goroutine() {
+    for _ in 0..200 {
+        go(|| sleep(HOUR));
+    }
+    sleep(ms(10));
+    let late = lateness_during(|| sleep(ms(20)));
+    assert!(late < us(20), "{late:?}");
+}
+
+#[gobare::test(cores = [1, 2, 4])]
+fn dumps_can_be_taken_while_goroutines_come_and_go() {
+    static STOP: Flag = Flag::new();
+    let churn = || {
+        while !STOP.is_raised() {
+            Builder::new()
+                .name("short-lived")
+                .go(gobare::yield_now)
+                .unwrap()
+                .join();
+        }
+    };
+    let churners = [go(churn), go(churn)];
+    rounds(100).for_each(|_| runtime::dump_goroutines());
     STOP.raise();
     churners.into_iter().for_each(|churner| churner.join());
 }

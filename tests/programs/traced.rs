@@ -11,7 +11,7 @@ use embedded_io::{ErrorKind, ErrorType, Write};
 use gobare::irq::{Interrupt, Trigger};
 use gobare::sync::Mutex;
 use gobare::time::{self, Duration};
-use gobare::{Builder, chan, go, print, println, runtime, trace, yield_now};
+use gobare::{Builder, Priority, chan, go, print, println, runtime, trace, yield_now};
 
 /// No device of QEMU's `virt` uses it.
 const SPARE_LINE: u32 = 200;
@@ -25,6 +25,7 @@ fn main() {
         Some("corners") => corners(),
         Some("flood") => flood(),
         Some("crash") => crash(),
+        Some("crash-in-pass") => crash_in_a_pass(),
         other => panic!("no such case: {other:?}"),
     }
 }
@@ -150,4 +151,25 @@ fn crash() {
     }
     println!("about to fail");
     panic!("the motor is on fire");
+}
+
+/// Fails while the writer is encoding, `after_us=N` microseconds after that has begun its first pass.
+fn crash_in_a_pass() {
+    let after = runtime::boot_words().find_map(|word| word.strip_prefix("after_us=")?.parse().ok());
+    yield_now();
+    let due = time::Instant::now() + Duration::from_micros(100_000 + after.unwrap_or(0));
+    (0..5000).for_each(|step| trace::log("step", &format!("number {step}")));
+    let fail = move || {
+        time::sleep_until(due);
+        let is_writing = |g: &runtime::GoroutineInfo| {
+            g.name.as_deref() == Some("runtime.traceWriter") && g.state == runtime::State::Runnable
+        };
+        assert!(runtime::goroutines().iter().any(is_writing));
+        panic!("the motor is on fire");
+    };
+    Builder::new()
+        .priority(Priority::High)
+        .go(fail)
+        .unwrap()
+        .join();
 }

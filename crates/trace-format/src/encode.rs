@@ -29,6 +29,13 @@ pub struct Encoder {
     line: [u8; MAX_LINE_BYTES],
 }
 
+/// How far a trace has got, between two frames. Another [`Encoder`] can go on from there.
+#[derive(Clone, Copy, Debug)]
+pub struct Checkpoint {
+    header: Header,
+    last_id: u64,
+}
+
 impl Encoder {
     /// For a trace that began when a counter of `frequency` Hz read `origin`.
     pub fn new(origin: u64, frequency: u64) -> Self {
@@ -48,6 +55,19 @@ impl Encoder {
             },
             line: [0; MAX_LINE_BYTES],
         }
+    }
+
+    /// Where the trace stands after the last frame that was sent.
+    pub fn checkpoint(&self) -> Checkpoint {
+        let (header, last_id) = (self.header, self.interned.last_id);
+        Checkpoint { header, last_id }
+    }
+
+    /// Goes on from `checkpoint`, of this encoder or another. Texts and stacks are defined afresh.
+    pub fn resume(&mut self, Checkpoint { header, last_id }: Checkpoint) {
+        self.frame.clear();
+        (self.header, self.events) = (header, header.events_before);
+        (self.interned.last_id, self.interned.last_expired_id) = (last_id, last_id);
     }
 
     /// Adds a record, and sends the frames that this completes.

@@ -27,7 +27,7 @@ mod tests;
 pub mod varint;
 
 pub use decode::{Entry, Frame, FrameError, WireEvent};
-pub use encode::Encoder;
+pub use encode::{Checkpoint, Encoder};
 pub use event::{Event, MAX_ARGS, MAX_STACK_DEPTH, MAX_TEXT_BYTES, MAX_TEXTS, Record, clip};
 
 /// What a line that holds a frame starts with.

@@ -5,9 +5,9 @@
 //! never wrap. A record is contiguous too: one that starts near the end continues into spare words
 //! after it, and the corresponding words at the front stay unused for that lap.
 //!
-//! The producer alone moves `head`. Both sides move `tail`, by compare-and-swap: the consumer after
-//! it has copied a record out, and an overwriting producer before it reuses the words. A consumer
-//! that loses the race has perhaps copied torn words, and throws them away unread.
+//! The producer alone moves `head`. Both sides move `tail`, by compare-and-swap: the consumer once it
+//! is done with some records, and an overwriting producer before it reuses the words. A consumer
+//! that finds `tail` past the record that it has copied may have torn words, and throws them away.
 
 use alloc::boxed::Box;
 use alloc::collections::TryReserveError;
@@ -33,6 +33,9 @@ const LARGEST: usize = if cfg!(loom) {
 };
 /// An overwriting producer frees this much more than it needs, to stay off its slow path.
 const SPARE_WORDS: usize = if cfg!(loom) { 0 } else { 64 };
+
+/// The longest text that is copied word by word.
+const SHORT_TEXT: usize = 48;
 
 const fn text_words(bytes: usize) -> usize {
     1 + bytes.div_ceil(WORD)
@@ -129,9 +132,7 @@ impl Ring {
         {
             let mut cursor = self.cursor(self.head.load(Relaxed), event, time);
             texts.into_iter().for_each(|text| cursor.put_text(text));
-            stack
-                .take(MAX_STACK_DEPTH)
-                .for_each(|pc| cursor.put(pc as u64));
+            cursor.put_stack(stack);
             self.commit(cursor, event, TEXTS);
         }
     }
@@ -168,11 +169,11 @@ impl Ring {
         let (head, capacity) = (self.head.load(Relaxed), self.mask + 1);
         let mut tail = self.tail.load(Acquire);
         if self.when_full == WhenFull::Overwrite {
-            while tail + capacity - head < words + SPARE_WORDS {
-                let next = tail + self.len_at(tail);
-                let evicted = self.tail.compare_exchange(tail, next, AcqRel, Acquire);
-                tail = evicted.map_or_else(|consumed| consumed, |_| next);
+            let mut next = tail;
+            while next + capacity - head < words + SPARE_WORDS {
+                next += self.len_at(next);
             }
+            tail = self.advance_tail(next);
         }
 
         let dropped = self.dropped.load(Relaxed);
@@ -203,36 +204,44 @@ impl Ring {
         (count > 0).then(|| (Event::Lost { count }, self.dropped_since.load(Relaxed)))
     }
 
-    /// Whether the producer has reused the words of its first events.
-    pub fn has_overwritten(&self) -> bool {
-        self.when_full == WhenFull::Overwrite && self.limit.load(Relaxed) > self.mask + 1
+    /// The position of the oldest record.
+    pub fn start(&self) -> usize {
+        self.tail.load(Acquire)
     }
 
-    /// The position after the newest record, for [`pop`](Self::pop).
+    /// The position after the newest record, for [`read`](Self::read).
     pub fn end(&self) -> usize {
         self.head.load(Acquire)
     }
 
-    /// Moves the oldest record before `end` into `record`; false if there is none.
-    pub fn pop(&self, end: usize, record: &mut Record) -> bool {
+    /// Copies the oldest record between two positions into `record`, and gives the position after it.
+    /// The record stays in the ring until it is [released](Self::release).
+    pub fn read(&self, mut start: usize, end: usize, record: &mut Record) -> Option<usize> {
         let mut copy = heapless::Vec::<u64, MAX_RECORD_WORDS>::new();
         loop {
-            let tail = self.tail.load(Acquire);
-            if tail >= end {
-                return false;
+            start = start.max(self.tail.load(Acquire));
+            if start >= end {
+                return None;
             }
-            let words = self.words_at(tail).iter().take(self.len_at(tail));
+            let words = self.words_at(start).iter().take(self.len_at(start));
             copy.clear();
             copy.extend(words.map(|word| word.load(Relaxed)));
-            let next = tail + copy.len();
-            if self
-                .tail
-                .compare_exchange(tail, next, AcqRel, Relaxed)
-                .is_ok()
-            {
-                return unpack(&copy, record).is_some();
+            // A write, so that a producer that evicts the record later comes after the loads above.
+            if self.tail.fetch_add(0, AcqRel) <= start {
+                return unpack(&copy, record).map(|()| start + copy.len());
             }
         }
+    }
+
+    /// Frees the records before a position that [`read`](Self::read) has given.
+    pub fn release(&self, position: usize) {
+        self.advance_tail(position);
+    }
+
+    /// Moves `tail` up to `position` unless it is past that, and gives where it is now.
+    fn advance_tail(&self, position: usize) -> usize {
+        let before = self.tail.update(AcqRel, Acquire, |tail| tail.max(position));
+        before.max(position)
     }
 
     fn len_at(&self, index: usize) -> usize {
@@ -257,10 +266,55 @@ impl Cursor<'_> {
     #[inline]
     fn put_text(&mut self, text: &[u8]) {
         self.put(text.len() as u64);
+        if text.len() > SHORT_TEXT {
+            return self.put_long_text(text);
+        }
         let (whole, rest) = text.as_chunks();
         whole
             .iter()
             .for_each(|&bytes| self.put(u64::from_le_bytes(bytes)));
+        self.put_tail(rest);
+    }
+
+    /// Loads cannot be unaligned on this target, so a word from a text costs eight. `memcpy` to an
+    /// aligned buffer is cheaper.
+    #[inline(never)]
+    fn put_long_text(&mut self, text: &[u8]) {
+        #[repr(align(16))]
+        struct Aligned([[u8; WORD]; BLOCK]);
+        const BLOCK: usize = 32;
+        let mut aligned = Aligned([[0; _]; _]);
+        let (whole, rest) = text.as_chunks();
+        for chunk in whole.chunks(BLOCK) {
+            aligned.0[..chunk.len()].copy_from_slice(chunk);
+            let store = |words: &[AtomicU64]| {
+                for (word, &bytes) in words.iter().zip(&aligned.0) {
+                    word.store(u64::from_le_bytes(bytes), Relaxed);
+                }
+            };
+            let words = &self.words[self.len..][..chunk.len()];
+            match words.as_array::<BLOCK>() {
+                // The known length has the loop unrolled.
+                Some(block) => store(block),
+                None => store(words),
+            }
+            self.len += chunk.len();
+        }
+        self.put_tail(rest);
+    }
+
+    #[inline(always)]
+    fn put_stack(&mut self, stack: impl Iterator<Item = usize>) {
+        let room = &self.words[self.len..];
+        for (word, pc) in room[..room.len().min(MAX_STACK_DEPTH)].iter().zip(stack) {
+            word.store(pc as u64, Relaxed);
+            self.len += 1;
+        }
+    }
+
+    /// Puts the bytes of a text that do not fill a word.
+    #[inline(always)]
+    fn put_tail(&mut self, rest: &[u8]) {
         if !rest.is_empty() {
             self.put(
                 rest.iter()

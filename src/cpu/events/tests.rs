@@ -1,9 +1,13 @@
 use super::*;
 
-fn drain(ring: &Ring) -> Vec<Record> {
+fn pop(ring: &Ring) -> Option<Record> {
     let mut record = Record::new(Event::Overwritten {}, 0);
-    let next = || ring.pop(ring.end(), &mut record).then(|| record.clone());
-    core::iter::from_fn(next).collect()
+    ring.release(ring.read(0, ring.end(), &mut record)?);
+    Some(record)
+}
+
+fn drain(ring: &Ring) -> Vec<Record> {
+    core::iter::from_fn(|| pop(ring)).collect()
 }
 
 #[cfg(not(loom))]
@@ -77,11 +81,23 @@ mod sequential {
                 push_log(&ring, number, message, *depth)
             };
             let sent: Vec<_> = logs.iter().enumerate().map(push).collect();
+            let has_overwritten = ring.start() > 0;
             let received = drain(&ring);
             prop_assert!(sent.ends_with(&received));
             prop_assert!(received.len() >= sent.len().min(8));
-            prop_assert!(received.len() == sent.len() || ring.has_overwritten());
+            prop_assert!((received.len() < sent.len()) == has_overwritten);
         }
+    }
+
+    #[test]
+    fn a_record_can_be_read_again_until_it_is_released() {
+        let ring = Ring::new(0, WhenFull::Drop).unwrap();
+        let sent = [0, 1].map(|number| push_log(&ring, number, "text", 3));
+        let mut record = Record::new(Event::Overwritten {}, 0);
+        let second = ring.read(0, ring.end(), &mut record).unwrap();
+        assert_eq!(ring.read(second, ring.end(), &mut record), Some(ring.end()));
+        assert_eq!(record, sent[1]);
+        assert_eq!(drain(&ring), sent);
     }
 
     #[test]
@@ -100,11 +116,7 @@ fn race(when_full: WhenFull, check: fn(&Ring, Vec<Record>)) {
         let producer = loom::thread::spawn(move || {
             (1..=3).for_each(|g| shared.push(Event::Start { g }, g, [], core::iter::empty()));
         });
-        let mut records = Vec::new();
-        let mut record = Record::new(Event::Overwritten {}, 0);
-        if ring.pop(ring.end(), &mut record) {
-            records.push(record);
-        }
+        let mut records = Vec::from_iter(pop(&ring));
         producer.join().unwrap();
         records.extend(drain(&ring));
         assert!(records.is_sorted_by(|a, b| a.time < b.time));

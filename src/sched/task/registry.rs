@@ -1,16 +1,20 @@
 //! Every live goroutine, for diagnostics (Go's `allgs`). Each is listed on the core that spawned it,
 //! so that cores seldom share a lock.
 
-use alloc::boxed::Box;
-use alloc::vec::Vec;
+use alloc::string::String;
+use core::alloc::Layout;
+use core::ptr::NonNull;
 
+use intrusive_collections::linked_list::CursorMut;
 use intrusive_collections::{LinkedList, LinkedListLink, UnsafeRef, intrusive_adapter};
 
 use super::g::G;
 use super::state::GPtr;
 use crate::cpu::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
-use crate::cpu::{Guard, MAX_CORES, SpinLock};
+use crate::cpu::{Guard, MAX_CORES, SpinLock, num_online};
+use crate::heap::{self, BlockLayout};
 use crate::sched::m::{M, ThisM};
+use crate::vm::{AllocPriority, OutOfMemory};
 
 intrusive_adapter!(Listed = UnsafeRef<G>: G { registry_link => LinkedListLink });
 
@@ -76,48 +80,151 @@ pub fn count() -> usize {
     M::all().map(|m| m.registry.count.load(Relaxed)).sum()
 }
 
-/// Describes every goroutine that lives throughout the call, and some that start or end meanwhile.
-/// `describe` runs under a spin lock.
-pub fn collect<T>(describe: impl Fn(&G) -> T) -> Vec<T> {
-    const BATCH: usize = 16;
-    let mut found = Vec::with_capacity(count() + BATCH);
-    collect_into(&mut found, BATCH, describe, |_| {});
-    found
+/// A walk over every goroutine that lives throughout it, and some that start or end meanwhile.
+///
+/// Each call holds a shard's lock for one short step. In between, a marker in the list keeps the
+/// place, just before the goroutine that the walk is at. It goes backwards, so it meets no new one.
+pub struct Walk {
+    /// A placeholder of its own. It is on the heap because a stack could be packed.
+    marker: NonNull<G>,
+    /// The core whose list the marker is on. Past the last one, it is on none.
+    core: usize,
+    /// How many cores there were at the start.
+    cores: usize,
+    /// The id of the goroutine that the walk is at, or 0.
+    at: u64,
 }
 
-/// Like [`collect`]. Before every `batch` goroutines, `between` is given what has been found so far,
-/// outside the lock.
-pub fn collect_into<T>(
-    found: &mut Vec<T>,
-    batch: usize,
-    describe: impl Fn(&G) -> T,
-    mut between: impl FnMut(&mut Vec<T>),
-) {
-    // It keeps the place while the lock is released. It goes backwards, so it meets no new goroutine.
-    let marker = Box::new(G::placeholder());
-    // SAFETY: the loop below ends only once the marker is off the list, and a panic does not unwind.
-    let link = || unsafe { UnsafeRef::from_raw(&*marker) };
-    for shard in M::all().map(|m| &m.registry) {
-        shard.list.lock(&Guard::enter()).push_back(link());
-        let mut more = true;
-        while more {
-            between(found);
-            found.reserve(batch);
-            let guard = Guard::enter();
-            let mut list = shard.list.lock(&guard);
-            // SAFETY: the marker is on this list.
-            let mut cursor = unsafe { list.cursor_mut_from_ptr(&*marker) };
-            cursor.remove();
-            for _ in 0..batch {
+impl Walk {
+    const MARKER: BlockLayout = BlockLayout::of(Layout::new::<G>());
+    /// The most markers of other walks that one step passes.
+    const SKIP_STEP: usize = 32;
+    /// The most bytes of a name that one step copies.
+    const NAME_STEP: usize = 4096;
+
+    /// It can be had after the program has been refused memory.
+    pub fn new() -> Result<Self, OutOfMemory> {
+        let block = heap::allocate(&Guard::enter(), &Self::MARKER, AllocPriority::Runtime);
+        let marker = block.ok_or(OutOfMemory)?.cast();
+        // SAFETY: the block is new, and has the layout of a `G`.
+        unsafe { marker.write(G::placeholder()) };
+        let walk = Self {
+            marker,
+            core: 0,
+            cores: num_online(),
+            at: 0,
+        };
+        walk.enter_shard();
+        Ok(walk)
+    }
+
+    fn list(&self) -> Option<&'static SpinLock<LinkedList<Listed>>> {
+        (self.core < self.cores).then(|| &M::of(self.core).registry.list)
+    }
+
+    fn enter_shard(&self) {
+        if let Some(list) = self.list() {
+            // SAFETY: the marker is off every list, and `drop` takes it off before freeing it.
+            let marker = unsafe { UnsafeRef::from_raw(self.marker.as_ptr()) };
+            list.lock(&Guard::enter()).push_back(marker);
+        }
+    }
+
+    /// Takes the marker off its list for `step`, which gets a cursor at what followed it. The marker
+    /// goes back before the cursor if `step` says so.
+    fn step<T>(&self, step: impl FnOnce(&mut CursorMut<Listed>) -> (bool, T)) -> Option<T> {
+        let guard = Guard::enter();
+        let mut list = self.list()?.lock(&guard);
+        // SAFETY: the marker is on the list of `core`, whose lock is held.
+        let mut cursor = unsafe { list.cursor_mut_from_ptr(self.marker.as_ptr()) };
+        let marker = cursor.remove()?;
+        let (stays, result) = step(&mut cursor);
+        if stays {
+            cursor.insert_before(marker);
+        }
+        Some(result)
+    }
+
+    /// Moves on to the next goroutine, and has `visit` look at it under a spin lock.
+    pub fn next<T>(&mut self, visit: impl Fn(&G) -> T) -> Option<T> {
+        loop {
+            let found = self.step(|cursor| {
                 cursor.move_prev();
-                let Some(g) = cursor.get() else { break };
-                found.extend((!g.is_placeholder()).then(|| describe(g)));
-            }
-            more = !cursor.is_null();
-            if more {
-                cursor.insert_before(link());
+                let found = match cursor.get() {
+                    None => Found::End,
+                    Some(g) if g.is_placeholder() => Found::Marker,
+                    Some(g) => Found::Goroutine((g.id, visit(g))),
+                };
+                (!matches!(found, Found::End), found)
+            })?;
+            match found {
+                Found::Goroutine((id, result)) => {
+                    self.at = id;
+                    return Some(result);
+                }
+                Found::Marker => {}
+                Found::End => {
+                    self.core += 1;
+                    self.enter_shard();
+                }
             }
         }
+    }
+
+    /// Has `visit` look at the same goroutine again, unless that has ended.
+    pub fn revisit<T>(&self, mut visit: impl FnMut(&G) -> T) -> Option<T> {
+        loop {
+            let found = self.step(|cursor| {
+                for _ in 0..Self::SKIP_STEP {
+                    match cursor.get() {
+                        Some(g) if g.is_placeholder() => cursor.move_next(),
+                        Some(g) if g.id == self.at => return (true, Found::Goroutine(visit(g))),
+                        _ => return (true, Found::End),
+                    }
+                }
+                (true, Found::Marker)
+            })?;
+            match found {
+                Found::Goroutine(result) => return Some(result),
+                Found::Marker => {}
+                Found::End => return None,
+            }
+        }
+    }
+
+    /// Copies the goroutine's name into the empty `name`, as far as its capacity allows. Returns
+    /// false if the goroutine has ended.
+    #[must_use]
+    pub fn copy_name(&self, name: &mut String) -> bool {
+        let mut copy_some = |g: &G| {
+            let rest = &g.name().unwrap_or_default()[name.len()..];
+            let most = Self::NAME_STEP.min(name.capacity() - name.len());
+            let part = &rest[..rest.floor_char_boundary(most)];
+            name.push_str(part);
+            part.is_empty() || part.len() == rest.len()
+        };
+        loop {
+            match self.revisit(&mut copy_some) {
+                Some(false) => {}
+                finished => return finished.is_some(),
+            }
+        }
+    }
+}
+
+/// Where a step of a [`Walk`] has stopped.
+enum Found<T> {
+    Goroutine(T),
+    /// At another walk's marker.
+    Marker,
+    End,
+}
+
+impl Drop for Walk {
+    fn drop(&mut self) {
+        self.step(|_| (false, ()));
+        // SAFETY: the marker is on no list, owns nothing, and came from `allocate` with this layout.
+        unsafe { heap::free(&Guard::enter(), self.marker.cast(), &Self::MARKER) };
     }
 }
 

@@ -69,7 +69,10 @@ pub mod arch {
             0
         }
 
-        pub fn calls(_: usize, _: impl FnMut(usize) -> Option<usize>) -> std::iter::Empty<usize> {
+        pub fn calls_by_record(
+            _: usize,
+            _: impl FnMut(usize) -> Option<[usize; 2]>,
+        ) -> std::iter::Empty<usize> {
             std::iter::empty()
         }
     }

@@ -1,6 +1,6 @@
 //! What a whole program prints: fatal reports with their backtraces resolved, and whole lines.
 
-use crate::harness::{Finished, boot, finish, line_of};
+use crate::harness::{Finished, Session, boot, finish, line_of};
 
 pub const SOURCE: &str = "tests/programs/scenarios.rs";
 
@@ -64,4 +64,61 @@ fn lines_from_many_cores_stay_whole() {
         let expected = (0..250).map(|line| format!("{prefix}line {line} {:?}", [core; 20]));
         assert_eq!(Vec::from_iter(lines), Vec::from_iter(expected));
     }
+}
+
+#[test]
+fn a_fatal_hook_can_print_even_if_the_error_came_inside_a_print() {
+    let run = finish(&mut boot(
+        "scenarios",
+        &["hook-prints", "overflow-in-print"],
+    ));
+    run.exits(2)
+        .prints(&["motor off\n", "fatal error: stack overflow", "descend"]);
+}
+
+#[test]
+fn an_error_is_reported_however_its_hook_ends() {
+    let first = "panic: there is no valve 7";
+    for (hook, status, second) in [
+        ("hook-panics", 2, "panic: the hook failed"),
+        ("hook-overflows", 2, "stack overflow on the system stack"),
+        ("hook-exits", 7, ""),
+    ] {
+        let run = finish(&mut boot("scenarios", &[hook, "panic"]));
+        run.exits(status)
+            .prints(&[first, "scenarios::panic_in_a_goroutine", second]);
+    }
+    let run = finish(&mut boot("scenarios", &["hook-panics", "exception"]));
+    run.exits(2).prints(&["0x128", "panic: the hook failed"]);
+    // The overflow writes over the record of an error that was itself on the system stack.
+    let run = finish(&mut boot("scenarios", &["hook-overflows", "exception"]));
+    run.exits(2).prints(&["stack overflow on the system stack"]);
+}
+
+#[test]
+fn prints_that_cannot_wait_are_whole_or_counted_even_inside_each_other() {
+    let run = finish(&mut boot("scenarios", &["masked-prints"]));
+    let notice = "gobare: the console was full: 20001 bytes were dropped";
+    let expected = format!("inner 1\nouter middle end\n{:x<12000}\n{notice}\n", "");
+    assert_eq!(run.exits(0).stdout, expected);
+}
+
+#[test]
+fn long_prints_and_dumps_go_on_after_a_refusal() {
+    let run = finish(&mut boot("scenarios", &["refused", "--memory", "16M"]));
+    run.exits(0).prints(&[
+        &format!("{:x<5000}\n", ""),
+        "SIGQUIT: 1 goroutines",
+        "goroutine 1 [join]",
+        "scenarios::print_after_a_refusal",
+    ]);
+}
+
+#[test]
+fn a_second_control_backslash_gets_a_dump_past_urgent_goroutines() {
+    let mut session = Session::start(&mut boot("scenarios", &["hogs", "--cores", "1"]));
+    session.expect("hogging");
+    session.send("\x1c\x1c");
+    session.expect("SIGQUIT: ");
+    session.expect("\"hog\":");
 }

@@ -289,6 +289,18 @@ fn a_fatal_error_writes_out_the_trace() {
 }
 
 #[test]
+fn a_fatal_error_in_the_middle_of_a_line_loses_no_event() {
+    for after in ["after_us=500", "after_us=1234", "after_us=3210"] {
+        let args = ["case=crash-in-pass", after, "--cores", "1", "--icount"];
+        let traced = Traced::of(&mut boot("traced", &args));
+        let run = traced.assert_complete().run.exits(2);
+        run.prints(&["panic: the motor is on fire"]);
+        let parsed = go::parsed(&traced.path);
+        assert_eq!(parsed.matches("Category=\"step\"").count(), 5000);
+    }
+}
+
+#[test]
 fn the_monitor_finds_a_flight_recording_in_a_boards_log() {
     let board = finish(&mut boot(
         "traced",
