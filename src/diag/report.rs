@@ -49,12 +49,14 @@ pub fn panic(info: &PanicInfo) -> ! {
 fn fatal_exception(frame: &Frame, exception: Exception) -> ! {
     let (start, sp) = (frame.record(), frame.stack_pointer());
     match exception {
-        Exception::SystemStackOverflow => crash(
-            format_args!(
-                "fatal error: stack overflow on the system stack, which interrupt handlers use"
-            ),
-            start,
-        ),
+        Exception::SystemStackOverflow => {
+            stop::system_stack_overflowed(machine::stop_other_cores());
+            let place = "the system stack, which interrupt handlers use";
+            crash(
+                format_args!("fatal error: stack overflow on {place}"),
+                start,
+            )
+        }
         Exception::StackOverflow { limit, bounds } => crash(
             format_args!(
                 "fatal error: stack overflow\ngoroutine stack exceeds {limit}-byte limit\nsp={sp:#x} stack=[{:#x}, {:#x}]",
@@ -96,7 +98,7 @@ fn crash(heading: Arguments, frame: usize) -> ! {
         } else {
             ""
         };
-        write!(out, "\n{} on core {core}{place}:\n", Heading(g))?;
+        write!(out, "\n{} on core {core}{place}:\n", Heading::of(g))?;
         backtrace(out, g, frame, vm::read_word)
     })
 }
@@ -113,19 +115,18 @@ fn deadlock() -> ! {
 }
 
 fn parked_backtrace(out: &mut dyn Write, g: &G) -> fmt::Result {
-    write!(out, "\n{}:\n", Heading(g))?;
+    write!(out, "\n{}:\n", Heading::of(g))?;
     g.stack().map_or(Ok(()), |stack| {
         let frame = stack.saved_pointer().unwrap_or(0);
         backtrace(out, g, frame, |address| stack.read(address))
     })
 }
 
-fn report_and_stop(report: impl FnOnce(&mut EmergencyConsole) -> fmt::Result) -> ! {
+fn report_and_stop(report: impl Fn(&mut EmergencyConsole) -> fmt::Result) -> ! {
     /// A report can itself fail, in the program's hook or in one of its `Display`s.
     static ATTEMPTS: AtomicU8 = AtomicU8::new(0);
     let last = machine::stop_other_cores();
-    last.on_system_stack(|| {
-        stop::run_hook();
+    stop::run_hook_and_report(last, &|| {
         let mut out = EmergencyConsole::take_over(last);
         let _ = match ATTEMPTS.fetch_add(1, Relaxed) {
             0 | 1 => report(&mut out),
@@ -135,8 +136,8 @@ fn report_and_stop(report: impl FnOnce(&mut EmergencyConsole) -> fmt::Result) ->
             ),
             _ => Ok(()),
         };
-        trace::emergency_flush(last, true);
     });
+    last.on_system_stack(|| trace::emergency_flush(last, true));
     stop::after_report(last)
 }
 
@@ -198,15 +199,25 @@ impl fmt::Display for Origin {
     }
 }
 
-pub(super) struct Heading<'a>(pub &'a G);
+pub(super) struct Heading<'a> {
+    pub id: u64,
+    pub state: State,
+    pub name: Option<&'a str>,
+}
+
+impl<'a> Heading<'a> {
+    fn of(g: &'a G) -> Self {
+        let (id, state, name) = (g.id, State::of(g), g.name());
+        Self { id, state, name }
+    }
+}
 
 impl fmt::Display for Heading<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Self(g) = self;
-        if g.is_placeholder() {
+        if self.id == 0 {
             return f.write_str("goroutine 0 [system]");
         }
-        write!(f, "goroutine {} [{}]", g.id, State::of(g))?;
-        g.name().map_or(Ok(()), |name| write!(f, " {name:?}"))
+        write!(f, "goroutine {} [{}]", self.id, self.state)?;
+        self.name.map_or(Ok(()), |name| write!(f, " {name:?}"))
     }
 }

@@ -1,17 +1,26 @@
-//! `Box::try_new`, which stable Rust lacks.
+//! Boxes whose allocation may be refused.
 
-use alloc::alloc::alloc;
 use alloc::boxed::Box;
-use core::alloc::Layout;
-use core::ptr::NonNull;
 
-use crate::vm::OutOfMemory;
+use super::{BlockLayout, allocate, allocate_large};
+use crate::cpu::Guard;
+use crate::vm::AllocPriority;
 
-pub fn try_box<T>(value: T) -> Result<Box<T>, OutOfMemory> {
-    const { assert!(size_of::<T>() != 0) };
-    // SAFETY: the layout is not empty, and a box may own a block of that layout once it is filled.
+/// `Box::try_new`, which stable Rust lacks, at a priority of the caller's choosing. A refusal gives
+/// `value` back.
+pub fn try_box<T>(value: T, priority: AllocPriority) -> Result<Box<T>, T> {
+    const { assert!(size_of::<T>() > 0) };
+    let layout = const { BlockLayout::of(core::alloc::Layout::new::<T>()) };
+    // A large block takes many steps, which need no guard.
+    let block = match layout.class {
+        Some(_) => allocate(&Guard::enter(), &layout, priority),
+        None => allocate_large(layout.layout),
+    };
+    let Some(block) = block else {
+        return Err(value);
+    };
+    // SAFETY: the block has the layout of a `T`, and the global allocator frees such blocks.
     unsafe {
-        let block = NonNull::new(alloc(Layout::new::<T>())).ok_or(OutOfMemory)?;
         block.cast().write(value);
         Ok(Box::from_raw(block.cast().as_ptr()))
     }

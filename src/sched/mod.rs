@@ -36,7 +36,7 @@ pub use policy::preempt::{deferred_preemption, interrupt_entry, preempted, yield
 pub use policy::tick::{next_tick, set_time_slice, tick_if_due};
 pub use policy::timers::{DueTimers, is_timer_next, mark_timers_due, unmark_timers};
 pub use queue::local_queue_len;
-pub use stats::{CoreStats, ProcStats, SchedStats, sched_stats};
+pub use stats::{CoreStats, ProcStats, SchedStats, sched_stats, sched_stats_in};
 pub use task::attrs::Priority;
 pub use task::g::G;
 pub use task::held::ReadKey;

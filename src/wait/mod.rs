@@ -17,6 +17,8 @@ mod deadlock;
 mod enqueued;
 mod lock;
 mod notify_list;
+#[cfg(target_os = "none")]
+mod parker;
 mod queue;
 mod storage;
 
@@ -27,5 +29,7 @@ pub use deadlock::{WakeSource, is_deadlocked};
 pub use enqueued::Left;
 pub use lock::{Locked, WaitLock};
 pub use notify_list::NotifyList;
+#[cfg(target_os = "none")]
+pub use parker::Parker;
 pub use queue::{Claimed, Stale, WaitQueue, Waiter};
 pub use storage::WaitStorage;

@@ -26,6 +26,7 @@ use crate::cpu::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU64, AtomicUsize
 use crate::cpu::{Guard, clock};
 use crate::heap::try_box;
 use crate::upcall::{WaitStorage, WakeClaim};
+use crate::vm::AllocPriority;
 use crate::vm::Stack;
 
 #[repr(C)]
@@ -242,7 +243,7 @@ impl G {
         if Self::current(&Guard::enter()).extras().is_some() {
             return true;
         }
-        try_box(Extras::default()).is_ok_and(|extras| {
+        try_box(Extras::default(), AllocPriority::Program).is_ok_and(|extras| {
             let guard = Guard::enter();
             let g = Self::current(&guard);
             g.extras().unwrap_or_else(|| g.set_extras(extras));

@@ -10,6 +10,7 @@ use core::sync::atomic::AtomicU8;
 use super::g::G;
 use crate::cpu::Guard;
 use crate::heap::try_box;
+use crate::vm::AllocPriority;
 
 /// Names one value in each goroutine, like `std::thread::LocalKey`. The value is dropped with the
 /// descriptor, perhaps under the guard.
@@ -58,7 +59,7 @@ impl<T: Default + Send + 'static> LocalKey<T> {
             return;
         }
         let (key, next, value) = (self.id(), Locals::default(), T::default());
-        let Ok(entry) = try_box(Entry { key, next, value }) else {
+        let Ok(entry) = try_box(Entry { key, next, value }, AllocPriority::Program) else {
             return;
         };
         // If a handler has added one meanwhile, that comes first and this is never used.

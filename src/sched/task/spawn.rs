@@ -43,12 +43,18 @@ impl SpawnOptions {
                 extras: None,
             });
         }
-        let extras = Some(try_box(Extras {
-            name,
-            core,
-            base_priority,
-            ..Extras::default()
-        })?);
+        let extras = Some(
+            try_box(
+                Extras {
+                    name,
+                    core,
+                    base_priority,
+                    ..Extras::default()
+                },
+                AllocPriority::Program,
+            )
+            .or(Err(OutOfMemory))?,
+        );
         Ok(Self { stack, extras })
     }
 }
