@@ -83,10 +83,15 @@ fn throughput_levels_off_however_many_timers_fall_due() {
 
 #[gobare::test(cores = 1, icount, timeout = 240)]
 fn overloaded_timers_and_a_goroutine_without_any_share_the_core_evenly() {
-    let works: [fn(); 2] = [|| compute(250), || (compute(2_500), yield_now()).0];
+    // With the most that each leaves to the tickers, in tenths. A yield gives the rest of a slice away.
+    let works: [(fn(), usize); 3] = [
+        (|| compute(250), 6),
+        (|| go(|| compute(2_500)).join(), 6),
+        (|| (compute(2_500), yield_now()).0, 10),
+    ];
     let crowd = TickerCrowd::start(us(100), Priority::Normal);
     let alone = crowd.rate();
-    for work in works {
+    for (work, most) in works {
         let stop = Arc::new(Flag::new());
         let stopped = stop.clone();
         let worker = go(move || {
@@ -102,7 +107,7 @@ fn overloaded_timers_and_a_goroutine_without_any_share_the_core_evenly() {
         stop.raise();
         let longest_wait = worker.join();
         assert!(
-            (alone * 4 / 10..alone * 6 / 10).contains(&beside),
+            (alone * 4 / 10..alone * most / 10).contains(&beside),
             "{beside} of {alone}"
         );
         assert!(longest_wait < SLICE + ms(1), "{longest_wait:?}");

@@ -1,7 +1,6 @@
 //! After a refused allocation, all that exists goes on working.
 
 use alloc::vec::Vec;
-use core::hint::black_box;
 
 use gobare::chan::{self, Select};
 use gobare::context::{Context, ContextError};
@@ -9,21 +8,7 @@ use gobare::sync::{Mutex, RwLock, WaitGroup};
 use gobare::time::{Instant, Ticker, after_func, sleep};
 use gobare::{Builder, Priority, scope, select};
 
-use crate::support::{HOUR, go_parked, ms};
-
-/// Takes every block that the program can have, of every size, and keeps them for good.
-fn exhaust_the_heap() {
-    let sizes = [1 << 20, 4096, 2048, 1360, 1024, 816, 672, 576];
-    for size in sizes
-        .into_iter()
-        .chain((1..=32).rev().map(|class| class * 16))
-    {
-        let mut block = Vec::<u8>::new();
-        while block.try_reserve_exact(size).is_ok() {
-            core::mem::forget(black_box(core::mem::take(&mut block)));
-        }
-    }
-}
+use crate::support::{HOUR, exhaust_memory, go_parked, ms};
 
 #[gobare::test(cores = [1, 2], memory = "32M")]
 fn a_first_select_waits_and_wakes() {
@@ -36,7 +21,7 @@ fn a_first_select_waits_and_wakes() {
             select! { recv(rx) -> got => got.unwrap(), recv(never) -> _ => unreachable!() }
         })
     }));
-    exhaust_the_heap();
+    let _memory = exhaust_memory();
     select! { recv(never) -> _ => unreachable!(), default(ms(1)) => {} }
     select! { recv(never) -> _ => unreachable!(), recv(ticker.receiver()) -> _ => {} }
     drop(start);
@@ -57,7 +42,7 @@ fn a_select_that_was_built_before_is_used_for_the_first_time() {
         select.recv(&ticks);
         select
     });
-    exhaust_the_heap();
+    let _memory = exhaust_memory();
     for select in selects.iter_mut() {
         (0..3).for_each(|_| _ = select.select().recv(&ticks).unwrap());
     }
@@ -70,7 +55,7 @@ fn contexts_expire_and_are_cancelled() {
     (0..1_000).for_each(|parent| chain.push(chain[parent].0.with_cancel()));
     let due = Instant::now() + ms(300);
     let expiring = Vec::from_iter((0..1_000).map(|_| Context::background().with_deadline(due)));
-    exhaust_the_heap();
+    let _memory = exhaust_memory();
     for (context, _) in &expiring {
         assert!(context.done().recv().is_err());
         assert_eq!(context.err(), Some(ContextError::DeadlineExceeded));
@@ -84,7 +69,7 @@ fn a_thousand_calls_that_fall_due_together_are_all_made() {
     static CALLS: WaitGroup = WaitGroup::new();
     CALLS.add(1_000);
     let calls = Vec::from_iter((0..1_000).map(|_| after_func(HOUR, || CALLS.done())));
-    exhaust_the_heap();
+    let _memory = exhaust_memory();
     let due = Instant::now() + ms(5);
     calls
         .iter()
@@ -108,7 +93,7 @@ fn locks_lend_and_a_wait_group_that_was_never_used_counts() {
             .priority(Priority::High)
             .go_scoped(scope, lend)
             .unwrap();
-        exhaust_the_heap();
+        let _memory = exhaust_memory();
         group.add(1);
         drop(start);
         sleep(ms(100));

@@ -222,8 +222,8 @@ fn unpinned(p: &OwnedP, poll_global: bool) -> Option<Runnable> {
         OwnedP::draw_global(guard.token());
     }
     if poll_global && let Some(g) = global::NORMAL.pop(guard) {
-        // Run-next keeps the slice that it inherits, or those who switch often would lose theirs.
-        if p.p().queue.ring.peek_next().is_none() {
+        // Run-next and the woken keep their slice, or those who switch often would lose theirs.
+        if p.p().queue.ring.peek_next().is_none() && !m.has_pending(Pending::WOKEN) {
             return Some(g);
         }
         p.put(g);

@@ -174,7 +174,7 @@ impl OwnedP<'_> {
         }
     }
 
-    /// Takes a step of that.
+    /// Takes a step of that. A step that finds no room counts as one goroutine, so that it ends.
     #[inline(never)]
     pub fn draw_global(token: GuardToken) {
         let guard = &token.guard();
@@ -182,13 +182,9 @@ impl OwnedP<'_> {
             return;
         };
         let wanted = p.m().to_draw.get();
-        let left = if p.take_global(wanted) == DRAW_STEP {
-            wanted - DRAW_STEP
-        } else {
-            0
-        };
+        let left = wanted.saturating_sub(p.take_global(wanted).max(1));
         p.m().to_draw.set(left);
-        if left == 0 {
+        if left == 0 || global::NORMAL.is_empty() {
             p.m().acknowledge(Pending::DRAW_GLOBAL);
         }
     }
@@ -196,7 +192,8 @@ impl OwnedP<'_> {
     /// Moves up to `wanted` goroutines from the global queue to the back of the ring, as far as there is
     /// room and a step allows. Returns how many.
     fn take_global(&self, wanted: usize) -> usize {
-        let room = CAPACITY - self.queue().ring.len();
+        // The end of a slice adds one, which would send half of a full ring back.
+        let room = (CAPACITY - 1).saturating_sub(self.queue().ring.len());
         let mut moved = 0;
         global::NORMAL.take(self.guard(), wanted.min(room).min(DRAW_STEP), |g| {
             assert!(self.ring().push(g).is_ok());

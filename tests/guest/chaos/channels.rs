@@ -6,10 +6,11 @@ use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use gobare::{
     JoinHandle,
     chan::{self, Receiver, RecvTimeoutError, Select, Sender},
-    go, select,
+    select,
 };
 
-use crate::support::{Rng, us};
+use super::priorities;
+use crate::support::{Rng, go_at, us};
 
 const CHANNELS: usize = 5;
 
@@ -60,12 +61,13 @@ pub fn open(rng: &mut Rng) -> (Channels, Vec<JoinHandle<()>>) {
     for (_, channel) in &pairs {
         let (channel, other) = (channel.clone(), pairs[rng.below(CHANNELS)].1.clone());
         let (blocking, timed) = (channel.clone(), channel.clone());
-        receivers.push(go(move || {
+        receivers.push(go_at(priorities::any(rng), move || {
             blocking.iter().for_each(Message::count_received)
         }));
+        let priority = priorities::any(rng);
         receivers.push(match rng.below(2) {
-            0 => go(move || receive_from_either(&channel, &other)),
-            _ => go(move || receive_with_timeouts(&timed)),
+            0 => go_at(priority, move || receive_from_either(&channel, &other)),
+            _ => go_at(priority, move || receive_with_timeouts(&timed)),
         });
     }
     let channels = Channels {
@@ -130,7 +132,7 @@ impl Channels {
                 send(channel, message) -> sent => sent.ok().map(|()| serial),
                 default(timeout) => None,
             },
-            3 => self.send_on_any_channel(message),
+            3 => self.send_on_any_channel(message, rng),
             _ => select! {
                 send(channel, message) -> sent => sent.ok().map(|()| serial),
                 send(other_channel, self.message(other_serial, rng)) -> sent => {
@@ -141,13 +143,13 @@ impl Channels {
         self.checksums.sent.fetch_add(sent.unwrap_or(0), Relaxed);
     }
 
-    fn send_on_any_channel(&self, message: Message) -> Option<u64> {
-        let mut select = Select::new();
-        self.senders
-            .iter()
-            .for_each(|channel| _ = select.send(channel));
+    fn send_on_any_channel(&self, message: Message, rng: &mut Rng) -> Option<u64> {
+        let (mut select, cases) = (Select::new(), CHANNELS << rng.below(6));
+        for channel in self.senders.iter().cycle().take(cases) {
+            select.send(channel);
+        }
         let (operation, serial) = (select.select(), message.serial);
-        let channel = &self.senders[operation.index()];
+        let channel = &self.senders[operation.index() % CHANNELS];
         operation.send(channel, message).ok().map(|()| serial)
     }
 

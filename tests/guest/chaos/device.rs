@@ -9,7 +9,7 @@ use gobare::{
     sync::Mutex,
 };
 
-use super::shared::Shared;
+use super::{priorities, shared::Shared};
 use crate::{
     interrupts::spare,
     registers::hold_a_pattern,
@@ -30,6 +30,7 @@ impl Device {
             hold_a_pattern(&mut rng, 1);
             shared.send_in_a_critical_section(&mut rng);
             answer.try_send(()).expect("one run for each raise");
+            priorities::note_unmasking();
         });
         let answers = Mutex::new(answers);
         Self { handler, answers }

@@ -11,6 +11,7 @@ mod channels;
 mod device;
 mod locks;
 mod pressure;
+mod priorities;
 mod shared;
 mod timers;
 mod worker;
@@ -18,11 +19,11 @@ mod worker;
 use alloc::sync::Arc;
 
 use gobare::{
-    go, println, runtime, testing,
+    Builder, go, println, runtime, scope, testing,
     time::{Duration, Instant, sleep},
 };
 
-use crate::support::{Rng, in_parallel, ms, rounds_within};
+use crate::support::{Rng, ms, own_priority, rounds_within};
 use shared::Shared;
 use worker::Worker;
 
@@ -42,6 +43,12 @@ fn with_default_settings() {
 )]
 fn with_every_test_switch() {
     run(suite_rounds());
+}
+
+#[gobare::test(cores = 1, icount, memory = "64M", timeout = 240)]
+fn with_probes_of_every_urgent_priority() {
+    let _probes = priorities::Probes::start(boot_number("chaos.seed").unwrap_or(1));
+    run(0..8);
 }
 
 #[gobare::test]
@@ -123,13 +130,21 @@ fn round(seed: u64) -> u64 {
     let device = device::Device::attach(&shared, rng.word());
 
     let workers = 2 + rng.below(30);
-    in_parallel(workers, |id| {
+    let work = |id: usize, priority| {
         let mut worker = Worker::new(&shared, seed ^ id as u64);
         for step in 0..600 / workers {
             worker.step();
             if step % 4 == id % 4 {
                 device.interrupt(step);
+                assert!(own_priority() <= priority, "a boost outlasted its lock");
             }
+        }
+    };
+    scope(|scope| {
+        for id in 0..workers {
+            let priority = priorities::any(&mut rng);
+            let worker = Builder::new().priority(priority);
+            worker.go_scoped(scope, move || work(id, priority)).unwrap();
         }
     });
     shared.detached.wait();

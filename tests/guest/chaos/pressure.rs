@@ -1,14 +1,13 @@
 //! Memory pressure.
 
 use alloc::vec::Vec;
-use core::{
-    hint::black_box,
-    sync::atomic::{AtomicUsize, Ordering::Relaxed},
-};
+use core::hint::black_box;
 
-use gobare::{chan, runtime, scope};
+use gobare::chan::{self, Receiver, RecvError};
+use gobare::{Builder, context::Context, runtime, scope, select, sync::Mutex, time::Ticker};
 
-use crate::support::Rng;
+use super::priorities;
+use crate::support::{self, HOUR, Rng, ms, us};
 
 const SLEEPERS: usize = 300;
 
@@ -19,29 +18,43 @@ pub fn ask_for_too_much() {
     assert!(Vec::<u8>::new().try_reserve_exact(size).is_err());
 }
 
-/// Takes memory until the heap refuses, while goroutines keep waking on stacks being packed.
-/// Returns how many bytes it got.
+/// Takes memory until the heap refuses, while goroutines keep waking on stacks being packed. They go
+/// on selecting, timing out and locking once nothing is left. Returns how many bytes it got.
 ///
 /// This runs between rounds, because a worker that needed memory now would end the program.
 pub fn exhaust_memory(seed: u64) -> usize {
     let mut rng = Rng::new(seed);
     let (wake, woken) = chan::bounded(0);
-    let wakes = AtomicUsize::new(0);
+    let (wakes, (root, cancel)) = (Mutex::new(0), Context::background().with_cancel());
     let mut blocks: Vec<Vec<u8>> = Vec::with_capacity(4_096);
     let (mut sent, mut taken) = (0, 0);
 
     scope(|scope| {
         for _ in 0..SLEEPERS {
-            let (mark, woken, wakes) = (rng.word(), &woken, &wakes);
-            scope.go(move || {
+            let (mut rng, priority) = (Rng::new(rng.word()), priorities::any(&mut rng));
+            let (woken, wakes, context) = (&woken, &wakes, root.with_timeout(HOUR));
+            let ticker = Ticker::new(ms(20));
+            let sleeper = move || {
+                let mark = rng.word();
                 let local = [mark; 32];
                 black_box(&local);
-                for () in woken {
+                while receive(woken, &context.0, &ticker, &mut rng).is_ok() {
                     assert_eq!(black_box(&local), &[mark; 32]);
-                    wakes.fetch_add(1, Relaxed);
+                    let mut wakes = wakes.lock();
+                    _ = context.0.done().recv_timeout(rng.duration_below(us(20)));
+                    *wakes += 1;
                 }
-            });
+                assert!(context.0.done().recv().is_err());
+            };
+            let builder = Builder::new().priority(priority);
+            builder.go_scoped(scope, sleeper).unwrap();
         }
+        let mut wake_some = |most| {
+            for _ in 0..rng.below(most) {
+                wake.send(()).unwrap();
+                sent += 1;
+            }
+        };
         let mut size = 1 << 30;
         while size >= 1 << 14 {
             let mut block = Vec::new();
@@ -49,14 +62,32 @@ pub fn exhaust_memory(seed: u64) -> usize {
                 Ok(()) => blocks.push(block),
                 Err(_) => size /= 2,
             }
-            for _ in 0..rng.below(40) {
-                wake.send(()).unwrap();
-                sent += 1;
-            }
+            wake_some(40);
         }
-        taken = blocks.drain(..).map(|block| block.capacity()).sum();
+        let rest = support::exhaust_memory();
+        wake_some(400);
+        cancel.cancel();
         wake.close();
+        drop(rest);
+        taken = blocks.drain(..).map(|block| block.capacity()).sum();
     });
     assert_eq!(wakes.into_inner(), sent);
     taken
+}
+
+/// Waits for a message in one of the ways there are, none of which may need memory.
+fn receive(
+    woken: &Receiver<()>,
+    context: &Context,
+    ticker: &Ticker,
+    rng: &mut Rng,
+) -> Result<(), RecvError> {
+    match rng.below(4) {
+        0 => woken.recv(),
+        1 => woken
+            .recv_timeout(rng.duration_below(ms(5)))
+            .or_else(|_| woken.recv()),
+        2 => select! { recv(woken) -> got => got, recv(ticker.receiver()) -> _ => woken.recv() },
+        _ => select! { recv(woken) -> got => got, recv(context.done()) -> _ => woken.recv() },
+    }
 }

@@ -4,7 +4,7 @@ use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use gobare::sync::WaitGroup;
 
-use super::{channels::Channels, locks::Locks};
+use super::{channels::Channels, locks::Locks, priorities};
 use crate::support::Rng;
 
 /// A count that comes out right only if its increments exclude each other.
@@ -53,7 +53,10 @@ impl Shared {
 
     pub fn send_in_a_critical_section(&self, rng: &mut Rng) {
         let send = || self.channels.try_send(rng);
-        critical_section::with(|_| self.in_critical_section.increment(send));
+        critical_section::with(|_| {
+            self.in_critical_section.increment(send);
+            priorities::note_unmasking();
+        });
     }
 
     /// Returns the number of operations performed.

@@ -1,18 +1,35 @@
-//! Timers, tickers and contexts, stopped at about the moment that they are due.
+//! Timers, tickers and contexts, stopped at about the moment that they are due, or too many to serve.
+
+use alloc::vec::Vec;
 
 use gobare::{
-    chan,
+    JoinHandle, chan,
     context::Context,
-    go, select,
-    time::{Instant, Ticker, Timer, after_func},
+    select,
+    time::{Instant, Ticker, Timer, after_func, sleep_until},
 };
 
-use super::worker::pause;
-use crate::support::{HOUR, Rng, us};
+use super::{priorities, worker::pause};
+use crate::support::{HOUR, Rng, go_at, us};
 
 pub fn exercise(rng: &mut Rng) {
     let operations = [reset_a_timer, stop_a_ticker, race_a_callback, end_a_context];
     operations[rng.below(operations.len())](rng);
+}
+
+/// A crowd wakes at once, and then asks for far more ticks than a core can serve.
+pub fn overload(rng: &mut Rng) {
+    let (start, period) = (Instant::now() + us(300), us(1) + rng.duration_below(us(20)));
+    let _unread = Vec::from_iter((0..100).map(|_| Ticker::new(period)));
+    let crowd = Vec::from_iter((0..rng.below(150)).map(|_| {
+        go_at(priorities::any(rng), move || {
+            sleep_until(start);
+            let ticks = chan::tick(period);
+            assert!(ticks.iter().take(4).is_sorted());
+            priorities::check();
+        })
+    }));
+    crowd.into_iter().for_each(JoinHandle::join);
 }
 
 fn reset_a_timer(rng: &mut Rng) {
@@ -48,7 +65,7 @@ fn end_a_context(rng: &mut Rng) {
     let (root, cancel) = Context::background().with_cancel();
     let timeout = [HOUR, rng.duration_below(us(200))][rng.below(2)];
     let (branch, _branch) = root.with_timeout(timeout);
-    let waiter = go(move || {
+    let waiter = go_at(priorities::any(rng), move || {
         let (leaf, _leaf) = branch.with_cancel();
         select! { recv(leaf.done()) -> _ => leaf.err() }
     });

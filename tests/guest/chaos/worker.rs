@@ -7,12 +7,12 @@ use core::{
 };
 
 use gobare::{
-    Builder, Priority, current, runtime, scope,
+    Builder, current, runtime, scope,
     time::{Instant, sleep_until},
     yield_now,
 };
 
-use super::{pressure, shared::Shared, timers};
+use super::{pressure, priorities, shared::Shared, timers};
 use crate::{
     registers::hold_a_pattern,
     support::{Rng, compute, us},
@@ -30,6 +30,7 @@ const SIMPLE: &[Operation] = &[
     (10, |worker| pause(&mut worker.rng)),
     (15, |worker| worker.shared.locks.exercise(&mut worker.rng)),
     (6, |worker| timers::exercise(&mut worker.rng)),
+    (1, |worker| timers::overload(&mut worker.rng)),
     (4, Worker::critical_section),
     (3, Worker::hold_registers),
     (1, Worker::change_procs),
@@ -85,6 +86,7 @@ impl Worker {
             choice -= weight;
         }
         assert_eq!(current().id(), id);
+        priorities::check();
         self.shared.operations.fetch_add(1, Relaxed);
     }
 
@@ -111,18 +113,15 @@ impl Worker {
     }
 
     fn spawn(&mut self) {
-        let mut builder = Builder::new();
+        let mut builder = Builder::new().priority(priorities::any(&mut self.rng));
         let core = (self.rng.below(3) == 0).then(|| self.rng.below(runtime::num_cpu()));
         if let Some(core) = core {
             builder = builder.core(core);
         }
-        match self.rng.below(9) {
+        match self.rng.below(6) {
             0 => builder = builder.name(format!("child of {}", current().id())),
             1 => builder = builder.min_stack(self.rng.below(100_000)),
             2 => builder = builder.max_stack(1 << (22 + self.rng.below(8))),
-            3 => builder = builder.priority(Priority::High),
-            4 => builder = builder.priority(Priority::Higher),
-            5 => builder = builder.priority(Priority::Highest),
             _ => {}
         }
 
@@ -200,4 +199,5 @@ pub fn pause(rng: &mut Rng) {
         }
         _ => compute(rng.below(5_000)),
     }
+    priorities::check();
 }
