@@ -7,7 +7,7 @@ use crate::cpu::{Guard, core_index, num_online};
 pub use crate::diag::goroutines::{GoroutineInfo, State, goroutines};
 pub use crate::diag::stop::{FatalAction, on_fatal, set_fatal_action};
 pub use crate::heap::MemStats;
-use crate::sched::{self, registry};
+use crate::sched::{self, CurrentG, Priority, registry};
 pub use crate::sched::{
     CoreStats, ProcStats, SchedStats, ThreadLock, WaitReason, blocking, gomaxprocs, lock_os_thread,
     sched_stats,
@@ -52,6 +52,32 @@ pub fn core_id() -> usize {
 /// Whether the caller is an interrupt handler.
 pub fn in_interrupt() -> bool {
     Guard::enter().in_interrupt()
+}
+
+/// The calling goroutine's priority: the one that it was given, or a higher one that it has
+/// inherited from a lock's waiter. Being demoted for a long run does not change it, since that ends
+/// when the goroutine parks.
+///
+/// A service asks this to do a caller's work at the caller's priority. It takes a few instructions.
+/// In an interrupt handler the answer means nothing.
+///
+/// ```
+/// # #![no_std]
+/// # #![no_main]
+/// use gobare::{Builder, Priority, runtime};
+///
+/// # #[gobare::main]
+/// # fn main() {
+/// let high = Builder::new().priority(Priority::High).go(runtime::priority).unwrap();
+/// assert_eq!((high.join(), runtime::priority()), (Priority::High, Priority::Normal));
+/// # }
+/// ```
+#[inline]
+pub fn priority() -> Priority {
+    CurrentG::get().with(|g| match g.attrs.is_default() {
+        true => Priority::Normal,
+        false => g.attrs.priority().max(g.base_priority()),
+    })
 }
 
 /// How many goroutines are alive.
