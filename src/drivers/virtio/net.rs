@@ -91,6 +91,12 @@ impl NetCard {
     /// Once `receive` or `transmit` has returned `None`, the card's interrupt signals `ready` when
     /// it is worth trying again. The interrupt is ignored by deadlock detection.
     pub fn open(ready: &'static Notify) -> Result<Self, Error> {
+        Self::open_with(|| _ = ready.notify_one())
+    }
+
+    /// As [`open`](Self::open), but the card's interrupt handler calls `ready`. To give a wrapped
+    /// card to `net::start_on`, pass `net::notify`.
+    pub fn open_with(ready: impl FnMut() + Send + 'static) -> Result<Self, Error> {
         let mut cards = platform::device_tree()
             .find_compatible("virtio,mmio")
             .filter_map(|node| {
@@ -111,7 +117,7 @@ impl NetCard {
     fn start(
         node: Node<'static>,
         registers: Registers<REGISTERS_SIZE>,
-        ready: &'static Notify,
+        mut ready: impl FnMut() + Send + 'static,
     ) -> Result<Self, &'static str> {
         let interrupt = Interrupt::claim(node, 0).or(Err("its interrupt cannot be claimed"))?;
         let allocator = dma::Allocator::for_device(node).or(Err("its dma-ranges are unsound"))?;
@@ -151,7 +157,7 @@ impl NetCard {
         }
         let _handler = interrupt.attach_in_background(move || {
             registers.write(INTERRUPT_ACK, registers.read(INTERRUPT_STATUS));
-            ready.notify_one();
+            ready();
         });
         transport.finish_init();
         transport.notify(Direction::Receive as u16);
