@@ -1,12 +1,17 @@
 //! Accepting TCP connections.
 
-use alloc::sync::Arc;
 use core::net::{SocketAddr, SocketAddrV4};
 use core::time::Duration;
 use core::{fmt, iter};
 
-use super::wait::{self, Deadline};
-use super::{Error, Result, TcpStream, ToSocketAddr, address, lock, lock_started};
+use triomphe::Arc;
+
+use super::stack::{Target, share};
+use super::wait::{self, Deadline, Wait};
+use super::{
+    Error, Result, TcpStream, ToSocketAddr, address, lock_started, start_if_needed, started,
+};
+use crate::runtime;
 use crate::sync::Condvar;
 
 const DEFAULT_BACKLOG: usize = 1024;
@@ -29,8 +34,10 @@ impl TcpListener {
         if backlog == 0 {
             return Err(Error::InvalidInput("a backlog cannot be zero"));
         }
-        let (local, acceptable) = (address::ipv4(address)?, Arc::new(Condvar::new()));
-        let local = lock()?.listen(local, backlog, acceptable.clone())?;
+        let (local, acceptable) = (address::ipv4(address)?, share(Condvar::new())?);
+        let local = start_if_needed()?
+            .lock()
+            .listen(local, backlog, acceptable.clone())?;
         Ok(Self { local, acceptable })
     }
 
@@ -45,7 +52,8 @@ impl TcpListener {
     }
 
     fn accept_by(&self, deadline: Deadline) -> Result<(TcpStream, SocketAddr)> {
-        let connection = wait::until(&self.acceptable, &mut lock_started(), deadline, |stack| {
+        let wait = Wait::new(Target::Listener(self.local.port()), deadline);
+        let connection = wait.until(started(), &self.acceptable, |stack| {
             stack.accept(self.local.port()).map(Ok)
         })?;
         let peer = connection.flow.peer().into();
@@ -65,7 +73,8 @@ impl TcpListener {
 
 impl Drop for TcpListener {
     fn drop(&mut self) {
-        lock_started().stop_listening(self.local.port());
+        let priority = runtime::priority();
+        while lock_started().stop_listening(self.local.port(), priority) {}
     }
 }
 

@@ -23,9 +23,15 @@
 //!
 //! The first socket starts the network on the machine's virtio card. Call [`start`] before that for
 //! other settings, or [`start_on`] for another card.
+//!
+//! While a goroutine above [`Priority::Normal`](crate::Priority::Normal) waits in a call, its socket's
+//! frames and retransmissions are handled at its priority. All other traffic is Normal work. Finding
+//! and handling those frames is limited to about 200 µs of each millisecond for each such priority, so no
+//! peer can take a core by flooding.
 #![forbid(unsafe_code)]
 
 mod address;
+mod budget;
 mod config;
 mod entropy;
 mod error;
@@ -35,6 +41,7 @@ mod stack;
 mod stream;
 mod udp;
 mod wait;
+mod waiters;
 
 pub use core::net::{IpAddr, Ipv4Addr, SocketAddr, SocketAddrV4};
 use core::time::Duration;
@@ -60,7 +67,7 @@ static STACK: OnceLock<Mutex<Stack>> = OnceLock::new();
 /// Starts the network on the machine's first virtio card. It does not wait for an address.
 pub fn start(config: Config) -> Result<()> {
     launch(config, |seed| {
-        let card = virtio::NetCard::open(&poller::WAKE).map_err(|error| match error {
+        let card = virtio::NetCard::open_with(notify).map_err(|error| match error {
             virtio::Error::NoDevice => Error::NoDevice,
             virtio::Error::Unusable(cause) => Error::Device(cause),
         })?;
@@ -100,7 +107,7 @@ pub fn start_on(
 
 /// The machine's address. With DHCP this waits for a lease, for at most `timeout` if there is one.
 pub fn address(timeout: Option<Duration>) -> Result<Address> {
-    stack::wait_for_address(&mut lock()?, wait::deadline(timeout))
+    stack::wait_for_address(start_if_needed()?, wait::deadline(timeout))
 }
 
 fn launch(config: Config, open: impl FnOnce(u64) -> Result<Link>) -> Result<()> {
@@ -112,20 +119,24 @@ fn launch(config: Config, open: impl FnOnce(u64) -> Result<Link>) -> Result<()> 
     let config = config.resolve()?;
     let mut random = entropy::Random::new();
     let stack = Stack::new(open(random.next())?, &config, random)?;
-    poller::start(|| STACK.wait())?;
+    poller::start()?;
     STACK.get_or_init(|| Mutex::new(stack));
     Ok(())
 }
 
-/// Locks the stack, after starting it if nothing has.
-fn lock() -> Result<MutexGuard<'static, Stack>> {
+/// The stack, after starting it if nothing has.
+fn start_if_needed() -> Result<&'static Mutex<Stack>> {
     match STACK.get().map_or_else(|| start(Config::new()), |_| Ok(())) {
-        Ok(()) | Err(Error::AlreadyStarted) => Ok(lock_started()),
+        Ok(()) | Err(Error::AlreadyStarted) => Ok(started()),
         Err(error) => Err(error),
     }
 }
 
-/// Locks the stack. The caller has a socket, so it has been started.
+/// The stack. The caller has a socket or is a poller, so it has been started or is about to be.
+fn started() -> &'static Mutex<Stack> {
+    STACK.wait()
+}
+
 fn lock_started() -> MutexGuard<'static, Stack> {
-    STACK.wait().lock()
+    started().lock()
 }

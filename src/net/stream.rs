@@ -1,13 +1,16 @@
 //! A TCP connection as the program holds it.
 
-use alloc::sync::Arc;
 use core::fmt;
 use core::net::SocketAddr;
+use core::sync::atomic::Ordering::{AcqRel, Relaxed};
 use core::time::Duration;
 
+use triomphe::Arc;
+
 use super::stack::{self, Connection};
-use super::wait::{self, Deadline, Timeout, timeout_methods};
-use super::{Error, Result, ToSocketAddr, address, lock, lock_started};
+use super::wait::{self, Deadline, timeout_methods};
+use super::{Error, Result, ToSocketAddr, address, lock_started, start_if_needed};
+use crate::runtime;
 
 /// The halves of a stream to shut down.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,23 +27,12 @@ pub enum Shutdown {
 ///
 /// Dropping the last clone closes it, and what has been written is still delivered. If data is
 /// left unread, or more arrives, the connection is reset instead.
-#[derive(Clone)]
-pub struct TcpStream(Arc<Inner>);
-
-struct Inner {
-    connection: Arc<Connection>,
-    read_timeout: Timeout,
-    write_timeout: Timeout,
-}
+pub struct TcpStream(Arc<Connection>);
 
 impl TcpStream {
     pub(super) fn new(connection: Arc<Connection>) -> Self {
-        let (read_timeout, write_timeout) = Default::default();
-        Self(Arc::new(Inner {
-            connection,
-            read_timeout,
-            write_timeout,
-        }))
+        connection.streams.fetch_add(1, Relaxed);
+        Self(connection)
     }
 
     /// Connects, after waiting for DHCP if the machine has no address yet.
@@ -55,22 +47,14 @@ impl TcpStream {
 
     fn connect_by(peer: impl ToSocketAddr, deadline: Deadline) -> Result<Self> {
         let peer = address::destination(peer)?;
-        let mut stack = lock()?;
-        let own = stack::wait_for_address(&mut stack, deadline)?;
-        let stream = Self::new(stack.connect(own, peer)?);
-        drop(stack);
-        stream.0.connection.wait_until_open(deadline)?;
+        let stream = Self::new(stack::connect(start_if_needed()?, peer, deadline)?);
+        stream.0.wait_until_open(deadline)?;
         Ok(stream)
     }
 
     /// Waits for some bytes, and tells how many it read. 0 means the end of the stream.
     pub fn read(&self, buffer: &mut [u8]) -> Result<usize> {
-        let Inner {
-            connection,
-            read_timeout,
-            ..
-        } = &*self.0;
-        let (count, window_opened) = connection.read(buffer, read_timeout.deadline())?;
+        let (count, window_opened) = self.0.read(buffer, self.0.read_timeout.deadline())?;
         if window_opened {
             self.send();
         }
@@ -79,9 +63,7 @@ impl TcpStream {
 
     /// As [`read`](Self::read), but the bytes stay to be read again.
     pub fn peek(&self, buffer: &mut [u8]) -> Result<usize> {
-        self.0
-            .connection
-            .peek(buffer, self.0.read_timeout.deadline())
+        self.0.peek(buffer, self.0.read_timeout.deadline())
     }
 
     /// Fills `buffer`, or fails with [`Error::UnexpectedEof`].
@@ -97,10 +79,7 @@ impl TcpStream {
 
     /// Waits for room, starts to send as many bytes as fit, and tells how many.
     pub fn write(&self, bytes: &[u8]) -> Result<usize> {
-        let count = self
-            .0
-            .connection
-            .write(bytes, self.0.write_timeout.deadline())?;
+        let count = self.0.write(bytes, self.0.write_timeout.deadline())?;
         self.send();
         Ok(count)
     }
@@ -116,37 +95,36 @@ impl TcpStream {
     /// Waits until the peer has acknowledged all that was written. Sending does not need it, but
     /// powering off without loss does.
     pub fn flush(&self) -> Result<()> {
-        self.0
-            .connection
-            .wait_until_delivered(self.0.write_timeout.deadline())
+        self.0.wait_until_delivered(self.0.write_timeout.deadline())
     }
 
     /// Shuts down one half or both, for every clone, and wakes the goroutines that wait on them.
     pub fn shutdown(&self, how: Shutdown) -> Result<()> {
-        let mut state = self.0.connection.lock();
+        let mut state = self.0.lock();
         if how != Shutdown::Write {
             state.stop_reading();
         }
         if how != Shutdown::Read {
             state.stop_writing();
         }
-        self.0.connection.wake(state);
+        self.0.wake(state);
         self.send();
         Ok(())
     }
 
     fn send(&self) {
-        lock_started().send(&self.0.connection);
+        let priority = runtime::priority();
+        while lock_started().send(&self.0, priority) {}
     }
 
     /// The other end.
     pub fn peer_addr(&self) -> Result<SocketAddr> {
-        Ok(self.0.connection.flow.peer().into())
+        Ok(self.0.flow.peer().into())
     }
 
     /// This end.
     pub fn local_addr(&self) -> Result<SocketAddr> {
-        Ok(self.0.connection.local.into())
+        Ok(self.0.local.into())
     }
 
     /// The same as `clone`, under `std`'s name.
@@ -157,32 +135,39 @@ impl TcpStream {
     /// With `false`, small writes are coalesced while data is in flight (Nagle's algorithm).
     /// The default is `true`, as in Go.
     pub fn set_nodelay(&self, nodelay: bool) -> Result<()> {
-        self.0
-            .connection
-            .lock()
-            .socket()
-            .set_nagle_enabled(!nodelay);
+        self.0.lock().socket().set_nagle_enabled(!nodelay);
         self.send();
         Ok(())
     }
 
     /// Whether each write is sent at once.
     pub fn nodelay(&self) -> Result<bool> {
-        Ok(!self.0.connection.lock().socket().nagle_enabled())
+        Ok(!self.0.lock().socket().nagle_enabled())
     }
 
     timeout_methods!();
 }
 
-impl Drop for Inner {
+impl Clone for TcpStream {
+    fn clone(&self) -> Self {
+        Self::new(self.0.clone())
+    }
+}
+
+impl Drop for TcpStream {
     fn drop(&mut self) {
-        lock_started().orphan(&self.connection);
+        if self.0.streams.fetch_sub(1, AcqRel) == 1 {
+            let priority = runtime::priority();
+            if lock_started().orphan(&self.0, priority) {
+                self.send();
+            }
+        }
     }
 }
 
 impl fmt::Debug for TcpStream {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Connection { local, flow, .. } = &*self.0.connection;
+        let Connection { local, flow, .. } = &*self.0;
         let mut fields = f.debug_struct("TcpStream");
         fields
             .field("addr", local)
@@ -205,7 +190,7 @@ macro_rules! io_traits {
 
         impl embedded_io::ReadReady for $type {
             fn read_ready(&mut self) -> Result<bool> {
-                Ok(self.0.connection.lock().is_readable())
+                Ok(self.0.lock().is_readable())
             }
         }
 
@@ -221,7 +206,7 @@ macro_rules! io_traits {
 
         impl embedded_io::WriteReady for $type {
             fn write_ready(&mut self) -> Result<bool> {
-                Ok(self.0.connection.lock().is_writable())
+                Ok(self.0.lock().is_writable())
             }
         }
     )*};

@@ -1,13 +1,14 @@
 //! A UDP socket as the program holds it.
 
-use alloc::sync::Arc;
 use core::fmt;
 use core::net::{SocketAddr, SocketAddrV4};
 use core::time::Duration;
 
-use super::stack::{self, RecvQueue};
-use super::wait::{self, Timeout, timeout_methods};
-use super::{Error, Result, ToSocketAddr, address, lock, lock_started};
+use triomphe::Arc;
+
+use super::stack::{self, Ends, RecvQueue, Target, share};
+use super::wait::{Timeout, Wait, timeout_methods};
+use super::{Error, Result, ToSocketAddr, address, lock_started, start_if_needed, started};
 use crate::sync::Condvar;
 
 /// A UDP port. Any number of goroutines can use it, by reference or through clones.
@@ -25,22 +26,25 @@ impl UdpSocket {
     /// Takes a port, or a free one for port 0. The address `0.0.0.0` stands for whichever the
     /// machine has, and does not wait for DHCP.
     pub fn bind(address: impl ToSocketAddr) -> Result<Self> {
-        let (local, readable) = (address::ipv4(address)?, Arc::new(Condvar::new()));
-        let local = lock()?.bind_udp(local, readable.clone())?;
+        let (local, readable) = (address::ipv4(address)?, share(Condvar::new())?);
+        let stack = start_if_needed()?;
+        let recv_queue = RecvQueue::new(readable.clone())?;
+        let local = stack.lock().bind_udp(local, recv_queue)?;
         let (read_timeout, write_timeout) = Default::default();
-        Ok(Self(Arc::new(Inner {
+        let inner = Inner {
             local,
             readable,
             read_timeout,
             write_timeout,
-        })))
+        };
+        share(inner).map(Self)
     }
 
     /// Sends one datagram, after waiting for DHCP and for room in the device if need be.
     pub fn send_to(&self, bytes: &[u8], address: impl ToSocketAddr) -> Result<usize> {
-        let peer = address::destination(address)?;
+        let (local, peer) = (self.0.local, address::destination(address)?);
         let deadline = self.0.write_timeout.deadline();
-        stack::send_datagram(&mut lock_started(), self.0.local, peer, bytes, deadline)?;
+        stack::send_datagram(started(), Ends { local, peer }, bytes, deadline)?;
         Ok(bytes.len())
     }
 
@@ -61,12 +65,10 @@ impl UdpSocket {
             read_timeout,
             ..
         } = &*self.0;
-        wait::until(
-            readable,
-            &mut lock_started(),
-            read_timeout.deadline(),
-            |stack| attempt(stack.recv_queue(local.port())).map(Ok),
-        )
+        let wait = Wait::new(Target::Port(local.port()), read_timeout.deadline());
+        wait.until(started(), readable, |stack| {
+            attempt(stack.recv_queue(local.port())).map(Ok)
+        })
     }
 
     /// Sets the peer of [`send`](Self::send), and from now on takes datagrams from no other.
@@ -107,7 +109,8 @@ impl UdpSocket {
 
 impl Drop for Inner {
     fn drop(&mut self) {
-        lock_started().unbind_udp(self.local.port());
+        // Freed once the stack is unlocked.
+        let _recv_queue = lock_started().unbind_udp(self.local.port());
     }
 }
 

@@ -3,9 +3,12 @@
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use core::time::Duration;
 
-use super::{Error, Result};
-use crate::runtime::{WaitReason, WakeSource};
-use crate::sync::{Condvar, MutexGuard, WaitTimeoutResult};
+use super::poller::Demand;
+use super::stack::Target;
+use super::{Error, Result, lock_started};
+use crate::Priority;
+use crate::runtime::{self, WaitReason, WakeSource};
+use crate::sync::{Condvar, Mutex, MutexGuard};
 use crate::time::Instant;
 
 /// `None` waits without a limit.
@@ -16,32 +19,81 @@ pub fn deadline(timeout: Option<Duration>) -> Deadline {
     timeout.and_then(|timeout| Instant::now().checked_add(timeout))
 }
 
-/// Repeats `attempt` after each notification, until it returns `Some` or the deadline has passed.
-#[inline]
-pub fn until<S, T>(
-    changed: &Condvar,
-    locked: &mut MutexGuard<S>,
+/// One blocking call. Once an urgent caller has to wait, its target is served at its priority until
+/// the call returns.
+pub struct Wait<'a> {
+    pub priority: Priority,
+    target: Target<'a>,
     deadline: Deadline,
-    mut attempt: impl FnMut(&mut S) -> Option<Result<T>>,
-) -> Result<T> {
-    let mut timed_out = false;
-    loop {
-        match attempt(locked) {
-            Some(outcome) => return outcome,
-            None if timed_out => return Err(Error::TimedOut),
-            None => {}
+    /// Set while the stack counts it among the target's waiters.
+    demand: Option<Demand>,
+}
+
+impl<'a> Wait<'a> {
+    /// The caller holds none of the network's locks, or it might take an inherited priority for its own.
+    #[inline]
+    pub fn new(target: Target<'a>, deadline: Deadline) -> Self {
+        Self {
+            priority: runtime::priority(),
+            target,
+            deadline,
+            demand: None,
         }
-        timed_out = park(changed, locked, deadline).timed_out();
+    }
+
+    /// Repeats `attempt` after each notification, until it returns `Some` or the deadline has passed.
+    #[inline]
+    pub fn until<S, T>(
+        mut self,
+        state: &Mutex<S>,
+        changed: &Condvar,
+        mut attempt: impl FnMut(&mut S) -> Option<Result<T>>,
+    ) -> Result<T> {
+        let (mut locked, mut timed_out) = (state.lock(), false);
+        loop {
+            match attempt(&mut locked) {
+                Some(outcome) => return outcome,
+                None if timed_out => return Err(Error::TimedOut),
+                None => {}
+            }
+            timed_out = self.park(changed, &mut locked);
+        }
+    }
+
+    /// Returns whether the time ran out. Out of line, or the compiler makes one copy of the caller's
+    /// loop with a deadline and one without, and then stops inlining smoltcp into them.
+    #[inline(never)]
+    fn park<S>(&mut self, changed: &Condvar, locked: &mut MutexGuard<S>) -> bool {
+        if self.priority > Priority::Normal && self.demand.is_none() {
+            // The stack's lock comes first. The state may change meanwhile, so the caller looks again.
+            MutexGuard::unlocked(locked, || self.register());
+            return false;
+        }
+        // Deadlock detection ignores the device and the pollers' timers, but either may end this wait.
+        let _wake_source = WakeSource::new();
+        let outcome = changed.wait_with_reason(locked, WaitReason::Io, self.deadline);
+        outcome.timed_out()
+    }
+
+    #[cold]
+    fn register(&mut self) {
+        lock_started().add_waiter(self.target, self.priority);
+        self.demand = Some(Demand::new(self.priority));
+    }
+
+    #[cold]
+    fn deregister(&mut self) {
+        lock_started().remove_waiter(self.target, self.priority);
     }
 }
 
-/// Out of line, or the compiler makes one copy of the caller's loop with a deadline and one without,
-/// and then stops inlining smoltcp into them.
-#[inline(never)]
-fn park<S>(changed: &Condvar, locked: &mut MutexGuard<S>, deadline: Deadline) -> WaitTimeoutResult {
-    // Deadlock detection ignores the device and the poller's timer, but either may end this wait.
-    let _wake_source = WakeSource::new();
-    changed.wait_with_reason(locked, WaitReason::Io, deadline)
+impl Drop for Wait<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        if self.demand.is_some() {
+            self.deregister();
+        }
+    }
 }
 
 /// A socket's time limit for each read, or each write, in nanoseconds. 0 means none.

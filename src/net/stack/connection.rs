@@ -1,17 +1,22 @@
 //! One TCP connection: what the stack and the program's goroutines share.
 
-use alloc::sync::Arc;
 use core::mem;
 use core::net::SocketAddrV4;
+use core::sync::atomic::AtomicUsize;
 
 use smoltcp::socket::tcp::{self, CongestionControl, RecvError, Socket, SocketBuffer};
 use smoltcp::time::{Duration, Instant};
+use triomphe::Arc;
 
+use super::Target;
 use super::ack_tracker::AckTracker;
+use super::agenda::Entry;
 use super::frame::{Flow, Segment};
 use super::link::{RxFrame, SingleSocket};
 use super::quota::{self, Charge, Quota};
-use crate::net::wait::{self, Deadline};
+use crate::Priority;
+use crate::net::wait::{Deadline, Timeout, Wait};
+use crate::net::waiters::Waiters;
 use crate::net::{Error, Result};
 use crate::sync::{Condvar, Mutex, MutexGuard};
 
@@ -24,6 +29,11 @@ const ORPHAN_TIMEOUT: Duration = Duration::from_secs(60);
 pub struct Connection {
     pub flow: Flow,
     pub local: SocketAddrV4,
+    /// How many `TcpStream`s there are for it. Their state is here so that `accept` needs no memory.
+    pub streams: AtomicUsize,
+    pub read_timeout: Timeout,
+    pub write_timeout: Timeout,
+    pub(super) waiters: Waiters,
     state: Mutex<State>,
     readable: Condvar,
     writable: Condvar,
@@ -43,19 +53,11 @@ pub(super) enum Owner {
     Orphan { expires: Instant, unsent: usize },
 }
 
-/// Which of the stack's tables contain a connection.
-#[derive(Default)]
-pub(super) struct Membership {
-    pub flows: bool,
-    pub deadline: Option<Instant>,
-    pub stalled: bool,
-    pub unresolved: bool,
-}
-
 pub struct State {
     pub(super) socket: SingleSocket<Socket<'static>>,
     pub(super) owner: Owner,
-    pub(super) membership: Membership,
+    /// `None` once it has left the stack's tables.
+    pub(super) entry: Option<Entry>,
     pub(super) failure: Option<Error>,
     /// The bytes that have been read since the window was last advertised.
     pub(super) unadvertised: usize,
@@ -71,6 +73,7 @@ impl Connection {
         local: SocketAddrV4,
         flow: Flow,
         owner: Owner,
+        priority: Priority,
         quota: Quota,
         buffer_size: usize,
     ) -> Result<Arc<Self>> {
@@ -82,12 +85,9 @@ impl Connection {
         socket.set_keep_alive(Some(KEEP_ALIVE));
         socket.set_timeout(Some(PEER_TIMEOUT));
         let state = Mutex::new(State {
-            socket: SingleSocket::new(socket),
+            socket: SingleSocket::new(socket)?,
             owner,
-            membership: Membership {
-                flows: true,
-                ..Membership::default()
-            },
+            entry: Some(Entry::new(priority)),
             failure: None,
             unadvertised: 0,
             acks: AckTracker::default(),
@@ -96,15 +96,19 @@ impl Connection {
             reader_waits: false,
             writer_waits: false,
         });
-        let (readable, writable) = Default::default();
-        Ok(Arc::new(Self {
+        let (streams, read_timeout, write_timeout, readable, writable) = Default::default();
+        quota::share(Self {
             flow,
             local,
+            streams,
+            read_timeout,
+            write_timeout,
+            waiters: Waiters::new(),
             state,
             readable,
             writable,
             _charge,
-        }))
+        })
     }
 
     #[inline]
@@ -156,7 +160,8 @@ impl Connection {
         deadline: Deadline,
         mut copy: impl FnMut(&mut State, &mut [u8]) -> core::result::Result<usize, RecvError>,
     ) -> Result<usize> {
-        wait::until(&self.readable, &mut self.lock(), deadline, |state| {
+        let wait = Wait::new(Target::Connection(self), deadline);
+        wait.until(&self.state, &self.readable, |state| {
             if state.reading_stopped || buffer.is_empty() {
                 return Some(Ok(0));
             }
@@ -204,7 +209,8 @@ impl Connection {
         deadline: Deadline,
         attempt: impl Fn(&mut State) -> Option<Result<T>>,
     ) -> Result<T> {
-        wait::until(&self.writable, &mut self.lock(), deadline, |state| {
+        let wait = Wait::new(Target::Connection(self), deadline);
+        wait.until(&self.state, &self.writable, |state| {
             let outcome = attempt(state);
             state.writer_waits |= outcome.is_none();
             outcome

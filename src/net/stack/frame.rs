@@ -12,6 +12,8 @@ use smoltcp::wire::{
 pub struct Flow(u64);
 
 impl Flow {
+    pub const MIN: Self = Self(0);
+
     pub fn new(local_port: u16, peer: SocketAddrV4) -> Self {
         let ports = u64::from(peer.port()) << 16 | u64::from(local_port);
         Self(u64::from(peer.ip().to_bits()) << 32 | ports)

@@ -37,7 +37,7 @@ impl Lease {
         retries.discover_timeout = Duration::from_secs(2);
         let mut client = Socket::new();
         client.set_retry_config(retries);
-        (lease.client, lease.next) = (Some(SingleSocket::new(client)), Some(link.now));
+        (lease.client, lease.next) = (Some(SingleSocket::new(client)?), Some(link.now));
         Ok(lease)
     }
 
@@ -45,14 +45,17 @@ impl Lease {
         self.next.is_some_and(|next| next <= now)
     }
 
-    /// Gives the datagram to the DHCP client if it comes from a server, and tells whether it did.
-    pub fn receive(&mut self, rx: &mut dyn RxFrame, flow: Flow) -> bool {
+    /// Whether a datagram of `flow` goes from a server to the DHCP client.
+    #[inline]
+    pub fn accepts(&self, flow: Flow) -> bool {
         let ports = (flow.peer().port(), flow.local_port());
-        let client = self
-            .client
-            .as_mut()
-            .filter(|_| ports == (DHCP_SERVER_PORT, DHCP_CLIENT_PORT));
-        client.map(|client| rx.deliver(&mut client.set)).is_some()
+        ports == (DHCP_SERVER_PORT, DHCP_CLIENT_PORT) && self.client.is_some()
+    }
+
+    pub fn receive(&mut self, rx: &mut dyn RxFrame) {
+        if let Some(client) = &mut self.client {
+            rx.deliver(&mut client.set);
+        }
     }
 
     pub fn poll(&mut self, link: &mut Link) {

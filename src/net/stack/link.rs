@@ -1,17 +1,18 @@
 //! The device and smoltcp's interface, with the device's type erased.
 
 use alloc::boxed::Box;
-use alloc::vec::Vec;
 use core::marker::PhantomData;
 
 use smoltcp::iface::{Config, Interface, PollResult, SocketHandle, SocketSet, SocketStorage};
 use smoltcp::phy::{Device, DeviceCapabilities, Medium, RxToken, TxToken};
-use smoltcp::socket::AnySocket;
+use smoltcp::socket::{AnySocket, Socket, udp};
 use smoltcp::time::{Duration, Instant};
 use smoltcp::wire::{HardwareAddress, IPV4_MIN_MTU};
 
 use super::frame::Kind;
+use super::quota;
 use crate::net::{Error, Result};
+use crate::{Priority, runtime};
 
 /// Deadlines are rounded up to a multiple of this, so that many connections share one timer interrupt.
 const TIMER_GRANULARITY: Duration = Duration::from_millis(8);
@@ -24,19 +25,30 @@ pub struct SingleSocket<S> {
 }
 
 impl<S: AnySocket<'static>> SingleSocket<S> {
-    pub fn new(socket: S) -> Self {
-        let mut set = SocketSet::new(Vec::from([SocketStorage::EMPTY]));
+    pub fn new(socket: S) -> Result<Self> {
+        let mut storage = quota::with_capacity(1)?;
+        storage.push(SocketStorage::EMPTY);
+        let mut set = SocketSet::new(storage);
         let handle = set.add(socket);
-        Self {
+        Ok(Self {
             set,
             handle,
             kind: PhantomData,
-        }
+        })
     }
 
     #[inline]
     pub fn get(&mut self) -> &mut S {
         self.set.get_mut(self.handle)
+    }
+}
+
+impl SingleSocket<udp::Socket<'static>> {
+    /// Ends the second for which smoltcp silences a socket whose neighbour was unknown.
+    pub fn forget_neighbor(&mut self) {
+        if let Socket::Udp(socket) = self.set.remove(self.handle) {
+            self.handle = self.set.add(socket);
+        }
     }
 }
 
@@ -52,6 +64,8 @@ pub enum SendStatus {
     /// The socket had nothing to send.
     Idle,
     Sent,
+    /// It has sent something and has more, but a more urgent goroutine waits for the stack.
+    Outranked,
     /// The device has no room to transmit.
     Stalled,
     /// The socket was due to send but sent nothing, usually because it waits for an ARP reply.
@@ -63,6 +77,8 @@ pub struct Link {
     pub capabilities: DeviceCapabilities,
     /// The time at the start of the current call or batch.
     pub now: Instant,
+    /// The priority that its goroutine had before it locked the stack.
+    pub priority: Priority,
     device: Box<dyn AnyDevice>,
 }
 
@@ -94,12 +110,20 @@ impl Link {
             interface,
             capabilities,
             now,
+            priority: Priority::Normal,
             device: Box::new(device),
         })
     }
 
-    pub fn read_clock(&mut self) {
-        self.now = now();
+    /// Starts a call or a batch.
+    pub fn begin(&mut self, priority: Priority) {
+        (self.now, self.priority) = (now(), priority);
+    }
+
+    /// Whether a more urgent goroutine waits for the stack, whose holder then inherits its priority.
+    #[inline]
+    pub fn is_outranked(&self) -> bool {
+        runtime::priority() > self.priority
     }
 
     /// The first multiple of [`TIMER_GRANULARITY`] after now.
@@ -112,6 +136,7 @@ impl Link {
     }
 
     /// Lets a socket send all that it can.
+    #[inline(always)]
     pub fn send(&mut self, set: &mut SocketSet<'static>) -> SendResult {
         let mut status = SendStatus::Idle;
         loop {
@@ -126,6 +151,12 @@ impl Link {
                 return SendResult {
                     status,
                     next: Some(self.next_tick()),
+                };
+            }
+            if status == SendStatus::Sent && self.is_outranked() {
+                return SendResult {
+                    status: SendStatus::Outranked,
+                    next: Some(self.now),
                 };
             }
             // Check first: smoltcp forgets a fast retransmission that the device refuses.
@@ -146,6 +177,13 @@ impl Link {
     pub fn receive(&mut self, route: &mut dyn FnMut(&mut dyn RxFrame)) -> bool {
         self.device
             .receive_one(&mut self.interface, &self.capabilities, self.now, route)
+    }
+
+    /// Gives `route` a frame that was received earlier. It is lost unless the device can transmit.
+    pub fn replay(&mut self, bytes: &[u8], route: &mut dyn FnMut(&mut dyn RxFrame)) {
+        let (interface, capabilities) = (&mut self.interface, &self.capabilities);
+        self.device
+            .replay(bytes, interface, capabilities, self.now, route);
     }
 }
 
@@ -197,6 +235,14 @@ trait AnyDevice: Send {
         now: Instant,
         route: &mut dyn FnMut(&mut dyn RxFrame),
     ) -> bool;
+    fn replay(
+        &mut self,
+        bytes: &[u8],
+        interface: &mut Interface,
+        capabilities: &DeviceCapabilities,
+        now: Instant,
+        route: &mut dyn FnMut(&mut dyn RxFrame),
+    );
 }
 
 impl<D: Device + Send> AnyDevice for D {
@@ -234,6 +280,23 @@ impl<D: Device + Send> AnyDevice for D {
             })
         });
         true
+    }
+
+    fn replay(
+        &mut self,
+        bytes: &[u8],
+        interface: &mut Interface,
+        capabilities: &DeviceCapabilities,
+        now: Instant,
+        route: &mut dyn FnMut(&mut dyn RxFrame),
+    ) {
+        route(&mut Received {
+            bytes,
+            tx_token: self.transmit(now),
+            capabilities,
+            interface,
+            now,
+        });
     }
 }
 

@@ -4,66 +4,77 @@
 //! something to send. So each socket here has a set of its own. `frame` parses a received frame's
 //! ports, a table finds its socket, and only that one is given to smoltcp. A socket is polled only
 //! after an event that concerns it: a frame, a call, its own deadline, room in the device, or an ARP
-//! reply. The tables are B-trees: no peer can make them slow, and they shrink as they empty.
+//! reply. The tables are balanced trees, so no peer can make them slow. A socket gets all the room
+//! that it will need in them when it is made, and so goes on working when RAM is full.
 //!
 //! One mutex guards the stack, and each connection has another, which is taken second. Reading and
 //! filling a connection's buffers needs only its own. A goroutine that writes then sends its own
-//! segments, and receives a batch of frames while it holds the lock; the poller does the rest.
+//! segments. A Normal one also receives a batch of frames while it holds the lock; the pollers do the
+//! rest. Whoever finds that it has inherited a priority unlocks after its present frame.
 
 mod ack_tracker;
+mod agenda;
+mod backlog;
 mod bare_ack;
 mod connection;
 mod frame;
 mod lease;
 mod link;
 mod listeners;
+mod map;
+mod poll;
 mod quota;
+mod target;
 mod tcp;
 mod time_wait;
 mod udp;
+mod udp_sender;
 
-use alloc::sync::Arc;
 use core::net::{Ipv4Addr, SocketAddrV4};
 
+use backlog::Backlog;
 pub(super) use connection::Connection;
-use frame::Kind;
 use lease::Lease;
 pub(super) use link::Link;
+use link::SendStatus;
+pub(super) use poll::BatchEnd;
 use quota::Quota;
+pub(super) use quota::share;
 pub use quota::{Stats, stats};
+pub(super) use target::Target;
 use tcp::Tcp;
+use triomphe::Arc;
 pub(super) use udp::RecvQueue;
 use udp::Udp;
+pub(super) use udp_sender::Ends;
+use udp_sender::Sender;
 
 use super::entropy::Random;
-use super::poller::{self, PollTimer};
-use super::wait::{self, Deadline};
+use super::poller::PollTimer;
+use super::wait::{Deadline, Wait};
+use super::waiters::{PRIORITIES, Waiters};
 use super::{Address, Config, Error, Result};
-use crate::sync::{Condvar, MutexGuard};
+use crate::Priority;
+use crate::sync::{Condvar, Mutex};
 
-/// The most frames, or sockets, to process before unlocking the stack and yielding.
-const BATCH: usize = 64;
-
-/// Notified when the machine gets an address, or the device has room to transmit again.
-static CAN_SEND: Condvar = Condvar::new();
+/// Notified when the machine gets an address, or the device has room to transmit again. There is
+/// one for each priority, so that an urgent poller does not wake a crowd of Normal senders.
+static CAN_SEND: [Condvar; PRIORITIES.len()] = [const { Condvar::new() }; _];
 
 pub(super) struct Stack {
     link: Link,
     lease: Lease,
     tcp: Tcp,
     udp: Udp,
+    sender: Sender,
+    backlog: Backlog,
     random: Random,
-    timer: PollTimer,
-    /// Whether a goroutine waits for room in the device to send a datagram.
-    sender_waits: bool,
-}
-
-/// What to poll after a received frame, once the device is no longer borrowed.
-enum FollowUp {
-    Nothing,
-    Connection(Arc<Connection>),
-    Lease,
-    Neighbors,
+    /// One for each poller.
+    timers: [PollTimer; PRIORITIES.len()],
+    /// Those who wait for [`Target::Link`].
+    link_waiters: Waiters,
+    /// A bit for each priority at which a goroutine waits for room in the device to send a datagram.
+    stalled_senders: u8,
 }
 
 impl Stack {
@@ -71,106 +82,16 @@ impl Stack {
         let quota = Quota::new(config);
         Ok(Self {
             lease: Lease::new(&mut link, config.address)?,
-            link,
             tcp: Tcp::new(quota, config.tcp_buffer_size),
             udp: Udp::new(quota),
+            sender: Sender::new(&link)?,
+            backlog: Backlog::new(link.capabilities.max_transmission_unit)?,
+            link,
             random,
-            timer: PollTimer::new(),
-            sender_waits: false,
+            timers: PRIORITIES.map(PollTimer::new),
+            link_waiters: Waiters::new(),
+            stalled_senders: 0,
         })
-    }
-
-    /// Processes a batch of deadlines and frames, and tells whether there may be more.
-    pub fn poll(&mut self) -> bool {
-        self.link.read_clock();
-        self.timer.clear_if_due(self.link.now);
-        if self.lease.is_due(self.link.now) {
-            self.poll_lease();
-        }
-        self.udp.retry(&mut self.link);
-        let more = self.tcp.poll_due(&mut self.link) | self.receive();
-        if self.sender_waits && self.link.can_transmit() {
-            self.sender_waits = false;
-            CAN_SEND.notify_all();
-        }
-        self.set_timer();
-        more
-    }
-
-    /// Runs a socket's operation, and then receives, since a reply may already be there. On a
-    /// loopback device it always is.
-    #[inline]
-    fn call<T>(&mut self, action: impl FnOnce(&mut Self) -> T) -> T {
-        self.link.read_clock();
-        let outcome = action(self);
-        if poller::is_run_queue_long() || self.receive() {
-            poller::notify();
-        }
-        self.set_timer();
-        outcome
-    }
-
-    fn set_timer(&mut self) {
-        let retry = self.sender_waits || self.tcp.is_stalled();
-        let retry = retry.then(|| self.link.next_tick());
-        let times = [
-            self.tcp.next_deadline(),
-            self.udp.next_deadline(),
-            self.lease.next,
-            retry,
-        ];
-        if let Some(time) = times.into_iter().flatten().min() {
-            self.timer.wake_by(time);
-        }
-    }
-
-    /// Receives a batch of frames, and tells whether there may be more.
-    fn receive(&mut self) -> bool {
-        for _ in 0..BATCH {
-            let Self {
-                link,
-                lease,
-                tcp,
-                udp,
-                ..
-            } = self;
-            let (mut follow_up, own) = (FollowUp::Nothing, lease.address.map(|address| address.ip));
-            let received = link.receive(&mut |rx| match rx.kind() {
-                Kind::Tcp(segment) if Some(segment.to) == own => {
-                    let connection = tcp.receive(rx, &segment);
-                    follow_up = connection.map_or(FollowUp::Nothing, FollowUp::Connection);
-                }
-                Kind::Tcp(_) => {}
-                Kind::Udp(flow) if lease.receive(rx, flow) => follow_up = FollowUp::Lease,
-                Kind::Udp(flow) => udp.receive(rx, flow),
-                Kind::Arp => {
-                    rx.deliver_unmatched();
-                    follow_up = FollowUp::Neighbors;
-                }
-                Kind::Other => rx.deliver_unmatched(),
-            });
-            match follow_up {
-                FollowUp::Nothing if !received => return false,
-                FollowUp::Nothing => {}
-                FollowUp::Connection(connection) => tcp.poll(link, &connection),
-                FollowUp::Lease => self.poll_lease(),
-                FollowUp::Neighbors => {
-                    tcp.poll_unresolved(link);
-                    udp.retry(link);
-                    self.poll_lease();
-                }
-            }
-        }
-        true
-    }
-
-    fn poll_lease(&mut self) {
-        let before = self.lease.address.map(|address| address.ip);
-        self.lease.poll(&mut self.link);
-        if self.lease.address.map(|address| address.ip) != before {
-            self.tcp.abort_all();
-            CAN_SEND.notify_all();
-        }
     }
 
     /// Checks the address that a socket asks for, and picks a port if it asks for port 0.
@@ -200,52 +121,62 @@ impl Stack {
         acceptable: Arc<Condvar>,
     ) -> Result<SocketAddrV4> {
         let local = self.resolve_local(local, |stack, port| !stack.tcp.listeners.contains(port))?;
-        self.tcp.listeners.add(local, backlog, acceptable);
+        self.tcp.listeners.add(local, backlog, acceptable)?;
         Ok(local)
     }
 
-    pub fn stop_listening(&mut self, port: u16) {
-        self.call(|stack| stack.tcp.stop_listening(&mut stack.link, port));
+    /// Takes one step in closing a listener, and tells whether there are more.
+    pub fn stop_listening(&mut self, port: u16, priority: Priority) -> bool {
+        self.call(priority, |stack| {
+            stack.tcp.stop_listening(&mut stack.link, port)
+        })
     }
 
     pub fn accept(&mut self, port: u16) -> Option<Arc<Connection>> {
-        self.tcp.listeners.accept(port)
+        self.tcp.listeners.held(port).accept_queue.pop_front()
     }
 
-    pub fn connect(&mut self, own: Address, peer: SocketAddrV4) -> Result<Arc<Connection>> {
+    fn connect(
+        &mut self,
+        own: Address,
+        peer: SocketAddrV4,
+        priority: Priority,
+    ) -> Result<Arc<Connection>> {
         if !Address::is_unicast(*peer.ip()) || own.is_broadcast(*peer.ip()) {
             return Err(Error::InvalidInput("TCP connects to one host"));
         }
         own.check_route(*peer.ip())?;
         let any_port = SocketAddrV4::new(own.ip, 0);
         let local = self.resolve_local(any_port, |stack, port| stack.tcp.is_free(port, peer))?;
-        self.call(|stack| stack.tcp.connect(&mut stack.link, local, peer))
+        self.call(priority, |stack| {
+            stack.tcp.connect(&mut stack.link, local, peer)
+        })
     }
 
-    /// Sends what the connection has to send.
-    pub fn send(&mut self, connection: &Arc<Connection>) {
-        self.call(|stack| stack.tcp.poll(&mut stack.link, connection));
-    }
-
-    /// Closes a connection that the program no longer holds.
-    pub fn orphan(&mut self, connection: &Arc<Connection>) {
-        self.call(|stack| {
-            connection.lock().orphan(stack.link.now);
-            stack.tcp.poll(&mut stack.link, connection);
+    /// Sends what the connection has to send. Returns true if it stopped early for a more urgent
+    /// goroutine, so that the caller should unlock and call again.
+    pub fn send(&mut self, connection: &Connection, priority: Priority) -> bool {
+        let status = self.call(priority, |stack| {
+            stack.tcp.poll(&mut stack.link, connection)
         });
+        status == SendStatus::Outranked
     }
 
-    pub fn bind_udp(
-        &mut self,
-        local: SocketAddrV4,
-        readable: Arc<Condvar>,
-    ) -> Result<SocketAddrV4> {
+    /// Closes a connection that the program no longer holds. Returns as [`send`](Self::send) does.
+    pub fn orphan(&mut self, connection: &Connection, priority: Priority) -> bool {
+        self.call(priority, |stack| {
+            connection.lock().orphan(stack.link.now);
+            stack.tcp.poll(&mut stack.link, connection) == SendStatus::Outranked
+        })
+    }
+
+    pub fn bind_udp(&mut self, local: SocketAddrV4, recv_queue: RecvQueue) -> Result<SocketAddrV4> {
         let local = self.resolve_local(local, |stack, port| !stack.udp.contains(port))?;
-        self.udp.bind(local, readable).map(|()| local)
+        self.udp.bind(local, recv_queue).map(|()| local)
     }
 
-    pub fn unbind_udp(&mut self, port: u16) {
-        self.udp.unbind(port);
+    pub fn unbind_udp(&mut self, port: u16) -> Option<RecvQueue> {
+        self.udp.unbind(port)
     }
 
     pub fn recv_queue(&mut self, port: u16) -> &mut RecvQueue {
@@ -253,30 +184,48 @@ impl Stack {
     }
 }
 
-pub(super) fn wait_for_address(
-    stack: &mut MutexGuard<Stack>,
+/// Waits for an address, and then until `attempt` returns `Some`.
+#[inline]
+fn with_address<T>(
+    stack: &Mutex<Stack>,
     deadline: Deadline,
-) -> Result<Address> {
-    wait::until(&CAN_SEND, stack, deadline, |stack| {
-        stack.lease.address.map(Ok)
+    mut attempt: impl FnMut(&mut Stack, Address, Priority) -> Option<Result<T>>,
+) -> Result<T> {
+    let wait = Wait::new(Target::Link, deadline);
+    let priority = wait.priority;
+    wait.until(stack, &CAN_SEND[priority as usize], |stack| {
+        attempt(stack, stack.lease.address?, priority)
+    })
+}
+
+pub(super) fn wait_for_address(stack: &Mutex<Stack>, deadline: Deadline) -> Result<Address> {
+    with_address(stack, deadline, |_, own, _| Some(Ok(own)))
+}
+
+/// Starts to connect, once there is an address.
+pub(super) fn connect(
+    stack: &Mutex<Stack>,
+    peer: SocketAddrV4,
+    deadline: Deadline,
+) -> Result<Arc<Connection>> {
+    with_address(stack, deadline, |stack, own, priority| {
+        Some(stack.connect(own, peer, priority))
     })
 }
 
 pub(super) fn send_datagram(
-    stack: &mut MutexGuard<Stack>,
-    local: SocketAddrV4,
-    peer: SocketAddrV4,
+    stack: &Mutex<Stack>,
+    ends: Ends,
     bytes: &[u8],
     deadline: Deadline,
 ) -> Result<()> {
-    wait::until(&CAN_SEND, stack, deadline, |stack| {
-        let own = stack.lease.address?;
-        stack.call(|stack| {
+    with_address(stack, deadline, |stack, own, priority| {
+        stack.call(priority, |stack| {
             if !stack.link.can_transmit() {
-                stack.sender_waits = true;
+                stack.stalled_senders |= 1 << priority as u8;
                 return None;
             }
-            Some(stack.udp.send(&mut stack.link, own, local, peer, bytes))
+            Some(stack.sender.send(&mut stack.link, own, ends, bytes))
         })
     })
 }

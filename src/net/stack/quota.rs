@@ -3,6 +3,7 @@
 use alloc::vec::Vec;
 use core::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
+use triomphe::Arc;
 use zerocopy::FromZeros;
 
 use crate::net::{Config, Error, Result};
@@ -12,6 +13,7 @@ use crate::net::{Config, Error, Result};
 static CONNECTIONS: AtomicUsize = AtomicUsize::new(0);
 static BUFFER_MEMORY: AtomicUsize = AtomicUsize::new(0);
 static REFUSED: AtomicU64 = AtomicU64::new(0);
+static DROPPED: AtomicU64 = AtomicU64::new(0);
 
 /// The network's use of resources: see [`stats`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,6 +25,9 @@ pub struct Stats {
     pub buffer_memory: usize,
     /// How many connections a listener has refused for a limit or a full backlog.
     pub refused: u64,
+    /// How many frames were dropped for lack of room, after being set aside to reach an urgent
+    /// goroutine's.
+    pub dropped: u64,
 }
 
 /// The network's current use of resources, to compare with its limits.
@@ -31,11 +36,16 @@ pub fn stats() -> Stats {
         connections: CONNECTIONS.load(Relaxed),
         buffer_memory: BUFFER_MEMORY.load(Relaxed),
         refused: REFUSED.load(Relaxed),
+        dropped: DROPPED.load(Relaxed),
     }
 }
 
 pub fn count_refusal() {
     REFUSED.fetch_add(1, Relaxed);
+}
+
+pub fn count_drop() {
+    DROPPED.fetch_add(1, Relaxed);
 }
 
 #[derive(Clone, Copy)]
@@ -79,4 +89,16 @@ impl Drop for Charge {
 /// the machine by opening connections.
 pub fn buffer(len: usize) -> Result<Vec<u8>> {
     u8::new_vec_zeroed(len).or(Err(Error::OutOfMemory))
+}
+
+/// `Vec::with_capacity`, without a fatal error.
+pub fn with_capacity<T>(capacity: usize) -> Result<Vec<T>> {
+    let mut items = Vec::new();
+    let reserved = items.try_reserve_exact(capacity);
+    reserved.map(|()| items).or(Err(Error::OutOfMemory))
+}
+
+/// `Arc::new`, without a fatal error.
+pub fn share<T>(value: T) -> Result<Arc<T>> {
+    Arc::try_new(value).or(Err(Error::OutOfMemory))
 }

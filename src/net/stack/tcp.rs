@@ -1,21 +1,21 @@
-//! The table of TCP connections, and the queues of those that wait to be polled.
+//! The table of TCP connections.
 
-use alloc::collections::{BTreeMap, BTreeSet, VecDeque};
-use alloc::sync::Arc;
-use core::mem;
 use core::net::SocketAddrV4;
 
 use smoltcp::socket::tcp::State as Phase;
 use smoltcp::time::{Duration, Instant};
+use triomphe::Arc;
 
-use super::BATCH;
+use super::agenda::Agenda;
 use super::bare_ack::ack_fin;
 use super::connection::{Connection, Owner, State};
 use super::frame::{Flow, Segment};
-use super::link::{Link, RxFrame, SendResult, SendStatus, round_up};
+use super::link::{Link, RxFrame, SendStatus, round_up};
 use super::listeners::Listeners;
+use super::map::Map;
 use super::quota::{self, Quota};
 use super::time_wait::TimeWait;
+use crate::Priority;
 use crate::net::{Error, Result};
 
 /// How long a peer may take to complete its handshake.
@@ -25,13 +25,8 @@ const SLOW_HANDSHAKE: Duration = Duration::from_secs(1);
 
 pub struct Tcp {
     pub listeners: Listeners,
-    flows: BTreeMap<Flow, Arc<Connection>>,
-    /// When to poll each connection. An entry is only ever moved earlier, so it may be too early.
-    deadlines: BTreeSet<(Instant, Flow)>,
-    /// Waiting for room in the device.
-    stalled: VecDeque<Flow>,
-    /// Waiting for an ARP reply.
-    unresolved: BTreeSet<Flow>,
+    pub agenda: Agenda,
+    flows: Map<Flow, Arc<Connection>>,
     time_wait: TimeWait,
     quota: Quota,
     buffer_size: usize,
@@ -39,14 +34,11 @@ pub struct Tcp {
 
 impl Tcp {
     pub fn new(quota: Quota, buffer_size: usize) -> Self {
-        let (listeners, flows, deadlines, stalled, unresolved, time_wait) = Default::default();
         Self {
-            listeners,
-            flows,
-            deadlines,
-            stalled,
-            unresolved,
-            time_wait,
+            listeners: Listeners::default(),
+            agenda: Agenda::new(),
+            flows: Map::default(),
+            time_wait: TimeWait::default(),
             quota,
             buffer_size,
         }
@@ -54,9 +46,33 @@ impl Tcp {
 
     pub fn is_free(&self, port: u16, peer: SocketAddrV4) -> bool {
         let flow = Flow::new(port, peer);
-        let is_taken = self.flows.contains_key(&flow) || self.time_wait.contains(flow);
+        let is_taken = self.flows.contains(flow) || self.time_wait.contains(flow);
         // On a loopback device, a socket that connected to its own port would reach itself.
         !is_taken && !self.listeners.contains(port) && port != peer.port()
+    }
+
+    /// Makes a connection, with all the room in the tables that it will ever need.
+    fn open(
+        &mut self,
+        local: SocketAddrV4,
+        flow: Flow,
+        owner: Owner,
+        priority: Priority,
+    ) -> Result<Arc<Connection>> {
+        let connection =
+            Connection::new(local, flow, owner, priority, self.quota, self.buffer_size)?;
+        let connections = self.flows.len() + 1;
+        let reserved = self.flows.reserve(connections);
+        reserved.or(Err(Error::OutOfMemory))?;
+        self.agenda.reserve(connections)?;
+        self.flows.insert(flow, connection.clone());
+        Ok(connection)
+    }
+
+    /// The connection of a flow that is in the agenda or a SYN queue.
+    fn queued(&self, flow: Flow) -> Arc<Connection> {
+        let connection = self.flows.get(flow);
+        connection.expect("it leaves them with the table").clone()
     }
 
     pub fn connect(
@@ -66,21 +82,58 @@ impl Tcp {
         peer: SocketAddrV4,
     ) -> Result<Arc<Connection>> {
         let flow = Flow::new(local.port(), peer);
-        let connection =
-            Connection::new(local, flow, Owner::Program, self.quota, self.buffer_size)?;
+        let connection = self.open(local, flow, Owner::Program, link.priority)?;
         let started = connection
             .lock()
             .socket()
             .connect(link.interface.context(), peer, local);
         started.expect("the socket is new, and both ends have addresses");
-        self.flows.insert(flow, connection.clone());
         self.poll(link, &connection);
         Ok(connection)
     }
 
+    /// The priority of whoever waits for a segment of `flow`. Until the handshake is over, that is
+    /// whoever waits to accept it.
+    pub fn priority_of(&self, flow: Flow) -> Priority {
+        let listener = self.listeners.get(flow.local_port());
+        let acceptor = listener.map_or(Priority::Normal, |listener| listener.waiters.priority());
+        let Some(connection) = self.flows.get(flow) else {
+            return acceptor;
+        };
+        let own = connection.waiters.priority();
+        if acceptor > own && matches!(connection.lock().owner, Owner::Listener { .. }) {
+            return acceptor;
+        }
+        own
+    }
+
+    /// Raises a connection in the agenda. It is lowered only when it is next due, so a goroutine
+    /// that waits again and again moves it once.
+    pub fn promote(&mut self, connection: &Connection, priority: Priority) {
+        if let Some(entry) = &mut connection.lock().entry {
+            let priority = priority.max(entry.priority());
+            self.agenda.set_priority(connection.flow, entry, priority);
+        }
+    }
+
+    /// Raises a listener's handshakes in the agenda, those to come included.
+    pub fn promote_handshakes(&mut self, port: u16, priority: Priority) {
+        let listener = self.listeners.held(port);
+        if priority > listener.handshake_priority {
+            listener.handshake_priority = priority;
+            for (_, flow) in listener.syn_queue.keys() {
+                if let Some(connection) = self.flows.get(flow)
+                    && let Some(entry) = &mut connection.lock().entry
+                {
+                    self.agenda.set_priority(flow, entry, priority);
+                }
+            }
+        }
+    }
+
     /// Gives a segment to its connection, which the caller must then poll.
     pub fn receive(&mut self, rx: &mut dyn RxFrame, segment: &Segment) -> Option<Arc<Connection>> {
-        let connection = match self.flows.get(&segment.flow) {
+        let connection = match self.flows.get(segment.flow) {
             Some(connection) => Some(connection.clone()),
             None if segment.is_syn => self.handle_syn(segment, rx.now()),
             None if self.time_wait.contains(segment.flow) => return ack_fin(rx).and(None),
@@ -122,34 +175,32 @@ impl Tcp {
         );
         loop {
             let listener = self.listeners.matching(segment)?;
+            let (oldest, priority) = (listener.syn_queue.first(), listener.handshake_priority);
             if !listener.is_full()
-                && let Ok(connection) =
-                    Connection::new(local, flow, owner, self.quota, self.buffer_size)
+                && listener.reserve().is_ok()
+                && let Ok(connection) = self.open(local, flow, owner, priority)
             {
-                connection.lock().socket().listen(local).ok()?;
-                listener.syn_queue.insert((expires, flow));
-                self.flows.insert(flow, connection.clone());
+                let listening = connection.lock().socket().listen(local);
+                listening.expect("the socket is new, and a listener's port is not 0");
+                let listener = self.listeners.held(local.port());
+                listener.syn_queue.insert((expires, flow), ());
                 return Some(connection);
             }
-            let oldest = listener
-                .syn_queue
-                .first()
-                .filter(|oldest| oldest.0 + SLOW_HANDSHAKE <= expires);
-            let Some(&(_, slow)) = oldest else {
+            let oldest = oldest.filter(|oldest| oldest.0 + SLOW_HANDSHAKE <= expires);
+            let Some((_, slow)) = oldest else {
                 quota::count_refusal();
                 return None;
             };
-            self.remove(slow, &mut self.flows[&slow].clone().lock());
+            self.remove(slow, &mut self.queued(slow).lock());
         }
     }
 
     /// Takes a connection off its listener's SYN queue. If it has `opened`, it joins the accept queue.
     fn end_handshake(&mut self, flow: Flow, state: &mut State, opened: Option<&Arc<Connection>>) {
-        if let Owner::Listener { expires } = state.owner
-            && let Some(listener) = self.listeners.get_mut(flow.local_port())
-        {
+        if let Owner::Listener { expires } = state.owner {
+            let listener = self.listeners.held(flow.local_port());
             state.owner = Owner::Program;
-            listener.syn_queue.remove(&(expires, flow));
+            listener.syn_queue.remove((expires, flow));
             if let Some(connection) = opened {
                 listener.enqueue(connection.clone());
             }
@@ -157,9 +208,9 @@ impl Tcp {
     }
 
     /// Lets a connection send, schedules its next poll, and wakes its goroutines.
-    pub fn poll(&mut self, link: &mut Link, connection: &Connection) {
-        let mut state = connection.lock();
-        if state.membership.flows {
+    pub fn poll(&mut self, link: &mut Link, connection: &Connection) -> SendStatus {
+        let (mut state, mut status) = (connection.lock(), SendStatus::Idle);
+        if state.entry.is_some() {
             let expires = state.maintain(link.now);
             let has_expired = expires.is_some_and(|expires| expires <= link.now);
             if has_expired {
@@ -167,131 +218,91 @@ impl Tcp {
             }
             let was_open = state.socket().is_open();
             let sent = link.send(&mut state.socket.set);
+            status = sent.status;
+            if matches!(status, SendStatus::Sent | SendStatus::Outranked) {
+                state.unadvertised = 0;
+            }
             if was_open && !state.socket().is_open() {
                 state.fail(Error::HostUnreachable);
             }
             // smoltcp clears the remote endpoint once a closed socket has sent its last segment.
             if has_expired || state.socket().remote_endpoint().is_none() {
                 self.remove(connection.flow, &mut state);
-            } else {
-                self.schedule(connection.flow, &mut state, sent, expires);
+            } else if let Some(entry) = &mut state.entry {
+                let next = sent.next.into_iter().chain(expires.map(round_up)).min();
+                self.agenda.schedule(connection.flow, entry, status, next);
             }
         }
         connection.wake(state);
-    }
-
-    fn schedule(
-        &mut self,
-        flow: Flow,
-        state: &mut State,
-        sent: SendResult,
-        expires: Option<Instant>,
-    ) {
-        let membership = &mut state.membership;
-        match sent.status {
-            SendStatus::Idle => {}
-            SendStatus::Sent => {
-                state.unadvertised = 0;
-                if mem::take(&mut membership.unresolved) {
-                    self.unresolved.remove(&flow);
-                }
-            }
-            SendStatus::Stalled => {
-                if !mem::replace(&mut membership.stalled, true) {
-                    self.stalled.push_back(flow);
-                }
-            }
-            SendStatus::Unresolved => {
-                membership.unresolved = true;
-                self.unresolved.insert(flow);
-            }
-        }
-        if let Some(next) = sent.next.into_iter().chain(expires.map(round_up)).min()
-            && membership.deadline.is_none_or(|deadline| next < deadline)
-        {
-            if let Some(later) = membership.deadline.replace(next) {
-                self.deadlines.remove(&(later, flow));
-            }
-            self.deadlines.insert((next, flow));
-        }
+        status
     }
 
     /// Removes a connection from the tables. What it has received can still be read.
     fn remove(&mut self, flow: Flow, state: &mut State) {
         self.end_handshake(flow, state, None);
-        let membership = mem::take(&mut state.membership);
-        self.flows.remove(&flow);
-        self.unresolved.remove(&flow);
-        if let Some(deadline) = membership.deadline {
-            self.deadlines.remove(&(deadline, flow));
+        if let Some(mut entry) = state.entry.take() {
+            self.agenda.remove(flow, &mut entry);
+            self.flows.remove(flow);
         }
     }
 
-    /// Polls a batch of the connections that are due, or were stalled and now have room. Tells
-    /// whether there may be more.
-    pub fn poll_due(&mut self, link: &mut Link) -> bool {
+    /// Polls one connection at `lowest` or above, and tells whether any was due.
+    pub fn poll_due(&mut self, link: &mut Link, lowest: Priority) -> bool {
         if self.time_wait.next.is_some_and(|next| next <= link.now) {
             self.time_wait.rotate(link.now);
         }
-        for _ in 0..BATCH {
-            if let Some(&(deadline, flow)) = self.deadlines.first()
-                && deadline <= link.now
-            {
-                self.deadlines.pop_first();
-                self.poll_flow(link, flow, |state| state.membership.deadline = None);
-            } else if let Some(flow) = self.stalled.pop_front_if(|_| link.can_transmit()) {
-                self.poll_flow(link, flow, |state| state.membership.stalled = false);
-            } else {
-                return false;
-            }
-        }
+        let due = self
+            .agenda
+            .next_due(lowest, link.now, || link.can_transmit());
+        let Some((flow, reason)) = due else {
+            return false;
+        };
+        let connection = self.queued(flow);
+        let mut state = connection.lock();
+        let priority = match state.owner {
+            Owner::Listener { .. } => self.listeners.held(flow.local_port()).handshake_priority,
+            _ => connection.waiters.priority(),
+        };
+        let entry = state.entry.as_mut().expect("it is in the agenda");
+        self.agenda.take(flow, entry, reason);
+        self.agenda.set_priority(flow, entry, priority);
+        drop(state);
+        self.poll(link, &connection);
         true
     }
 
-    pub fn poll_unresolved(&mut self, link: &mut Link) {
-        for flow in self.unresolved.clone() {
-            self.poll_flow(link, flow, |_| {});
-        }
+    #[inline]
+    pub fn next_deadline(&self, lowest: Priority) -> Option<Instant> {
+        let time_wait = self.time_wait.next.filter(|_| lowest == Priority::Normal);
+        let first = self.agenda.next_deadline(lowest);
+        first.into_iter().chain(time_wait).min()
     }
 
-    fn poll_flow(&mut self, link: &mut Link, flow: Flow, unlink: impl FnOnce(&mut State)) {
-        if let Some(connection) = self.flows.get(&flow).cloned() {
-            unlink(&mut connection.lock());
-            self.poll(link, &connection);
-        }
-    }
-
-    pub fn is_stalled(&self) -> bool {
-        !self.stalled.is_empty()
-    }
-
-    pub fn next_deadline(&self) -> Option<Instant> {
-        let first = self.deadlines.first().map(|&(deadline, _)| deadline);
-        first.into_iter().chain(self.time_wait.next).min()
-    }
-
-    pub fn stop_listening(&mut self, link: &mut Link, port: u16) {
-        let Some(listener) = self.listeners.remove(port) else {
-            return;
+    /// Resets one of a listener's connections, or removes it if it has none. Tells whether it is left.
+    pub fn stop_listening(&mut self, link: &mut Link, port: u16) -> bool {
+        let listener = self.listeners.held(port);
+        listener.is_closing = true;
+        let (opened, opening) = (
+            listener.accept_queue.pop_front(),
+            listener.syn_queue.first(),
+        );
+        let Some(connection) = opened.or_else(|| opening.map(|(_, flow)| self.queued(flow))) else {
+            self.listeners.remove(port);
+            return false;
         };
-        let opening = listener
-            .syn_queue
-            .iter()
-            .map(|(_, flow)| self.flows[flow].clone());
-        let mut unaccepted = listener.accept_queue;
-        unaccepted.extend(opening);
-        for connection in unaccepted {
-            let mut state = connection.lock();
-            state.orphan(link.now);
-            state.socket().abort();
-            drop(state);
-            self.poll(link, &connection);
-        }
+        let mut state = connection.lock();
+        self.end_handshake(connection.flow, &mut state, None);
+        state.orphan(link.now);
+        state.socket().abort();
+        drop(state);
+        self.poll(link, &connection);
+        true
     }
 
     /// Ends every connection without sending a reset, since their local address is gone.
     pub fn abort_all(&mut self) {
-        while let Some((flow, connection)) = self.flows.pop_first() {
+        while let Some(flow) = self.flows.first() {
+            let connection = self.queued(flow);
             let mut state = connection.lock();
             state.fail(Error::ConnectionAborted);
             self.remove(flow, &mut state);

@@ -2,12 +2,12 @@
 //! would soon reach its limit. All that is needed is the flow, to acknowledge a repeated FIN and to
 //! ignore delayed segments.
 
-use alloc::collections::BTreeSet;
 use core::mem;
 
 use smoltcp::time::{Duration, Instant};
 
 use super::frame::Flow;
+use super::map::Map;
 
 /// A flow is remembered for between one and two generations, so that no flow needs its own timer.
 const GENERATION: Duration = Duration::from_secs(10);
@@ -15,23 +15,26 @@ const MAX_PER_GENERATION: usize = 4096;
 
 #[derive(Default)]
 pub struct TimeWait {
-    current: BTreeSet<Flow>,
-    previous: BTreeSet<Flow>,
+    current: Map<Flow>,
+    previous: Map<Flow>,
     /// When the current generation ends.
     pub next: Option<Instant>,
 }
 
 impl TimeWait {
+    /// Remembers a flow, unless there is no memory for that.
     pub fn add(&mut self, flow: Flow, now: Instant) {
         if self.current.len() == MAX_PER_GENERATION {
             self.rotate(now);
         }
-        self.current.insert(flow);
-        self.next.get_or_insert(now + GENERATION);
+        if !self.current.contains(flow) && self.current.reserve(self.current.len() + 1).is_ok() {
+            self.current.insert(flow, ());
+            self.next.get_or_insert(now + GENERATION);
+        }
     }
 
     pub fn contains(&self, flow: Flow) -> bool {
-        self.current.contains(&flow) || self.previous.contains(&flow)
+        self.current.contains(flow) || self.previous.contains(flow)
     }
 
     /// Starts a new generation, and forgets the previous one.
