@@ -11,6 +11,7 @@ use gobare::net::smoltcp::wire::{
 use gobare::net::{self, Address, Config, Error, Ipv4Addr, TcpStream};
 use gobare::time::{Duration, sleep};
 
+use super::urgent::without_normal;
 use super::wire::{self, MAC, OTHER, OWN, Wire};
 use super::{assert_carries, listen, pair};
 use crate::support::{go_parked, ms};
@@ -97,4 +98,14 @@ fn calls_wait_for_a_lease_and_connections_end_with_it() {
     SERVER_IS_UP.store(true, Relaxed);
     let (client, server) = pair(&listener);
     assert_carries(&client, &server);
+}
+
+#[gobare::test(cores = 1, icount)]
+fn an_urgent_caller_gets_its_lease_while_normal_goroutines_cannot_run() {
+    wire::set_filter(|frame| answer(&frame));
+    let address = without_normal(|| {
+        net::start_on(Wire(Medium::Ethernet), MAC, Config::new()).unwrap();
+        net::address(Some(ms(20)))
+    });
+    assert_eq!(address.map(|address| address.ip), Ok(OWN));
 }

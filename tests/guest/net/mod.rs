@@ -3,9 +3,12 @@
 mod dhcp;
 mod limits;
 mod peers;
+mod priority;
+mod refusal;
 mod setup;
 mod tcp;
 mod udp;
+mod urgent;
 mod wire;
 
 use alloc::vec::Vec;

@@ -101,3 +101,9 @@ fn the_networks_own_timers_hide_no_deadlock() {
     let _open = pair(&listen());
     let _ = chan::never::<()>().recv();
 }
+
+/// Sockets can be shared, and moved out of a `Pin`.
+const _: () = {
+    const fn check<T: Send + Sync + Unpin>() {}
+    check::<(net::TcpListener, net::TcpStream, net::UdpSocket)>();
+};

@@ -2,12 +2,14 @@
 
 use alloc::boxed::Box;
 use alloc::collections::VecDeque;
-use alloc::vec;
 use alloc::vec::Vec;
+use core::mem;
 
 use gobare::net::smoltcp::phy::{self, Device, DeviceCapabilities, Medium};
 use gobare::net::smoltcp::time::Instant;
-use gobare::net::smoltcp::wire::{EthernetAddress, HardwareAddress};
+use gobare::net::smoltcp::wire::{
+    EthernetAddress, HardwareAddress, IpProtocol, Ipv4Packet, Ipv4Repr,
+};
 use gobare::net::{self, Address, Config, Ipv4Addr};
 use gobare::sync::Mutex;
 
@@ -15,6 +17,7 @@ pub const OWN: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 1);
 /// On the same network, but it sends only the frames that a test injects.
 pub const OTHER: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 9);
 pub const MAC: EthernetAddress = EthernetAddress([2, 0, 0, 0, 0, 1]);
+const MAX_FRAME: usize = 1514;
 
 /// Turns a frame that was sent into those that arrive.
 type Filter = Box<dyn FnMut(Vec<u8>) -> Vec<Vec<u8>> + Send>;
@@ -25,6 +28,12 @@ pub struct State {
     /// How many more frames it will take.
     pub room: usize,
     pub polls: usize,
+    /// It arrives whenever nothing else does.
+    flood: Option<Vec<u8>>,
+    /// How many frames it has delivered.
+    pub received: usize,
+    /// Buffers for frames, from [`preallocate`].
+    spares: Vec<Vec<u8>>,
 }
 
 pub static WIRE: Mutex<State> = Mutex::new(State {
@@ -32,6 +41,9 @@ pub static WIRE: Mutex<State> = Mutex::new(State {
     filter: None,
     room: usize::MAX,
     polls: 0,
+    flood: None,
+    received: 0,
+    spares: Vec::new(),
 });
 
 pub struct Wire(pub Medium);
@@ -75,6 +87,45 @@ pub fn set_room(frames: usize) {
     net::notify();
 }
 
+pub fn set_flood(frame: Option<Vec<u8>>) {
+    WIRE.lock().flood = frame;
+    net::notify();
+}
+
+/// Lets it carry frames without allocating, if there is no filter.
+pub fn preallocate() {
+    const FRAMES: usize = 100;
+    let mut wire = WIRE.lock();
+    wire.frames.reserve(FRAMES);
+    wire.spares = (0..FRAMES).map(|_| Vec::with_capacity(MAX_FRAME)).collect();
+}
+
+/// A bare IP packet with a datagram from [`OTHER`].
+pub fn datagram(port: u16, payload: &[u8]) -> Vec<u8> {
+    // A checksum of 0 means none.
+    let header = [9, port, 8 + payload.len() as u16, 0].map(u16::to_be_bytes);
+    let mut packet = [&[0; 20], header.as_flattened(), payload].concat();
+    let ip = Ipv4Repr {
+        src_addr: OTHER,
+        dst_addr: OWN,
+        next_header: IpProtocol::Udp,
+        payload_len: packet.len() - 20,
+        hop_limit: 64,
+    };
+    ip.emit(
+        &mut Ipv4Packet::new_unchecked(&mut packet),
+        &Default::default(),
+    );
+    packet
+}
+
+/// A bare IP packet with a SYN from [`OTHER`], whose checksums are wrong.
+pub fn bad_syn(port: u16) -> Vec<u8> {
+    let mut packet = datagram(port, &[0; 12]);
+    (packet[9], packet[32], packet[33]) = (IpProtocol::Tcp.into(), 5 << 4, 2);
+    packet
+}
+
 pub struct Received(Vec<u8>);
 pub struct Room;
 
@@ -84,7 +135,14 @@ impl Device for Wire {
 
     fn receive(&mut self, now: Instant) -> Option<(Received, Room)> {
         let room = self.transmit(now)?;
-        Some((Received(WIRE.lock().frames.pop_front()?), room))
+        let wire = &mut *WIRE.lock();
+        let frame = wire.frames.pop_front().or_else(|| {
+            let (flood, mut frame) = (wire.flood.as_ref()?, wire.spares.pop().unwrap_or_default());
+            frame.clone_from(flood);
+            Some(frame)
+        })?;
+        wire.received += 1;
+        Some((Received(frame), room))
     }
 
     fn transmit(&mut self, _: Instant) -> Option<Room> {
@@ -96,7 +154,7 @@ impl Device for Wire {
     fn capabilities(&self) -> DeviceCapabilities {
         let mut capabilities = DeviceCapabilities::default();
         capabilities.medium = self.0;
-        capabilities.max_transmission_unit = 1514;
+        capabilities.max_transmission_unit = MAX_FRAME;
         capabilities
     }
 }
@@ -107,9 +165,20 @@ impl phy::RxToken for Received {
     }
 }
 
+impl Drop for Received {
+    fn drop(&mut self) {
+        let spares = &mut WIRE.lock().spares;
+        if spares.len() < spares.capacity() {
+            spares.push(mem::take(&mut self.0));
+        }
+    }
+}
+
 impl phy::TxToken for Room {
     fn consume<R, F: FnOnce(&mut [u8]) -> R>(self, len: usize, fill: F) -> R {
-        let mut frame = vec![0; len];
+        let mut frame = WIRE.lock().spares.pop().unwrap_or_default();
+        frame.clear();
+        frame.resize(len, 0);
         let outcome = fill(&mut frame);
         let wire = &mut *WIRE.lock();
         wire.room = wire.room.saturating_sub(1);
