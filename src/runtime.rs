@@ -75,10 +75,7 @@ pub fn in_interrupt() -> bool {
 /// ```
 #[inline]
 pub fn priority() -> Priority {
-    CurrentG::get().with(|g| match g.attrs.is_default() {
-        true => Priority::Normal,
-        false => g.attrs.priority().max(g.base_priority()),
-    })
+    CurrentG::get().with(|g| g.attrs.wait_priority())
 }
 
 /// How many goroutines are alive.

@@ -1,12 +1,12 @@
 //! How soon a goroutine runs when the cores are busy.
 
 use crate::harness::{duration, report};
-use alloc::{sync::Arc, vec, vec::Vec};
+use alloc::sync::Arc;
 use core::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use core::{array, hint::black_box};
 use gobare::irq::{Interrupt, Trigger};
 use gobare::time::{Duration, Instant, sleep};
-use gobare::{Builder, JoinHandle, Priority, chan, go, print, runtime};
+use gobare::{Builder, JoinHandle, Priority, chan, go, runtime};
 
 /// A line on which the benchmark machine has no device.
 const SPARE_LINE: u32 = 52;
@@ -48,58 +48,6 @@ pub fn irq_wake() {
         (total.saturating_sub(reading) / ROUNDS).as_nanos(),
         "ns",
     );
-}
-
-/// The most by which a High goroutine's short sleeps overrun, while others spawn, allocate, print,
-/// grow their stacks and get packed.
-pub fn late_worst() {
-    const NAP: Duration = Duration::from_micros(10);
-    let stop = Arc::new(AtomicBool::new(false));
-    let stopped = stop.clone();
-    let probe = go_high(move || {
-        let mut worst = Duration::ZERO;
-        while !stopped.load(SeqCst) {
-            worst = worst.max(duration(|| sleep(NAP)) - NAP);
-        }
-        worst
-    });
-
-    let (release, released) = chan::bounded::<()>(0);
-    let (start, mut parked) = (Instant::now(), Vec::new());
-    let packed_before = runtime::mem_stats().stack_packed;
-    for round in 0.. {
-        parked.extend((0..20).map(|depth| {
-            let released = released.clone();
-            go(move || {
-                descend(depth * depth);
-                let _ = released.recv();
-            })
-        }));
-        drop(black_box(vec![1u8; 16 << (round % 18)]));
-        print!("{:200}\r", "");
-        sleep(Duration::from_millis(20));
-        if runtime::mem_stats().stack_packed > packed_before + (64 << 10) {
-            break;
-        }
-        assert!(
-            start.elapsed() < Duration::from_secs(10),
-            "no stacks were packed"
-        );
-    }
-    drop(release);
-    parked.into_iter().for_each(JoinHandle::join);
-    stop.store(true, SeqCst);
-    print!("\n");
-    report("late_worst", probe.join().as_nanos(), "ns");
-}
-
-#[inline(never)]
-fn descend(depth: usize) {
-    let frame = black_box([0u8; 2048]);
-    if depth > 0 {
-        descend(depth - 1);
-    }
-    black_box(&frame);
 }
 
 fn go_high<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> JoinHandle<T> {

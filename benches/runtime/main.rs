@@ -43,7 +43,6 @@ const WORKLOADS: &[Workload] = &[
     (&["late_median"], latency::late_median),
     (&["late_high"], latency::late_high),
     (&["irq_wake"], latency::irq_wake),
-    (&["late_worst"], latency::late_worst),
     (&["parallel"], goroutines::parallel),
 ];
 

@@ -1,6 +1,9 @@
 //! Helpers that several test modules share.
 
+use alloc::alloc::{Layout, alloc, dealloc};
 use alloc::{sync::Arc, vec::Vec};
+use core::mem::{self, ManuallyDrop};
+use core::ptr::NonNull;
 use core::{
     arch::asm,
     hint::black_box,
@@ -321,13 +324,35 @@ pub fn at_depth<F: FnOnce() -> T, T>(bytes: usize, work: F) -> T {
 
 /// Allocates until blocks of every size are refused, and gives what holds them.
 pub fn exhaust_memory() -> impl Sized {
-    let mut blocks = Vec::with_capacity(20_000);
-    let small = (1..=256).rev().map(|step| step * 16);
-    for size in [1 << 20, 1 << 14].into_iter().chain(small) {
-        blocks.extend(core::iter::from_fn(|| {
-            let mut block = Vec::<u8>::new();
-            block.try_reserve_exact(size).ok().map(|()| block)
-        }));
+    /// A block and its size. Each block holds the one before, so keeping them takes no other memory.
+    struct Blocks(*mut Blocks, usize);
+
+    fn layout(size: usize) -> Layout {
+        Layout::from_size_align(size, align_of::<Blocks>()).unwrap()
     }
-    black_box(blocks)
+
+    impl Drop for Blocks {
+        fn drop(&mut self) {
+            while !self.0.is_null() {
+                // SAFETY: the block was allocated with that size, and filled below.
+                unsafe {
+                    let earlier = self.0.read();
+                    let last = ManuallyDrop::new(mem::replace(self, earlier));
+                    dealloc(last.0.cast(), layout(last.1));
+                }
+            }
+        }
+    }
+
+    let mut blocks = Blocks(core::ptr::null_mut(), 0);
+    let small = (1..=256).rev().map(|step| step * size_of::<Blocks>());
+    for size in [1 << 20, 1 << 14].into_iter().chain(small) {
+        // SAFETY: no size is zero, and each is enough for a `Blocks`.
+        unsafe {
+            while let Some(block) = NonNull::new(black_box(alloc(layout(size))).cast()) {
+                block.write(mem::replace(&mut blocks, Blocks(block.as_ptr(), size)));
+            }
+        }
+    }
+    blocks
 }

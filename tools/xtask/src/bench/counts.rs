@@ -42,6 +42,12 @@ pub fn compare(guests: &[Guest], rows: &[Row]) -> Result<Vec<Figures>> {
         cells.extend([row.shown(row.must), row.shown(row.aim)]);
         cells.extend(ours.map(|ours| row.verdict(ours).into()));
         table.print(row.name, cells);
+        // A row that is the worst of several loads is followed by each.
+        for (name, &figure) in &all_figures[0] {
+            if let Some(load) = name.strip_prefix(&format!("{}/", row.name)) {
+                println!("  {load:32}{:>7}", row.shown(figure));
+            }
+        }
     }
     Ok(all_figures)
 }

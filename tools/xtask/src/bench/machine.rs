@@ -12,7 +12,7 @@ use gobare_cli::{install, run};
 
 const BOARD: &str = "qemu-virt";
 const MEMORY: &str = "1G";
-pub const TIME_LIMIT: Duration = Duration::from_secs(300);
+pub const TIME_LIMIT: Duration = Duration::from_secs(600);
 
 /// What a guest's clock shows.
 #[derive(Clone, Copy)]

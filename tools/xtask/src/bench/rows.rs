@@ -25,6 +25,8 @@ pub struct Row {
     pub must: f64,
     /// The figure that it works towards.
     pub aim: f64,
+    /// The arguments of `cargo bench` that choose gobare's program.
+    pub program: &'static str,
     peers: &'static [Runtime],
 }
 
@@ -39,7 +41,7 @@ pub const ROWS: &[Row] = &[
     row("select4", Kind::Time, 750.0, 300.0, &[Go, Tokio, Embassy]),
     row("mutex", Kind::Time, 390.0, 340.0, ALL),
     row("ring", Kind::SerialTime, 500.0, 250.0, &[Go, Tokio, May]),
-    row("sleep", Kind::Time, 590.0, 350.0, &[Go]),
+    row("sleep", Kind::Time, 320.0, 240.0, &[Go]),
     row("skynet", Kind::Time, 1_000.0, 600.0, &[Go, Tokio]),
     row("sieve", Kind::Time, 190_000.0, 100_000.0, &[Go]),
     row("grow", Kind::Time, 40_000.0, 20_000.0, &[Go]),
@@ -48,7 +50,10 @@ pub const ROWS: &[Row] = &[
     row("parked_total", Kind::Memory, 1_024.0, 600.0, &[Go]),
     row("late_median", Kind::Time, 9.5e6, 9e6, &[Go]),
     row("late_high", Kind::Time, 1_000.0, 400.0, &[]),
-    row("late_worst", Kind::Time, 50_000.0, 10_000.0, &[]),
+    Row {
+        program: "--bench late_worst --features net",
+        ..row("late_worst", Kind::Time, 5_000.0, 2_000.0, &[])
+    },
     row("irq_wake", Kind::Time, 400.0, 240.0, &[]),
     row("parallel", Kind::SpeedUp, 1.8, 1.95, &[Go]),
 ];
@@ -65,6 +70,7 @@ const fn row(
         kind,
         must,
         aim,
+        program: "--bench runtime",
         peers,
     }
 }

@@ -14,8 +14,6 @@ use super::rows::Row;
 use crate::cargo;
 use crate::install;
 
-const GOBARE_BENCH: &str = "bench --quiet --bench runtime";
-
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum Runtime {
     Gobare,
@@ -44,7 +42,7 @@ pub struct Guest {
 }
 
 enum Program {
-    /// Booted by `cargo bench`, as a user's would be.
+    /// Built and booted by `cargo bench`, as a user's would be.
     Gobare,
     Linux(Linux),
     /// An ELF file that needs no loader but QEMU's.
@@ -55,10 +53,7 @@ impl Guest {
     pub fn build(runtime: Runtime) -> Result<Self> {
         eprintln!("building the benchmark for {runtime}");
         let program = match runtime {
-            Runtime::Gobare => {
-                cargo(GOBARE_BENCH).arg("--no-run").run()?;
-                Program::Gobare
-            }
+            Runtime::Gobare => Program::Gobare,
             Runtime::Go => Program::Linux(Linux::with_go("go")?),
             Runtime::Tokio => Program::Linux(Linux::with_rust("peer-tokio")?),
             Runtime::May => Program::Linux(Linux::with_rust("peer-may")?),
@@ -80,7 +75,9 @@ impl Guest {
         let only = format!("only={}", row.name);
         let command = match &self.program {
             Program::Gobare => {
-                let mut bench = cargo(GOBARE_BENCH);
+                let arguments = format!("bench --quiet {}", row.program);
+                cargo(&arguments).arg("--no-run").run()?;
+                let mut bench = cargo(&arguments);
                 machine::configure_runner(bench.args(["--", "--boot-args", &only]), clock);
                 bench
             }
