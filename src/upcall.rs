@@ -9,7 +9,7 @@ use core::panic::PanicInfo;
 use crate::arch::local::TaskHead;
 use crate::arch::vectors::{Frame, Trap};
 use crate::cpu::{Cause, Guard, GuardToken};
-use crate::{boot, diag, heap, irq, sched, timer, vm, wait};
+use crate::{boot, diag, irq, sched, timer, vm, wait};
 
 macro_rules! upcalls {
     ($($(#[$doc:meta])* $name:ident: $signature:ty = $definition:path;)*) => {$(
@@ -49,11 +49,9 @@ upcalls! {
     device_interrupt: fn(&Guard, u32) = irq::handle;
     /// The core's timer has fired. There is no frame if the core was idle.
     timer_interrupt: fn(GuardToken, Option<&Frame>) = timer::interrupt;
-    /// Takes a step in draining this core's heap cache, if asked to. Returns whether more remain.
-    drain_heap_cache: fn(&Guard) -> bool = heap::handle_drain_request;
 }
 
-// From `heap`.
+// From `heap` and `vm`.
 upcalls! {
     /// Interrupts a core unless it is reserved, and returns whether it did.
     interrupt_unless_reserved: fn(usize) -> bool = sched::interrupt_unless_reserved;

@@ -17,6 +17,8 @@ pub const ADDRESS: u64 = 0x0000_ffff_ffff_f000;
 
 /// MAIR_EL1: write-back memory, Device-nGnRE and non-cacheable memory, in that order.
 pub const MEMORY_TYPES: u64 = 0x44_04_ff;
+/// The type of an entry that sets no other.
+pub const TYPE_WRITE_BACK: u64 = 0;
 const TYPE_DEVICE: u64 = 1 << 2;
 /// Turns an entry for write-back memory into one for non-cacheable memory.
 pub const TYPE_UNCACHED: u64 = 2 << 2;

@@ -205,6 +205,12 @@ fn this_core() -> &'static CoreHead {
     unsafe { &*local::core() }
 }
 
+/// Like [`Guard::in_interrupt`], for code that is masked and may have no guard.
+#[inline(always)]
+pub fn in_interrupt() -> bool {
+    this_core().in_interrupt.load(Relaxed)
+}
+
 /// The core that this instruction runs on. It stays true only while guarded or masked.
 #[inline(always)]
 pub fn core_index() -> usize {

@@ -13,6 +13,6 @@ mod spin_lock;
 pub use cpu_set::{AtomicCpuSet, CpuSet, MAX_CORES, ONLINE, num_online};
 pub(crate) use fatal::fatal;
 pub use fatal::{Cause, Exception, die};
-pub use guard::{Guard, GuardToken, core_index, relax};
+pub use guard::{Guard, GuardToken, core_index, in_interrupt, relax};
 pub use per_core::PerCore;
 pub use spin_lock::{Relax, SpinLock, SpinLockGuard};

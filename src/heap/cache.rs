@@ -7,10 +7,12 @@ use core::sync::atomic::{AtomicPtr, AtomicU32, Ordering::Relaxed};
 
 use super::central;
 use crate::cpu::{Guard, MAX_CORES, PerCore};
-use crate::vm::{self, AllocPriority, Link, RelaxedAccess, SizeClass};
+use crate::vm::{self, Link, RelaxedAccess, SizeClass};
 
 /// The most blocks that go back to their spans in one step.
-const BATCH: usize = 128;
+const BATCH: usize = 24;
+/// The most blocks of one class that a core keeps.
+const MAX_BLOCKS: usize = 512;
 
 /// The free list of one class. Only its own core writes to it, or a remote drain. Any core may read
 /// the count, for the statistics.
@@ -73,11 +75,10 @@ pub fn alloc(guard: &Guard, class: SizeClass) -> Link {
     BINS.get(guard)[class.index()].pop()
 }
 
-/// Fills this core's empty bin, and takes a block from it.
-#[cold]
-#[inline(never)]
-pub fn refill(guard: &Guard, class: SizeClass, priority: AllocPriority) -> Link {
-    let (first, count) = central::alloc_batch(guard, class, priority)?;
+/// Fills this core's empty bin from the spans that there are, and takes a block from it.
+#[inline]
+pub fn refill(guard: &Guard, class: SizeClass) -> Link {
+    let (first, count) = central::alloc_batch(guard, class)?;
     let bin = &BINS.get(guard)[class.index()];
     bin.first.store(first.as_ptr(), Relaxed);
     bin.count.set(count as u32);
@@ -114,7 +115,7 @@ unsafe fn free_slow(class: SizeClass, block: NonNull<u8>) {
     // A second guard, so that the fast path need not store its own in memory to pass it here.
     let guard = Guard::enter();
     let bin = &BINS.get(&guard)[class.index()];
-    let limit = (BIN_BYTES / class.size()).min(4 * BATCH);
+    let limit = (BIN_BYTES / class.size()).min(MAX_BLOCKS);
     if bin.count.get() as usize >= limit {
         bin.release(&guard, class, (limit / 2).min(BATCH));
     }

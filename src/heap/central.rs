@@ -20,33 +20,25 @@ static CENTRAL: [Central; SizeClass::COUNT] = [const {
     }
 }; _];
 
-/// Allocates up to a span's worth of blocks. Returns the first, linked to the rest, and their
-/// number.
-pub fn alloc_batch(
-    guard: &Guard,
-    class: SizeClass,
-    priority: AllocPriority,
-) -> Option<(NonNull<u8>, usize)> {
+/// Allocates the free blocks of one span, if there is one. Returns the first, linked to the rest,
+/// and their number.
+pub fn alloc_batch(guard: &Guard, class: SizeClass) -> Option<(NonNull<u8>, usize)> {
     let central = &CENTRAL[class.index()];
     let mut spans = central.spans.lock(guard);
-    let (first, count) = match spans.alloc_batch(class) {
-        Some(blocks) => blocks,
-        None => {
-            // Getting a frame can mean packing stacks, which is too long to keep others waiting.
-            drop(spans);
-            let span = vm::alloc_span(priority).ok()?;
-            spans = central.spans.lock(guard);
-            // SAFETY: the frame is new, and these spans are this class's. The block is free.
-            unsafe {
-                let first = spans.add_span(class, span);
-                let rest = spans.alloc_batch(class);
-                first.cast::<Link>().write(rest.map(|(second, _)| second));
-                (first, 1 + rest.map_or(0, |(_, count)| count))
-            }
-        }
-    };
+    let (first, count) = spans.alloc_batch(class)?;
     central.allocated.modify(|blocks| blocks + count);
     Some((first, count))
+}
+
+/// Adds a span, and allocates its first block. Getting the frame may mean reclaiming, so this takes
+/// the guard only afterwards.
+pub fn grow(class: SizeClass, priority: AllocPriority) -> Link {
+    let span = vm::alloc_span(priority).ok()?;
+    let (guard, central) = (Guard::enter(), &CENTRAL[class.index()]);
+    let mut spans = central.spans.lock(&guard);
+    central.allocated.modify(|blocks| blocks + 1);
+    // SAFETY: the frame is new, and these spans are this class's.
+    Some(unsafe { spans.add_span(class, span) })
 }
 
 /// Returns blocks to their spans, and emptied spans to the pool.

@@ -10,11 +10,14 @@ mod drain_state;
 mod remote_drain;
 mod stats;
 
+use alloc::boxed::Box;
 use core::alloc::{GlobalAlloc, Layout};
 use core::ptr::{self, NonNull};
 
 pub use cache::drain_own_cache;
-pub use remote_drain::{drain_caches, handle_drain_request, with_cache_offered};
+pub use remote_drain::{
+    drain_all_caches, drain_caches, handle_drain_request, is_drain_requested, with_cache_offered,
+};
 pub use stats::{MemStats, Report, stats};
 
 use crate::arch::zero::zero;
@@ -44,12 +47,12 @@ pub fn allocate(
     priority: AllocPriority,
 ) -> Option<NonNull<u8>> {
     match layout.class {
-        Some(class) => cache::alloc(guard, class).or_else(|| cache::refill(guard, class, priority)),
+        Some(class) => cache::alloc(guard, class).or_else(|| allocate_small(class, priority)),
         None => allocate_large(layout.layout),
     }
 }
 
-/// Frees a block from [`allocate`], on any core.
+/// Frees a block from [`allocate`] or from the global allocator, on any core.
 ///
 /// # Safety
 ///
@@ -62,6 +65,17 @@ pub unsafe fn free(guard: &Guard, block: NonNull<u8>, layout: &BlockLayout) {
             Some(class) => cache::free(guard, class, block),
             None => vm::free_region(block, layout.layout.size()),
         }
+    }
+}
+
+/// `Box::try_new`, which stable Rust lacks.
+pub fn try_box<T>(value: T) -> Option<Box<T>> {
+    const { assert!(size_of::<T>() > 0) };
+    // SAFETY: the layout is not empty, and a box may own a block of that layout once it is filled.
+    unsafe {
+        let block = NonNull::new(HEAP.alloc(Layout::new::<T>()))?.cast();
+        block.write(value);
+        Some(Box::from_raw(block.as_ptr()))
     }
 }
 
@@ -85,17 +99,24 @@ fn allocate_large(layout: Layout) -> Option<NonNull<u8>> {
 #[cold]
 #[inline(never)]
 fn allocate_after_refill(class: SizeClass) -> Option<NonNull<u8>> {
-    with_caches_drained(|| {
-        let guard = Guard::enter();
-        cache::alloc(&guard, class).or_else(|| cache::refill(&guard, class, AllocPriority::Program))
-    })
+    with_caches_drained(|| allocate_small(class, AllocPriority::Program))
+}
+
+/// Takes a block from this core's cache, from a span that has some, or else from a new span.
+#[cold]
+#[inline(never)]
+fn allocate_small(class: SizeClass, priority: AllocPriority) -> Option<NonNull<u8>> {
+    let guard = Guard::enter();
+    let block = cache::alloc(&guard, class).or_else(|| cache::refill(&guard, class));
+    drop(guard);
+    block.or_else(|| central::grow(class, priority))
 }
 
 /// Runs `attempt`, and if it fails, drains every cache to free spans and runs it once more.
 #[inline(always)]
 fn with_caches_drained<T>(mut attempt: impl FnMut() -> Option<T>) -> Option<T> {
     attempt().or_else(|| {
-        remote_drain::drain_all_caches();
+        drain_all_caches();
         attempt()
     })
 }

@@ -10,6 +10,12 @@ use crate::upcall;
 
 static STATES: PerCore<DrainState> = PerCore::new([const { DrainState::new() }; MAX_CORES]);
 
+/// Whether another core has asked this one to drain its cache.
+#[inline(always)]
+pub fn is_drain_requested(guard: &Guard) -> bool {
+    STATES.get(guard).is_requested()
+}
+
 /// Takes a step of draining this core's cache, if another core has asked for that. Returns whether
 /// to call again.
 #[inline]
@@ -42,7 +48,8 @@ pub fn drain_caches(guard: &Guard) -> bool {
 /// Drains every core's cache, before an allocation is refused.
 #[cold]
 pub fn drain_all_caches() {
-    // Give up after 100 ms: a masked core never answers, and a busy one refills its cache.
+    // Give up after 100 ms: a core that is masked or runs an urgent goroutine does not answer, and a
+    // busy one refills its cache.
     let deadline = clock::after(Duration::from_millis(100));
     let in_time = || clock::now() < deadline;
     while in_time() && drain_caches(&Guard::enter()) {}
@@ -56,6 +63,18 @@ pub fn drain_all_caches() {
             .request(|| upcall::interrupt_unless_reserved(core));
     }
     while in_time() && STATES.iter().any(DrainState::is_requested) {
+        (0..MAX_CORES).for_each(|core| answer_for(&Guard::enter(), core));
         relax();
+    }
+}
+
+/// Takes a step of the request to `core`, if that is this one or has gone to sleep.
+fn answer_for(guard: &Guard, core: usize) {
+    let state = STATES.of(core);
+    if core == guard.core_index() {
+        handle_drain_request(guard);
+    } else if state.is_requested() {
+        // SAFETY: `try_drain` gives the step sole use of that core's cache.
+        state.try_drain(|| state.handle_request(|| unsafe { cache::drain(guard, core) }));
     }
 }

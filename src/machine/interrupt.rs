@@ -61,17 +61,12 @@ pub unsafe fn dispatch<R>(
     result
 }
 
-/// An IPI carries no message, so this checks every reason for one. Preemption is checked on exit
-/// from any interrupt.
+/// An IPI carries no message, so this checks every reason for one. Preemption and memory's
+/// requests are checked on exit from any interrupt.
 #[inline(never)]
 fn handle_ipi(token: GuardToken) {
     if is_stopping() {
         firmware::halt();
     }
-    let guard = &token.guard();
-    if upcall::drain_heap_cache(guard) {
-        // One step for each interrupt, so that others get in between.
-        send_ipi(guard.core_index());
-    }
-    upcall::reprogram_timer(guard);
+    upcall::reprogram_timer(&token.guard());
 }

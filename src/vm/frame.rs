@@ -122,6 +122,7 @@ impl FreeList {
     }
 
     /// Moves all of `other` to the front of this list.
+    #[inline(always)]
     pub fn splice(&mut self, other: &mut Self) {
         if let (Some(head), Some(tail)) = (other.head.take(), other.tail) {
             self.push(tail);

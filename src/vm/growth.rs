@@ -5,7 +5,6 @@ use core::ptr::NonNull;
 
 use super::PAGE;
 use super::frame::{linear, physical};
-use super::pool::Pool;
 use super::space::{AddressSpace, AllocPriority, STEP_PAGES, Shortage};
 use super::stack::Stack;
 use super::state::State;
@@ -33,11 +32,10 @@ impl AddressSpace {
         limit: usize,
         priority: AllocPriority,
     ) -> Result<&'static Stack, Shortage> {
-        self.reclaim_if_low();
         // The page, three tables and a frame of records.
         self.ensure_free(5, priority)?;
         let Some((stack, top)) = self.slots.alloc(&mut self.pool, limit) else {
-            // The addresses have run out. Retry if the invalidation frees retired slots, and
+            // The addresses have run out. Retry if there are retired slots to free, and
             // otherwise ask for more frames than reclaiming could ever find.
             let wanted = if self.slots.has_retired() {
                 0
@@ -69,7 +67,7 @@ impl AddressSpace {
         stack.set_mapped_pages(stack.mapped_pages() + pages);
         self.stack_pages += pages;
         self.tables
-            .map(&mut self.pool, stack.mapped_bottom(), pages, Pool::alloc);
+            .map(&mut self.pool, stack.mapped_bottom(), pages);
         Ok(())
     }
 
@@ -80,7 +78,6 @@ impl AddressSpace {
         address: usize,
         core: usize,
     ) -> Result<Result<(), Fault>, Shortage> {
-        self.reclaim_if_low();
         let Some(stack) = self
             .slots
             .find(address)
@@ -140,7 +137,7 @@ impl AddressSpace {
         {
             // SAFETY: `destroy` stored the address of a record, whose slot is not retired yet.
             self.dead = (next != 0).then(|| unsafe { linear(next).cast().as_ref() });
-            self.slots.retire(stack);
+            self.slots.retire(&mut self.pool, stack);
         }
         self.invalidate_if_full();
         true
@@ -151,7 +148,7 @@ impl AddressSpace {
     pub fn trim(&mut self, stack: &Stack, keep: usize) -> usize {
         let pages = (stack.mapped_pages() - keep).min(STEP_PAGES);
         self.tables
-            .unmap(&mut self.pool, stack.mapped_bottom(), pages, Pool::retire);
+            .unmap_and_retire(&mut self.pool, stack.mapped_bottom(), pages);
         stack.set_mapped_pages(stack.mapped_pages() - pages);
         self.stack_pages -= pages;
         pages

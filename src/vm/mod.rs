@@ -6,12 +6,15 @@
 //!
 //! [`space::AddressSpace`] is the state behind the lock. Each of its methods is one short step,
 //! which either completes or says how many frames it lacks. `operations` repeats steps, with
-//! interrupts unmasked in between.
+//! interrupts unmasked in between. A caller that cannot unmask takes one step, and `watermark` sees
+//! to it that one is enough.
 //!
 //! All but `native` reaches the machine only through `hardware`, which host tests simulate.
 
 mod bitmap;
+mod contiguous;
 mod frame;
+mod free_map;
 mod growth;
 mod layout;
 mod operations;
@@ -21,12 +24,14 @@ mod ranges;
 mod reclaim;
 mod regions;
 mod relaxed;
+mod running;
 mod slabs;
 mod slots;
 mod space;
 mod stack;
 mod state;
 mod tables;
+mod watermark;
 
 #[cfg(not(test))]
 mod native;
@@ -43,6 +48,8 @@ cfg_select! {
     }
 }
 
+pub use bitmap::Bitmap;
+pub use frame::linear;
 pub use growth::Fault;
 pub use hardware::paging::PAGE;
 pub use operations::*;

@@ -6,9 +6,10 @@ use super::PAGE;
 use super::frame::linear;
 use super::growth::Fault;
 use super::hardware::{
-    goroutine_stack_pointer, on_goroutine_stack, physical_address, with_space, yield_lock,
+    goroutine_stack_pointer, is_guarded, on_goroutine_stack, physical_address, request_assist,
+    with_space, yield_lock,
 };
-use super::reclaim::{DirectReclaim, ScanStatus};
+use super::reclaim::{DirectReclaim, ReclaimStatus, ScanStatus};
 use super::relaxed::RelaxedAccess;
 use super::space::{AddressSpace, AllocPriority, OutOfMemory, Shortage, Usage};
 use super::stack::{MAX_STACK_LIMIT, Stack};
@@ -18,11 +19,34 @@ use crate::cpu;
 static SHORTAGES: AtomicUsize = AtomicUsize::new(0);
 static POISON: AtomicBool = AtomicBool::new(false);
 
+/// Whom a request's frames are for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Consumer {
+    RunningGoroutine,
+    /// The goroutine that this core is switching to.
+    NextGoroutine,
+}
+
 /// Runs one step, reclaiming the frames that it lacks.
 #[inline(always)]
 pub(super) fn with_frames<R>(
+    step: impl FnMut(&mut AddressSpace) -> Result<R, Shortage>,
+) -> Result<R, OutOfMemory> {
+    with_frames_for(Consumer::RunningGoroutine, step)
+}
+
+#[inline(always)]
+fn with_frames_for<R>(
+    consumer: Consumer,
     mut step: impl FnMut(&mut AddressSpace) -> Result<R, Shortage>,
 ) -> Result<R, OutOfMemory> {
+    let mut step = move |space: &mut AddressSpace| {
+        let result = step(space);
+        if space.is_low() && result.is_ok() {
+            refill_if_due(space, consumer);
+        }
+        result
+    };
     match with_space(&mut step) {
         Ok(result) => Ok(result),
         Err(shortage) => reclaim_for(shortage, &mut step),
@@ -30,54 +54,94 @@ pub(super) fn with_frames<R>(
 }
 
 #[cold]
+fn refill_if_due(space: &mut AddressSpace, consumer: Consumer) {
+    if space.refill_if_due() {
+        request_assist(consumer == Consumer::RunningGoroutine && space.is_critical());
+    }
+}
+
+#[cold]
 #[inline(never)]
 fn reclaim_for<R>(
-    mut shortage: Shortage,
+    shortage: Shortage,
     step: &mut dyn FnMut(&mut AddressSpace) -> Result<R, Shortage>,
 ) -> Result<R, OutOfMemory> {
-    let from_goroutine = on_goroutine_stack();
-    let mut request = DirectReclaim::new();
     SHORTAGES.fetch_add(1, Ordering::Relaxed);
-    loop {
+    let mut request = DirectReclaim::new(!is_guarded());
+    request.set_target(shortage.0);
+    let mut result = None;
+    // Trying again under the same lock keeps other cores from taking what was reclaimed.
+    reclaim(request, &mut |space| {
+        step(space).map(|outcome| result = Some(outcome))
+    });
+    result.ok_or(OutOfMemory)
+}
+
+/// Packs and shrinks every stack that can be, and finishes all deferred work.
+pub fn reclaim_all() {
+    let request = DirectReclaim::best_effort(usize::MAX, !is_guarded());
+    reclaim(request, &mut |_| Ok(()));
+}
+
+/// Reclaims until `attempt` succeeds, which is tried whenever `request` has its frames, or until it
+/// never will.
+fn reclaim(
+    mut request: DirectReclaim,
+    attempt: &mut dyn FnMut(&mut AddressSpace) -> Result<(), Shortage>,
+) {
+    let from_goroutine = on_goroutine_stack();
+    let mut step = |space: &mut AddressSpace| match space
+        .reclaim(&mut request, from_goroutine.then(goroutine_stack_pointer))
+    {
+        ReclaimStatus::Done => attempt(space)
+            .map_err(|Shortage(wanted)| request.set_target(wanted))
+            .is_err(),
+        ReclaimStatus::InProgress => true,
+        ReclaimStatus::Failed => false,
+    };
+    while with_space(&mut step) {
         yield_lock();
-        request.set_target(shortage.0);
-        // Trying again under the same lock keeps other cores from taking what was reclaimed.
-        let attempt = with_space(|space| {
-            let own_sp = from_goroutine.then(goroutine_stack_pointer);
-            space.reclaim(&mut request, own_sp).then(|| step(space))
-        });
-        match attempt.ok_or(OutOfMemory)? {
-            Ok(result) => return Ok(result),
-            Err(still) => shortage = still,
-        }
     }
 }
 
 impl Stack {
     /// Makes a stack for a goroutine that has to run. It is in use, has `min_size` bytes mapped
     /// (rounded up to a power of two, and at least a page), and may grow to `limit`.
-    #[inline]
+    #[inline(never)]
     pub fn new(min_size: usize, limit: usize) -> Result<&'static Self, OutOfMemory> {
-        Self::with_priority(min_size, limit, AllocPriority::Stack)
+        Self::allocate(
+            min_size,
+            limit,
+            AllocPriority::Stack,
+            Consumer::NextGoroutine,
+        )
     }
 
     /// Like [`Stack::new`], but fails while there is still memory for other goroutines to go on.
-    #[inline]
+    #[inline(never)]
     pub fn try_new(min_size: usize, limit: usize) -> Result<&'static Self, OutOfMemory> {
-        Self::with_priority(min_size, limit, AllocPriority::Program)
+        Self::allocate(
+            min_size,
+            limit,
+            AllocPriority::Program,
+            Consumer::RunningGoroutine,
+        )
     }
 
-    #[inline(never)]
-    fn with_priority(
+    #[inline(always)]
+    fn allocate(
         min_size: usize,
         limit: usize,
         priority: AllocPriority,
+        consumer: Consumer,
     ) -> Result<&'static Self, OutOfMemory> {
         if min_size > MAX_STACK_LIMIT {
             return Err(OutOfMemory);
         }
         let limit = limit.max(min_size).clamp(PAGE, MAX_STACK_LIMIT);
-        let stack = with_frames(move |space| space.create(min_size, limit, priority))?;
+        let stack = with_frames_for(consumer, move |space| {
+            space.create(min_size, limit, priority)
+        })?;
         if min_size > PAGE {
             stack.map_whole_size(priority)?;
         }
@@ -104,14 +168,19 @@ impl Stack {
     /// stack or to this record may be used again, on any core.
     #[inline(never)]
     pub unsafe fn destroy(&'static self) {
-        with_space(|space| space.destroy(self));
+        with_space(|space| {
+            space.destroy(self);
+            if space.dead.is_some() {
+                request_assist(false);
+            }
+        });
     }
 
     /// Waits until the stack is idle, maps it if need be, marks it in use and returns the saved
     /// stack pointer. Whoever else claims it then waits until it is idle again.
     pub fn claim(&self) -> usize {
         let restore = || {
-            with_frames(|space| space.restore_to_run(self))
+            with_frames_for(Consumer::NextGoroutine, |space| space.restore_to_run(self))
                 .unwrap_or_else(|_| cpu::die(cpu::Cause::NoMemoryForGoroutine))
         };
         self.word.claim(restore, cpu::relax)

@@ -78,7 +78,7 @@ impl Packer {
         self.queued - self.invalidated
     }
 
-    /// Whether [`AddressSpace::isolate`] may be called.
+    /// Whether there is room for [`AddressSpace::isolate`].
     #[inline(always)]
     pub fn has_room(&self) -> bool {
         self.isolation.is_none() && self.queued - self.finished < BATCH
@@ -129,7 +129,7 @@ impl AddressSpace {
         if keep == 0 {
             let len = stack.top() - sp;
             self.tables
-                .unmap(&mut self.pool, stack.mapped_bottom(), 1, |_, page| {
+                .unmap(&mut self.pool, stack.mapped_bottom(), 1, |page| {
                     let physical = page.physical() + (PAGE - len) as u64;
                     stack.word.store(State::Packing(Saved { physical, len }));
                 });
@@ -206,7 +206,6 @@ impl AddressSpace {
     /// Maps an isolated or packed stack for its goroutine, leaves it in use, and returns its stack
     /// pointer. Returns `None` if it is neither.
     pub fn restore_to_run(&mut self, stack: &Stack) -> Result<Option<usize>, Shortage> {
-        self.reclaim_if_low();
         let sp = self.restore(stack)?;
         if sp.is_some() {
             stack.word.store(State::InUse);
@@ -258,16 +257,17 @@ impl AddressSpace {
     /// Cancels the isolation of `stack`, and leaves no stale translation of it in any TLB.
     fn put_back(&mut self, stack: &Stack) {
         let packer = &mut self.packer;
-        let stale = packer
+        let unfinished = packer
             .isolation
-            .take_if(|isolation| ptr::eq(isolation.stack, stack))
-            .is_some()
-            || {
-                let queue_index = usize::from(stack.queue_index.get());
-                packer.queue[queue_index] = None;
-                queue_index.wrapping_sub(packer.invalidated) % BATCH
-                    < packer.awaiting_invalidation()
-            };
+            .take_if(|isolation| ptr::eq(isolation.stack, stack));
+        if unfinished.is_some() {
+            self.running.note(stack);
+        }
+        let stale = unfinished.is_some() || {
+            let queue_index = usize::from(stack.queue_index.get());
+            packer.queue[queue_index] = None;
+            queue_index.wrapping_sub(packer.invalidated) % BATCH < packer.awaiting_invalidation()
+        };
         if stale {
             self.invalidate();
         }

@@ -7,6 +7,7 @@
 use core::ops::Range;
 
 use super::frame::{Frame, FreeList, linear};
+use super::free_map::{BLOCK, FreeMap};
 use super::hardware::zero;
 use super::{PAGE, POISON};
 
@@ -27,6 +28,7 @@ pub struct Pool {
     retired_zeroed: FreeList,
     /// The head of a list: the first frame of each extent holds the next extent.
     unused: Extent,
+    pub map: FreeMap,
     ready: usize,
     retired: usize,
     /// Whether frames are filled with [`POISON`] as they are allocated.
@@ -41,6 +43,7 @@ impl Pool {
             retired_dirty: FreeList::new(),
             retired_zeroed: FreeList::new(),
             unused: Extent { start: 0, end: 0 },
+            map: FreeMap::new(),
             ready: 0,
             retired: 0,
             poison: false,
@@ -52,7 +55,7 @@ impl Pool {
     /// # Safety
     ///
     /// They must be whole, unused frames in the linear map, other than frame zero. Their records
-    /// must be mapped before any of them is freed.
+    /// must be mapped, and the map must cover them, before any is freed or sorted.
     pub unsafe fn add(&mut self, Range { start, end }: Range<u64>) {
         self.ready += ((end - start) / FRAME) as usize;
         if start == self.unused.end {
@@ -80,17 +83,43 @@ impl Pool {
     #[inline(always)]
     pub fn alloc(&mut self) -> Frame {
         self.ready -= 1;
-        let frame = match self.dirty.pop() {
-            Some(frame) => frame,
-            None => self
-                .alloc_unused()
-                .or_else(|| self.zeroed.pop())
-                .expect("a frame is ready"),
-        };
+        let frame = self.pop();
         if self.poison {
             poison(frame);
         }
         frame
+    }
+
+    /// Like [`alloc`](Self::alloc), for each of `places`.
+    #[inline(always)]
+    pub fn alloc_each<T>(&mut self, places: &[T], put: impl Fn(&T, Frame)) {
+        if self.poison {
+            return places.iter().for_each(|place| put(place, self.alloc()));
+        }
+        self.ready -= places.len();
+        // A local list stays in registers.
+        let (mut dirty, mut places) =
+            (core::mem::replace(&mut self.dirty, FreeList::new()), places);
+        while let [place, rest @ ..] = places
+            && let Some(frame) = dirty.pop()
+        {
+            put(place, frame);
+            places = rest;
+        }
+        self.dirty = dirty;
+        places.iter().for_each(|place| put(place, self.pop()));
+    }
+
+    #[inline(always)]
+    fn pop(&mut self) -> Frame {
+        match self.dirty.pop() {
+            Some(frame) => frame,
+            None => self
+                .alloc_unused()
+                .or_else(|| self.map.pop())
+                .or_else(|| self.zeroed.pop())
+                .expect("a frame is ready"),
+        }
     }
 
     /// Allocates a zeroed frame. One must be [`ready`](Self::ready).
@@ -123,34 +152,43 @@ impl Pool {
         }
     }
 
-    /// Allocates `len` contiguous bytes of frames that have never been used, at a multiple of
-    /// `align` and `within` a range of physical addresses. Both numbers are multiples of a frame.
-    pub fn alloc_contiguous(&mut self, len: u64, align: u64, within: &Range<u64>) -> Option<u64> {
-        let mut extent = &mut self.unused;
-        while extent.start != extent.end {
-            // The first frame stays, because it holds the link.
-            let start = (extent.start + FRAME)
-                .max(within.start)
-                .checked_next_multiple_of(align)?;
-            let end = start.saturating_add(len);
-            if end <= extent.end.min(within.end) {
-                let above = Extent {
-                    start: end,
-                    ..*extent
-                };
-                extent.end = start;
-                if above.start != above.end {
-                    // SAFETY: the frame is the pool's, and now the first of an extent.
-                    unsafe { linear(above.start).cast().write(*extent) };
-                    *extent = above;
-                }
-                self.ready -= (len / FRAME) as usize;
-                return Some(start);
+    /// Moves some of the ready frames to the map. Returns how many, which is 0 once all are there.
+    pub fn sort_some(&mut self) -> usize {
+        const FRAMES_PER_STEP: usize = 12;
+        let Extent { start, end } = self.unused;
+        if start != end {
+            let part = start.max((end - FRAME) / BLOCK * BLOCK)..end;
+            self.unused.end = part.start;
+            if part.start == start {
+                // SAFETY: `add` wrote the next extent into this one's first frame.
+                self.unused = unsafe { linear(start).cast().read() };
             }
-            // SAFETY: `add` wrote the next extent into this one's first frame.
-            extent = unsafe { linear(extent.start).cast().as_mut() };
+            self.map.insert(part.clone());
+            return ((part.end - part.start) / FRAME) as usize;
         }
-        None
+        for count in 0..FRAMES_PER_STEP {
+            let listed = self.dirty.pop().or_else(|| self.zeroed.pop());
+            let Some(frame) = listed.or_else(|| self.map.pop_set_aside()) else {
+                return count;
+            };
+            self.map.insert(frame.physical()..frame.physical() + FRAME);
+        }
+        FRAMES_PER_STEP
+    }
+
+    /// Allocates these frames of one block if all are in the map, and returns whether they were.
+    pub fn alloc_range(&mut self, frames: Range<u64>) -> bool {
+        let is_free = self.map.remove(frames.clone());
+        if is_free {
+            self.ready -= ((frames.end - frames.start) / FRAME) as usize;
+        }
+        is_free
+    }
+
+    /// Frees frames from [`alloc_range`](Self::alloc_range).
+    pub fn free_range(&mut self, frames: Range<u64>) {
+        self.ready += ((frames.end - frames.start) / FRAME) as usize;
+        self.map.insert(frames);
     }
 
     /// Frees a frame that no core can reach but through the linear map.
@@ -160,14 +198,15 @@ impl Pool {
         self.ready += 1;
     }
 
-    /// Frees a frame that has just been unmapped. It is ready after the next invalidation.
+    /// Frees the `count` frames of a list, which have just been unmapped. They are ready after the next
+    /// invalidation.
     #[inline(always)]
-    pub fn retire(&mut self, frame: Frame) {
-        self.retired_dirty.push(frame);
-        self.retired += 1;
+    pub fn retire_all(&mut self, mut frames: FreeList, count: usize) {
+        self.retired_dirty.splice(&mut frames);
+        self.retired += count;
     }
 
-    /// Like [`retire`](Self::retire), for an empty table that has just been unlinked.
+    /// Like [`retire_all`](Self::retire_all), for an empty table that has just been unlinked.
     #[inline(always)]
     pub fn retire_table(&mut self, table: Frame) {
         self.retired_zeroed.push(table);

@@ -4,23 +4,21 @@
 //! is mapped, so the tables are the only record. The search goes on from the last slot taken, and
 //! since an area is hundreds of times larger than RAM, nearly every slot that it tries is free.
 
-#![forbid(unsafe_code)]
-
 use core::ops::Range;
+use core::ptr::NonNull;
 
 use super::PAGE;
 use super::hardware::paging::entry_span;
 use super::layout::REGIONS;
-use super::pool::Pool;
-use super::space::{AddressSpace, AllocPriority, Shortage};
+use super::space::{AddressSpace, AllocPriority, STEP_PAGES, Shortage};
 use super::tables::{MAX_NEW_TABLES, frame_at};
 
 const AREA: usize = entry_span(0);
 const MIN_ORDER: usize = PAGE.ilog2() as usize + 1;
 const AREAS: usize = AREA.ilog2() as usize - MIN_ORDER + 1;
-const PROBES_PER_STEP: usize = 64;
+const PROBES_PER_STEP: usize = 8;
 
-const _: () = assert!(AREAS * AREA <= REGIONS.end - REGIONS.start);
+const _: () = assert!(AREAS * AREA <= REGIONS.end - REGIONS.start && AREAS <= 32);
 
 /// The size of slot for a block, if there is one large enough.
 pub fn slot_size(size: usize, align: usize) -> Option<usize> {
@@ -30,27 +28,32 @@ pub fn slot_size(size: usize, align: usize) -> Option<usize> {
         .filter(|&slot| slot <= AREA)
 }
 
+/// A region that has been freed, and the pages that it still has mapped.
 #[derive(Clone, Copy)]
-struct Area {
-    /// The offset of the next slot to try.
-    next: usize,
-    /// Whether the search could come to a slot that is still in some TLB.
-    stale: bool,
+struct Dead {
+    start: usize,
+    pages: usize,
 }
 
 pub struct Regions {
-    areas: [Area; AREAS],
+    /// The offset of the next slot to try in each area.
+    next: [usize; AREAS],
+    /// A bit for each area whose search could come to a slot that is still in some TLB.
+    stale: u32,
     pages: usize,
+    /// The head of a list.
+    dead: Option<Dead>,
+    dead_pages: usize,
 }
 
 impl Regions {
     pub const fn new() -> Self {
         Self {
-            areas: [Area {
-                next: 0,
-                stale: false,
-            }; AREAS],
+            next: [0; AREAS],
+            stale: 0,
             pages: 0,
+            dead: None,
+            dead_pages: 0,
         }
     }
 
@@ -59,9 +62,14 @@ impl Regions {
         self.pages
     }
 
+    /// How many of those belong to regions that have been freed.
+    pub fn dead_pages(&self) -> usize {
+        self.dead_pages
+    }
+
     /// Notes that every TLB has just been invalidated.
     pub fn invalidated(&mut self) {
-        self.areas.iter_mut().for_each(|area| area.stale = false);
+        self.stale = 0;
     }
 }
 
@@ -84,13 +92,13 @@ impl AddressSpace {
     ) -> Result<Option<usize>, Shortage> {
         let index = slot_size.ilog2() as usize - MIN_ORDER;
         for _ in 0..PROBES_PER_STEP {
-            if self.regions.areas[index].stale {
+            if self.regions.stale & 1 << index != 0 {
                 self.invalidate();
             }
-            let area = &mut self.regions.areas[index];
-            let start = REGIONS.start + index * AREA + area.next;
-            area.next = (area.next + slot_size) % AREA;
-            area.stale = area.next == 0;
+            let next = &mut self.regions.next[index];
+            let start = REGIONS.start + index * AREA + *next;
+            *next = (*next + slot_size) % AREA;
+            self.regions.stale |= u32::from(*next == 0) << index;
             if frame_at(start).is_none() {
                 self.extend_region(start, 0..pages, Backing::Own)?;
                 return Ok(Some(start));
@@ -106,19 +114,19 @@ impl AddressSpace {
         pages: Range<usize>,
         backing: Backing,
     ) -> Result<(), Shortage> {
-        self.reclaim_if_low();
         let (address, count) = (start + pages.start * PAGE, pages.len());
         match backing {
             Backing::Own => {
                 self.ensure_free(count + MAX_NEW_TABLES, AllocPriority::Program)?;
-                self.tables.map(&mut self.pool, address, count, Pool::alloc);
+                self.tables.map(&mut self.pool, address, count);
                 self.regions.pages += count;
             }
             Backing::SharedWith(owner) => {
                 self.ensure_free(MAX_NEW_TABLES, AllocPriority::Program)?;
-                let mut frames = pages.map_while(|page| frame_at(owner + page * PAGE));
-                let next = |_: &mut Pool| frames.next().expect("the owner has these pages");
-                self.tables.map(&mut self.pool, address, count, next);
+                // Slots are aligned to their sizes, so both cross to another table at the same page.
+                let source = owner + pages.start * PAGE;
+                self.tables
+                    .map_shared(&mut self.pool, address, count, source);
             }
         }
         Ok(())
@@ -130,15 +138,48 @@ impl AddressSpace {
         let (address, count) = (start + pages.start * PAGE, pages.len());
         match backing {
             Backing::Own => {
-                self.tables
-                    .unmap(&mut self.pool, address, count, Pool::retire);
+                self.tables.unmap_and_retire(&mut self.pool, address, count);
                 self.regions.pages -= count;
             }
-            Backing::SharedWith(_) => self.tables.unmap(&mut self.pool, address, count, |_, _| {}),
+            Backing::SharedWith(_) => self.tables.unmap(&mut self.pool, address, count, |_| {}),
         }
         let offset = start - REGIONS.start;
-        let area = &mut self.regions.areas[offset / AREA];
-        area.stale |= offset % AREA >= area.next;
+        let is_ahead = offset % AREA >= self.regions.next[offset / AREA];
+        self.regions.stale |= u32::from(is_ahead) << (offset / AREA);
         self.invalidate_if_full();
     }
+
+    /// Frees the region at `start`, and leaves its `pages` to later steps.
+    ///
+    /// # Safety
+    ///
+    /// It has that many pages, and nothing uses it any more.
+    pub unsafe fn abandon_region(&mut self, start: usize, pages: usize) {
+        let next = self.regions.dead.replace(Dead { start, pages });
+        // SAFETY: the caller's promise.
+        unsafe { next_dead(start).write(next) };
+        self.regions.dead_pages += pages;
+    }
+
+    /// Unmaps some pages of an abandoned region. Returns whether there were any.
+    pub fn unmap_dead_region(&mut self) -> bool {
+        let Some(Dead { start, pages }) = self.regions.dead else {
+            return false;
+        };
+        let left = pages.saturating_sub(STEP_PAGES);
+        self.regions.dead = match left {
+            // SAFETY: `abandon_region` wrote this, and the first page is still mapped.
+            0 => unsafe { next_dead(start).read() },
+            pages => Some(Dead { start, pages }),
+        };
+        self.regions.dead_pages -= pages - left;
+        self.truncate_region(start, left..pages, Backing::Own);
+        true
+    }
+}
+
+/// Where the abandoned region at `start` links to the next: in its first page, by the linear map.
+fn next_dead(start: usize) -> NonNull<Option<Dead>> {
+    let first_page = frame_at(start).expect("the slot is taken");
+    first_page.start().cast()
 }

@@ -8,7 +8,7 @@ use core::ptr::{self, NonNull};
 use core::sync::atomic::{AtomicU32, AtomicUsize};
 
 use super::PAGE;
-use super::bitmap::Bitmap;
+use super::bitmap::{Bitmap, SummaryBitmap};
 use super::frame::{Frame, FrameList};
 use super::hardware::paging::entry_span;
 use super::layout::STACKS;
@@ -18,7 +18,12 @@ use super::stack::{DEFAULT_STACK_LIMIT, MAX_STACK_LIMIT, Stack};
 
 const GROUP_SPAN: usize = 8 << 30;
 const GROUPS: usize = (STACKS.end - STACKS.start) / GROUP_SPAN;
-const GROUP_WORDS: usize = GROUPS / 64;
+type GroupSet = SummaryBitmap<{ GROUPS / 64 }, { GROUPS.div_ceil(64 * 64) }>;
+
+/// The most retired slots that share one invalidation.
+const MAX_RETIRED: usize = 256;
+/// The most retired slots that one step frees.
+const RELEASES_PER_STEP: usize = 8;
 
 /// Slots hold the default limit or a power of two above it.
 const CLASSES: usize = (MAX_STACK_LIMIT / DEFAULT_STACK_LIMIT).ilog2() as usize + 1;
@@ -80,11 +85,16 @@ impl Group {
 pub struct Slots {
     /// The frame of each group that exists.
     frames: [AtomicU32; GROUPS],
-    existing: Bitmap<GROUP_WORDS>,
-    with_residents: Bitmap<GROUP_WORDS>,
+    /// The groups that existed once and do not now. They are used again before any other.
+    vacant: GroupSet,
+    with_residents: GroupSet,
     with_free_slots: [FrameList; CLASSES],
-    /// Slots that must not be used again before the next invalidation.
-    retired: heapless::Vec<&'static Stack, 192>,
+    /// A ring buffer of slots that must not be used again before an invalidation.
+    queue: [Option<&'static Stack>; MAX_RETIRED],
+    /// How many slots have ever been retired, invalidated and released.
+    retired: usize,
+    invalidated: usize,
+    released: usize,
     groups: usize,
     residents: usize,
 }
@@ -93,10 +103,13 @@ impl Slots {
     pub const fn new() -> Self {
         Self {
             frames: [const { AtomicU32::new(0) }; GROUPS],
-            existing: Bitmap::new(),
-            with_residents: Bitmap::new(),
+            vacant: GroupSet::new(),
+            with_residents: GroupSet::new(),
             with_free_slots: [const { FrameList::new() }; CLASSES],
-            retired: heapless::Vec::new(),
+            queue: [None; MAX_RETIRED],
+            retired: 0,
+            invalidated: 0,
+            released: 0,
             groups: 0,
             residents: 0,
         }
@@ -119,10 +132,10 @@ impl Slots {
         let class = (usize::BITS - ((limit - 1) / DEFAULT_STACK_LIMIT).leading_zeros()) as usize;
         let frame = match self.with_free_slots[class].first() {
             Some(frame) => frame,
-            None => self.new_group(pool, class)?,
+            None => self.find_group(pool, class)?,
         };
         let group = Group::in_frame(frame);
-        let slot = group.taken.first_zero()?;
+        let slot = group.taken.next_zero(0)?;
         group.taken.insert(slot);
         group.free_slots.modify(|count| count - 1);
         if group.free_slots.get() == 0 {
@@ -134,9 +147,20 @@ impl Slots {
         Some((&group.stacks[slot], end - stagger))
     }
 
+    /// A group with a free slot: one that a retired slot goes back to, or else a new one.
     #[cold]
+    fn find_group(&mut self, pool: &mut Pool, class: usize) -> Option<Frame> {
+        self.release_some(pool);
+        let listed = self.with_free_slots[class].first();
+        listed.or_else(|| self.new_group(pool, class))
+    }
+
     fn new_group(&mut self, pool: &mut Pool, class: usize) -> Option<Frame> {
-        let index = self.existing.first_zero()?;
+        // With none vacant, the groups are numbered from zero without a gap.
+        let index = self.vacant.next(0).unwrap_or(self.groups);
+        if index == GROUPS {
+            return None;
+        }
         let frame = pool.alloc_zeroed();
         let group = Group::in_frame(frame);
         let slot_size = (DEFAULT_STACK_LIMIT << class) + MARGIN;
@@ -145,34 +169,52 @@ impl Slots {
         group.slot_size.set(slot_size);
         group.free_slots.set(GROUP_SPAN / slot_size);
         Frame::store(&self.frames[index], Some(frame));
-        self.existing.insert(index);
+        self.vacant.remove(index);
         self.with_free_slots[class].insert(frame);
         self.groups += 1;
         Some(frame)
     }
 
-    /// Frees the slot of a stack that has nothing mapped, as of the next invalidation.
+    /// Frees the slot of a stack that has nothing mapped, some time after the next invalidation.
     #[inline(always)]
-    pub fn retire(&mut self, stack: &'static Stack) {
-        assert!(
-            self.retired.push(stack).is_ok(),
-            "a full batch is invalidated before the next slot is retired"
-        );
+    pub fn retire(&mut self, pool: &mut Pool, stack: &'static Stack) {
+        if self.retired - self.released == MAX_RETIRED {
+            assert!(
+                self.release_some(pool),
+                "a full batch is invalidated before the next slot is retired"
+            );
+        }
+        self.queue[self.retired % MAX_RETIRED] = Some(stack);
+        self.retired += 1;
     }
 
+    /// Whether any slot has been retired and is not free yet.
     pub fn has_retired(&self) -> bool {
-        !self.retired.is_empty()
+        self.retired > self.released
+    }
+
+    #[inline(always)]
+    pub fn awaiting_invalidation(&self) -> usize {
+        self.retired - self.invalidated
     }
 
     /// Whether an invalidation must come before the next slot is retired.
     #[inline(always)]
     pub fn is_batch_full(&self) -> bool {
-        self.retired.is_full()
+        self.awaiting_invalidation() == MAX_RETIRED
     }
 
-    /// Frees the retired slots. Every TLB must have been invalidated since the last was retired.
-    pub fn release_retired(&mut self, pool: &mut Pool) {
-        while let Some(stack) = self.retired.pop() {
+    /// Notes that every TLB has just been invalidated.
+    pub fn invalidated(&mut self) {
+        self.invalidated = self.retired;
+    }
+
+    /// Frees a few of the slots that have been invalidated. Returns whether there were any.
+    pub fn release_some(&mut self, pool: &mut Pool) -> bool {
+        let due = self.released..self.invalidated.min(self.released + RELEASES_PER_STEP);
+        self.released = due.end;
+        for number in due.clone() {
+            let stack = self.queue[number % MAX_RETIRED].expect("the slot was retired");
             let (group, slot) = Group::of(stack);
             group.taken.remove(slot);
             group.free_slots.modify(|count| count + 1);
@@ -182,11 +224,12 @@ impl Slots {
             if group.taken.is_empty() {
                 self.with_free_slots[group.class.get()].remove(group.frame());
                 Frame::store(&self.frames[group.index.get()], None);
-                self.existing.remove(group.index.get());
+                self.vacant.insert(group.index.get());
                 self.groups -= 1;
                 pool.free(group.frame());
             }
         }
+        !due.is_empty()
     }
 
     /// The stack whose slot holds `address`.

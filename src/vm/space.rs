@@ -6,17 +6,20 @@ use core::fmt;
 
 use super::PAGE;
 use super::frame::Frame;
+use super::hardware::invalidate_all;
 use super::packing::Packer;
 use super::pool::Pool;
 use super::reclaim::ScanCursors;
 use super::regions::Regions;
+use super::running::RunningStacks;
 use super::slots::Slots;
 use super::stack::Stack;
 use super::tables::Tables;
+use super::watermark::Watermark;
 use crate::cpu::MAX_CORES;
 
 /// The most pages that one step maps or unmaps.
-pub const STEP_PAGES: usize = 128;
+pub const STEP_PAGES: usize = 32;
 
 /// This many retired frames force an invalidation, which makes them ready.
 const MAX_RETIRED: usize = 1024;
@@ -85,6 +88,8 @@ pub struct AddressSpace {
     pub packer: Packer,
     pub regions: Regions,
     pub cursors: ScanCursors,
+    pub running: RunningStacks,
+    pub watermark: Watermark,
     /// The first of the destroyed stacks that were too large to unmap in one step.
     pub dead: Option<&'static Stack>,
     pub dead_pages: usize,
@@ -92,8 +97,6 @@ pub struct AddressSpace {
     pub spans: usize,
     /// All frames of RAM, in the pool or not.
     total: usize,
-    /// With fewer frames free than this, each request first packs a few stacks.
-    low_watermark: usize,
 }
 
 impl AddressSpace {
@@ -105,30 +108,26 @@ impl AddressSpace {
             packer: Packer::new(),
             regions: Regions::new(),
             cursors: ScanCursors::new(),
+            running: RunningStacks::new(),
+            watermark: Watermark::new(),
             dead: None,
             dead_pages: 0,
             stack_pages: 0,
             spans: 0,
             total: 0,
-            low_watermark: 0,
         }
     }
 
     /// Notes how many frames the machine has.
     pub fn set_total(&mut self, frames: usize) {
         self.total = frames;
-        self.low_watermark = AllocPriority::Program.reserve() + (frames / 16).min(1024);
+        self.watermark.set_total(frames);
     }
 
     /// How many frames can be had without reclaiming.
     #[inline(always)]
     pub fn free_frames(&self) -> usize {
         self.pool.ready() + self.pool.retired()
-    }
-
-    #[inline(always)]
-    pub fn is_low(&self) -> bool {
-        self.free_frames() < self.low_watermark
     }
 
     /// Makes sure that `count` frames are ready, beyond what `priority` must leave.
@@ -146,20 +145,46 @@ impl AddressSpace {
         Ok(())
     }
 
-    /// Invalidates every TLB, and releases all that was waiting for that.
+    /// Invalidates every TLB, in constant time. Frames that were waiting for that are ready at once,
+    /// and later steps release the rest.
     #[inline(never)]
     pub fn invalidate(&mut self) {
-        self.tables.invalidate(&mut self.pool);
-        self.slots.release_retired(&mut self.pool);
+        invalidate_all();
+        self.pool.release_retired();
+        self.slots.invalidated();
         self.packer.invalidated();
         self.regions.invalidated();
+    }
+
+    /// Like [`invalidate`](Self::invalidate), and frees the empty tables too. That takes most of a
+    /// step.
+    #[inline(never)]
+    pub fn prune_and_invalidate(&mut self) {
+        self.tables.prune(&mut self.pool);
+        self.invalidate();
+    }
+
+    /// Prunes the tables if that is due, and returns whether it was. A long unmapping calls it between
+    /// its steps.
+    pub fn prune_if_due(&mut self) -> bool {
+        let is_due = self.tables.is_prune_due();
+        if is_due {
+            self.prune_and_invalidate();
+        }
+        is_due
+    }
+
+    /// Takes a step of unmapping the stacks and regions that have been freed. Returns false if there
+    /// is none to take.
+    pub fn unmap_freed(&mut self) -> bool {
+        self.prune_if_due() || self.unmap_dead() || self.unmap_dead_region()
     }
 
     /// Whether anything is waiting for an invalidation.
     pub fn awaits_invalidation(&self) -> bool {
         self.pool.retired() > 0
             || self.tables.has_emptied()
-            || self.slots.has_retired()
+            || self.slots.awaiting_invalidation() > 0
             || self.packer.awaiting_invalidation() > 0
     }
 
@@ -167,17 +192,15 @@ impl AddressSpace {
     /// next one has room.
     #[inline(always)]
     pub fn invalidate_if_full(&mut self) {
-        if self.pool.retired() >= MAX_RETIRED
-            || self.tables.is_batch_full()
-            || self.slots.is_batch_full()
-        {
+        if self.tables.is_batch_full() || self.slots.is_batch_full() {
+            self.prune_and_invalidate();
+        } else if self.pool.retired() >= MAX_RETIRED {
             self.invalidate();
         }
     }
 
     /// Allocates a frame for the heap to divide into blocks.
     pub fn alloc_span(&mut self, priority: AllocPriority) -> Result<Frame, Shortage> {
-        self.reclaim_if_low();
         self.ensure_free(1, priority)?;
         self.spans += 1;
         Ok(self.pool.alloc())
@@ -191,9 +214,9 @@ impl AddressSpace {
     pub fn usage(&self) -> Usage {
         Usage {
             total: self.total * PAGE,
-            free: (self.free_frames() + self.dead_pages) * PAGE,
+            free: (self.free_frames() + self.dead_pages + self.regions.dead_pages()) * PAGE,
             spans: self.spans * PAGE,
-            regions: self.regions.pages() * PAGE,
+            regions: (self.regions.pages() - self.regions.dead_pages()) * PAGE,
             stacks: (self.stack_pages - self.dead_pages) * PAGE,
             packed: self.packer.store_pages() * PAGE,
             tables: (self.tables.count() + self.slots.groups()) * PAGE,

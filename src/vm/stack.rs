@@ -175,6 +175,11 @@ impl Stack {
         }
     }
 
+    /// How many of its pages it would lose if nothing on it were live.
+    pub(super) fn pages_at_stake(&self) -> usize {
+        self.mapped_pages() - self.pages_needed(self.top())
+    }
+
     /// The saved stack pointer in `state`, unless that is in use or dead.
     #[inline(always)]
     pub(super) fn saved_sp(&self, state: State) -> Option<usize> {

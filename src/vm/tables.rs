@@ -1,19 +1,19 @@
 //! The translation tables of stacks and regions, which are allocated and freed with their pages.
 //!
 //! Every table counts its valid entries in its frame's record. Unmapping invalidates nothing: the
-//! caller keeps the addresses out of use until the next [`Tables::invalidate`].
+//! caller keeps the addresses out of use until the next invalidation.
 //!
 //! A core's walk cache may point to a table until then, so a table must not be replaced sooner. A
 //! stack's last-level tables map nothing else, and are unlinked as they empty. A neighbour may need
-//! any other table at any time, so those are unlinked just before the invalidation.
+//! any other table at any time, so those are pruned just before an invalidation.
 
 use core::sync::atomic::{AtomicU64, Ordering, fence};
 
-use super::frame::Frame;
+use super::frame::{Frame, FreeList};
 use super::hardware::paging::{
     ADDRESS, DATA, ENTRIES, TABLE_OR_PAGE, VALID, entry_index, entry_span,
 };
-use super::hardware::{invalidate_all, publish_entries, root_table};
+use super::hardware::{publish_entries, root_table};
 use super::pool::Pool;
 use super::relaxed::RelaxedAccess;
 use super::{PAGE, layout};
@@ -21,10 +21,12 @@ use crate::cpu::MAX_CORES;
 
 /// The most tables that mapping up to 512 neighbouring pages can take.
 pub const MAX_NEW_TABLES: usize = 6;
+/// How many empty tables are worth a step of their own.
+const PRUNE_BATCH: usize = 18;
 
 pub struct Tables {
     /// An address under each table that emptied and is still linked.
-    emptied: heapless::Vec<usize, 48>,
+    emptied: heapless::Vec<usize, { PRUNE_BATCH + 4 }>,
     count: usize,
 }
 
@@ -41,12 +43,18 @@ impl Tables {
         self.count
     }
 
-    /// Whether an invalidation would free tables.
+    /// Whether [`prune`](Self::prune) may free tables.
     pub fn has_emptied(&self) -> bool {
         !self.emptied.is_empty()
     }
 
-    /// Whether an invalidation must come before the next unmapping.
+    /// Whether they should be pruned now, lest that add to the length of an unmapping step.
+    #[inline(always)]
+    pub fn is_prune_due(&self) -> bool {
+        self.emptied.len() >= PRUNE_BATCH
+    }
+
+    /// Whether the tables must be pruned before the next unmapping.
     #[inline(always)]
     pub fn is_batch_full(&self) -> bool {
         self.emptied.len() + 2 > self.emptied.capacity()
@@ -61,23 +69,52 @@ impl Tables {
         publish_entries();
     }
 
-    /// Maps up to 512 `pages` from `address`, where nothing is, to frames from `next_frame`.
+    /// Maps up to 512 `pages` from `address`, where nothing is, to frames from the pool.
     #[inline(always)]
-    pub fn map(
+    pub fn map(&mut self, pool: &mut Pool, address: usize, pages: usize) {
+        for (address, pages) in by_table(address, pages) {
+            let entries = self.add_entries(pool, address, pages);
+            pool.alloc_each(entries, |entry, frame| {
+                entry.store(frame.physical() | DATA, Ordering::Release);
+            });
+        }
+        publish_entries();
+    }
+
+    /// Like [`map`](Self::map), to the frames that are mapped from `source`. Both addresses have the
+    /// same offset in their last-level tables, or all the pages lie in one table at each.
+    pub fn map_shared(&mut self, pool: &mut Pool, address: usize, pages: usize, source: usize) {
+        for (start, pages) in by_table(address, pages) {
+            let source = source + (start - address);
+            let [.., table] = path(source).expect("the source is mapped");
+            let sources = &entries(table)[entry_index(source, 3)..][..pages];
+            for (entry, source) in self.add_entries(pool, start, pages).iter().zip(sources) {
+                entry.store(source.get(), Ordering::Release);
+            }
+        }
+        publish_entries();
+    }
+
+    /// The entries for `pages` of one last-level table, which the caller makes valid.
+    #[inline(always)]
+    fn add_entries(
         &mut self,
         pool: &mut Pool,
         address: usize,
         pages: usize,
-        mut next_frame: impl FnMut(&mut Pool) -> Frame,
-    ) {
-        for (address, pages) in by_table(address, pages) {
-            let table = self.last_level(pool, address);
-            for entry in &entries(table)[entry_index(address, 3)..][..pages] {
-                entry.store(next_frame(pool).physical() | DATA, Ordering::Release);
-            }
-            table.info().used.modify(|used| used + pages as u16);
-        }
-        publish_entries();
+    ) -> &'static [AtomicU64] {
+        let table = self.last_level(pool, address);
+        table.info().used.modify(|used| used + pages as u16);
+        &entries(table)[entry_index(address, 3)..][..pages]
+    }
+
+    /// Unmaps up to 512 mapped `pages` from `address`, and retires their frames.
+    #[inline(always)]
+    pub fn unmap_and_retire(&mut self, pool: &mut Pool, address: usize, pages: usize) {
+        // A local list stays in registers.
+        let mut frames = FreeList::new();
+        self.unmap(pool, address, pages, |frame| frames.push(frame));
+        pool.retire_all(frames, pages);
     }
 
     /// Unmaps up to 512 mapped `pages` from `address`, and hands each frame to `unmapped`.
@@ -87,12 +124,12 @@ impl Tables {
         pool: &mut Pool,
         address: usize,
         pages: usize,
-        mut unmapped: impl FnMut(&mut Pool, Frame),
+        mut unmapped: impl FnMut(Frame),
     ) {
         for (address, pages) in by_table(address, pages) {
             let [_, parent, table] = path(address).expect("the pages are mapped");
             for entry in &entries(table)[entry_index(address, 3)..][..pages] {
-                unmapped(pool, follow(entry).expect("the page is mapped"));
+                unmapped(follow(entry).expect("the page is mapped"));
                 entry.set(0);
             }
             if remove_entries(table, pages) {
@@ -108,27 +145,24 @@ impl Tables {
         }
     }
 
-    /// Frees the empty tables, invalidates every TLB, and makes the retired frames ready.
-    pub fn invalidate(&mut self, pool: &mut Pool) {
+    /// Retires the empty tables. An invalidation must come before the next mapping.
+    pub fn prune(&mut self, pool: &mut Pool) {
         while let Some(address) = self.emptied.pop() {
-            self.prune(pool, root_entry(address), address, 1);
+            self.prune_path(pool, address);
         }
-        invalidate_all();
-        pool.release_retired();
     }
 
-    /// Frees the empty tables on the way to `address`, from the one of `level` that `link` points
-    /// to. Returns whether that one was freed.
-    fn prune(&mut self, pool: &mut Pool, link: &AtomicU64, address: usize, level: usize) -> bool {
-        let Some(table) = follow(link) else {
-            return false;
-        };
-        let freed = level < 3 && self.prune(pool, entry(table, address, level), address, level + 1);
-        let empty = remove_entries(table, freed.into());
-        if empty {
-            self.unlink(pool, link, table);
+    /// Retires the empty tables on the way to `address`, lowest first, up to one that is not empty.
+    fn prune_path(&mut self, pool: &mut Pool, address: usize) -> Option<()> {
+        let first = follow(root_entry(address))?;
+        let second = follow(entry(first, address, 1))?;
+        let last = follow(entry(second, address, 2));
+        if let Some(last) = last {
+            remove_entries(last, 0).then(|| self.unlink(pool, entry(second, address, 2), last))?;
         }
-        empty
+        remove_entries(second, last.is_some().into())
+            .then(|| self.unlink(pool, entry(first, address, 1), second))?;
+        remove_entries(first, 1).then(|| self.unlink(pool, root_entry(address), first))
     }
 
     fn note_emptied(&mut self, address: usize) {
@@ -138,7 +172,7 @@ impl Tables {
         if !recent.any(|&noted| noted == address) {
             self.emptied
                 .push(address)
-                .expect("a full batch is invalidated before the next unmapping");
+                .expect("a full batch is pruned before the next unmapping");
         }
     }
 

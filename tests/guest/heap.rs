@@ -201,6 +201,20 @@ fn heap_and_stack_each_take_nearly_all_memory_in_turn() {
     }
 }
 
+#[gobare::test(cores = [1, 2], memory = "32M")]
+fn a_large_block_that_is_freed_in_a_critical_section_can_be_had_again() {
+    let in_use = mem_stats().heap_in_use;
+    let mut block = try_bytes(20 * MIB);
+    for inside in [true, false, true] {
+        runtime::without_interrupts(|| {
+            block = None;
+            assert_eq!(mem_stats().heap_in_use, in_use);
+            block = inside.then(|| try_bytes(20 * MIB).unwrap());
+        });
+        block.get_or_insert_with(|| try_bytes(20 * MIB).unwrap());
+    }
+}
+
 #[gobare::test(memory = "32M")]
 fn an_impossible_request_is_refused_and_costs_nothing() {
     let in_use = mem_stats().heap_in_use;
@@ -283,6 +297,7 @@ fn a_builder_refuses_only_once_the_stacks_before_it_are_packed() {
         yield_until(|| runtime::num_goroutine() == 1);
     }
 }
+
 
 #[gobare::test(cores = 1, memory = "16M")]
 fn a_builder_that_reuses_one_stack_leaves_the_runtime_its_reserve() {

@@ -1,6 +1,7 @@
 //! Mapping devices, and DMA.
 
 use alloc::{string::ToString, vec::Vec};
+use core::arch::asm;
 
 use gobare::platform::{self, DmaRange, Error, MapError, Registers, dma};
 use gobare::runtime::mem_stats;
@@ -107,6 +108,97 @@ fn buffers_are_zeroed_aligned_reused_and_apart_from_the_heap() {
         held.iter()
             .all(|buffer| buffer.iter().all(|&byte| byte == 0xdd))
     );
+}
+
+/// Uses every frame once, and frees them all.
+fn peak() {
+    let try_block = || {
+        let mut block = Vec::<u8>::new();
+        block.try_reserve_exact(64 << 10).ok().map(|()| block)
+    };
+    let mut blocks = Vec::with_capacity(mem_stats().total >> 16);
+    blocks.extend(core::iter::from_fn(try_block));
+    core::hint::black_box(blocks);
+}
+
+#[gobare::test(cores = 1, memory = "64M")]
+fn dma_memory_can_be_had_after_a_peak_and_goes_back() {
+    let fw_cfg = FwCfg::open();
+    for is_cached in [true, false, true] {
+        peak();
+        let memory = dma::Allocator::new([everything()], is_cached);
+        let free = mem_stats().free;
+        let mut request = memory.coherent(16).unwrap();
+        let large = memory.coherent(24 << 20).unwrap();
+        fw_cfg.copy_signature(&mut request, large.bus_address() + (23 << 20));
+        assert_eq!(large.read::<u32>(23 << 20).to_ne_bytes(), *b"QEMU");
+        let start = large.as_ptr().addr().get();
+        assert_eq!(is_write_back(start), is_cached);
+
+        drop((request, large));
+        assert!(is_write_back(start));
+        assert!(mem_stats().free + (16 << 10) >= free);
+        assert!(Vec::<u8>::new().try_reserve_exact(free - (1 << 20)).is_ok());
+    }
+}
+
+/// Asks the MMU for the type of the memory at `address`.
+fn is_write_back(address: usize) -> bool {
+    gobare::runtime::without_interrupts(|| {
+        let result: usize;
+        // SAFETY: a translation changes only PAR_EL1.
+        unsafe { asm!("at s1e1r, {0}", "isb", "mrs {0}, par_el1", inout(reg) address => result) };
+        result >> 56 == 0xff
+    })
+}
+
+#[gobare::test(cores = 1, memory = "64M")]
+fn dma_memory_comes_from_the_lowest_free_addresses() {
+    let window = |physical: core::ops::Range<u64>| DmaRange {
+        bus_start: physical.start,
+        physical,
+    };
+    let ranges = [window(0x4200_0000..u64::MAX), window(0..0x4200_0000)];
+    let memory = dma::Allocator::new(ranges, true);
+    let megabytes = || [(); 3].map(|()| memory.coherent(1 << 20).unwrap());
+    let before = megabytes().map(|block| block.bus_address());
+    assert!(before.is_sorted() && before[2] < 0x4100_0000, "{before:x?}");
+    peak();
+    let after = megabytes().map(|block| block.bus_address());
+    assert!(after.is_sorted() && after[2] < 0x4100_0000, "{after:x?}");
+}
+
+#[gobare::test(cores = 1, memory = "32M")]
+fn idle_stacks_are_shrunk_for_dma_memory() {
+    let (_release, gate) = gobare::chan::bounded::<()>(0);
+    let free = mem_stats().free;
+    go_parked(move || (at_depth(free / 8 * 7, || ()), gate.recv()));
+    let memory = dma::Allocator::new([everything()], true);
+    let quarters = [(); 2].map(|()| memory.buffer(free / 4));
+    assert!(quarters.iter().all(Result::is_ok));
+}
+
+#[gobare::test(cores = [2, 4], memory = "64M", boot_args = "gobare.slice_us=500")]
+fn cores_share_out_dma_memory_while_the_heap_takes_frames() {
+    let free = mem_stats().free;
+    in_parallel(4, |id| {
+        let memory = dma::Allocator::new([everything()], id % 2 == 0);
+        let (mut rng, mut held) = (Rng::new(id as u64), [const { None }; 6]);
+        for round in rounds(300) {
+            let most = 1 << rng.below(20);
+            let mut block = memory.coherent(8 + rng.below(most)).unwrap();
+            let (mark, last) = (rng.word(), block.size() / 8 * 8 - 8);
+            assert_eq!((block.read::<u64>(0), block.read::<u64>(last)), (0, 0));
+            block.write(0, mark);
+            block.write(last, mark);
+            let heap = alloc::vec![0xeeu8; rng.below(64 << 10)];
+            if let Some((block, last, mark, _)) = held[round % 6].replace((block, last, mark, heap))
+            {
+                assert_eq!((block.read(0), block.read(last)), (mark, mark));
+            }
+        }
+    });
+    assert!(mem_stats().free + (1 << 20) > free);
 }
 
 #[gobare::test(cores = 1)]

@@ -10,7 +10,7 @@ use gobare::{
     yield_now,
 };
 
-use crate::support::{at_depth, go_parked, in_parallel, ms, stack_pointer};
+use crate::support::{Flag, at_depth, go_parked, in_parallel, ms, stack_pointer};
 
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
@@ -207,6 +207,57 @@ fn shrinks_while_its_goroutine_keeps_busy() {
     }
     assert!(stack_size() <= 8 * KIB);
     assert!(mem_stats().stack_in_use < 64 * KIB);
+}
+
+/// Runs `request` while a goroutine that was once 40 MiB deep loops over `turn`, on the last core and
+/// beside another that does the same.
+fn beside_a_dead_stack(turn: fn(), request: impl FnOnce()) {
+    let (returned, stop) = (Flag::new(), Flag::new());
+    let last_core = || Builder::new().core(runtime::num_cpu() - 1);
+    let keep_busy = || {
+        while !stop.is_raised() {
+            turn();
+        }
+    };
+    gobare::scope(|scope| {
+        let worker = last_core().go_scoped(scope, || {
+            let local = black_box([7u8; 1000]);
+            at_depth(40 * MIB, || ());
+            returned.raise();
+            keep_busy();
+            // The stack grows again as before.
+            at_depth(MIB, || *black_box(&local) == [7; 1000])
+        });
+        returned.spin();
+        let rival = last_core().go_scoped(scope, keep_busy);
+        request();
+        stop.raise();
+        assert!(worker.unwrap().join());
+        rival.unwrap().join();
+    });
+}
+
+/// Runs each kind of request for 30 MiB, from core 0.
+fn requests_succeed_beside_a_dead_stack(turn: fn()) {
+    let requests: [fn(); 3] = [
+        || drop(black_box(Vec::<u8>::with_capacity(30 * MIB))),
+        || Builder::new().min_stack(30 * MIB).go(|| ()).unwrap().join(),
+        || at_depth(30 * MIB, || ()),
+    ];
+    for request in requests {
+        let run = move || beside_a_dead_stack(turn, request);
+        Builder::new().core(0).go(run).unwrap().join();
+    }
+}
+
+#[gobare::test(cores = [1, 2, 4], memory = "64M")]
+fn a_busy_goroutines_dead_stack_is_taken_back_for_a_large_request() {
+    requests_succeed_beside_a_dead_stack(|| ());
+}
+
+#[gobare::test(cores = [1, 2, 4], memory = "64M")]
+fn a_dead_stack_is_taken_back_while_its_goroutine_keeps_switching() {
+    requests_succeed_beside_a_dead_stack(yield_now);
 }
 
 #[gobare::test(memory = "256M", icount)]

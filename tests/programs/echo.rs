@@ -1,12 +1,12 @@
 //! Echoes TCP and UDP on port 7, until the datagram "quit". With the boot argument `compute`, every
 //! core also has a goroutine that never parks. With `watch`, it says when a connection first waits
-//! for data.
+//! for data. With `peak`, it first uses all of memory once.
 #![no_std]
 #![no_main]
 
 extern crate alloc;
 
-use alloc::vec;
+use alloc::{vec, vec::Vec};
 
 use gobare::net::{self, TcpListener, TcpStream, UdpSocket};
 use gobare::runtime::{GoroutineInfo, State, WaitReason};
@@ -17,11 +17,14 @@ const MAIN_ID: u64 = 1;
 
 #[gobare::main]
 fn main() -> net::Result<()> {
+    let is_asked = |word| runtime::boot_args().split(' ').any(|given| given == word);
+    if is_asked("peak") {
+        use_all_memory();
+    }
     let (listener, socket) = (
         TcpListener::bind("0.0.0.0:7")?,
         UdpSocket::bind("0.0.0.0:7")?,
     );
-    let is_asked = |word| runtime::boot_args().split(' ').any(|given| given == word);
     if is_asked("watch") {
         go(announce_a_parked_reader);
     }
@@ -47,6 +50,16 @@ fn main() -> net::Result<()> {
             datagram => socket.send_to(datagram, sender)?,
         };
     }
+}
+
+fn use_all_memory() {
+    let try_block = || {
+        let mut block = Vec::<u8>::new();
+        block.try_reserve_exact(64 << 10).ok().map(|()| block)
+    };
+    let mut blocks = Vec::with_capacity(runtime::mem_stats().total >> 16);
+    blocks.extend(core::iter::from_fn(try_block));
+    core::hint::black_box(blocks);
 }
 
 fn announce_a_parked_reader() {

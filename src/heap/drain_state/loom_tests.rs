@@ -101,6 +101,33 @@ fn loom_a_request_ends_only_once_the_owner_has_drained_its_cache() {
 }
 
 #[test]
+fn loom_a_requester_finishes_its_request_for_an_owner_that_falls_asleep() {
+    model(None, || {
+        let cache = Cache::holding(2);
+        cache.state.request(|| true);
+        let step = |cache: &Cache| cache.state.handle_request(|| cache.drain_step());
+        let owner = thread::spawn({
+            let cache = cache.clone();
+            move || {
+                step(&cache);
+                cache.state.offer_during(|| {
+                    while cache.state.is_requested() {
+                        thread::yield_now();
+                    }
+                });
+                cache.free_block();
+            }
+        });
+        while cache.state.is_requested() {
+            cache.state.try_drain(|| step(&cache));
+            thread::yield_now();
+        }
+        owner.join().unwrap();
+        assert_eq!((cache.cached.get(), cache.drained.get()), (1, 2));
+    });
+}
+
+#[test]
 fn loom_a_request_that_cannot_be_sent_is_cancelled() {
     model(None, || {
         let cache = Cache::holding(1);

@@ -2,7 +2,8 @@
 //!
 //! - A core *offers* its cache while it sleeps. Another core may then *take* it, for one step of
 //!   draining. On waking, the owner withdraws the offer and waits for that step to end.
-//! - A core that is awake is sent a *request*, and drains its own cache.
+//! - A core that is awake is sent a *request*, and drains its own cache. If it falls asleep
+//!   first, the requester takes the cache and finishes the request.
 //!
 //! A lock on the cache would be simpler, but would cost every allocation an atomic exchange.
 
@@ -72,8 +73,8 @@ impl DrainState {
         self.requested.load(Acquire)
     }
 
-    /// For the owner: runs `step` if there is a request. `step` returns false once the cache is
-    /// empty, which completes the request. Returns whether to call again.
+    /// For whoever has the cache: runs `step` if there is a request. `step` returns false once the
+    /// cache is empty, which completes the request. Returns whether to call again.
     #[inline]
     pub fn handle_request(&self, step: impl FnOnce() -> bool) -> bool {
         if !self.requested.load(Relaxed) {

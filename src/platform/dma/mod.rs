@@ -40,9 +40,9 @@ use crate::vm::Caching;
 
 /// Allocates memory that one device can reach, and translates its addresses to bus addresses.
 ///
-/// The memory is zeroed, and aligned to its size rounded up to a power of two, at most 4096. The
-/// pool grows only from RAM that has never been used, and is searched linearly: allocate when the
-/// driver starts, and reuse.
+/// The memory is zeroed, and aligned to its size rounded up to a power of two, at most 4096. It comes
+/// from the lowest free addresses, and goes back to the heap and the stacks when it is dropped.
+/// Finding it takes a search, so a driver should reuse its buffers.
 #[derive(Clone, Debug)]
 pub struct Allocator {
     ranges: Vec<DmaRange>,
@@ -74,7 +74,8 @@ impl Allocator {
     /// For a device that the tree does not describe, or that can address less than its bus can.
     /// `coherent` says whether it snoops the cores' caches.
     pub fn new(ranges: impl IntoIterator<Item = DmaRange>, coherent: bool) -> Self {
-        let ranges = ranges.into_iter().collect();
+        let mut ranges = Vec::from_iter(ranges);
+        ranges.sort_by_key(|range| range.physical.start);
         Self { ranges, coherent }
     }
 

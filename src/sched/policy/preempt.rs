@@ -17,6 +17,7 @@ use crate::sched::m::{M, ThisM};
 use crate::sched::p::OwnedP;
 use crate::sched::pending::Pending;
 use crate::sched::queue::{Place, enqueue, global};
+use crate::sched::task::assist;
 use crate::sched::task::attrs::Priority;
 use crate::sched::task::g::G;
 use crate::sched::task::park::cannot_block;
@@ -103,6 +104,9 @@ pub unsafe extern "C" fn interrupt_entry(frame: &Frame) -> bool {
             cancel_handoff(guard.token());
             return false;
         }
+        if !preempt {
+            assist::work(&guard, frame);
+        }
         preempt
     };
     // SAFETY: an exception is masked and on the system stack. The goroutine was not guarded, so it
@@ -138,6 +142,7 @@ pub unsafe extern "C" fn preempted() {
     };
     // An interrupt before the frame is off the stack could preempt again, and put another on top.
     interrupts::mask();
+    assist::resume(&guard);
     clear_deferred(&guard);
     // SAFETY: the core is masked, and the exception return follows.
     unsafe { guard.release_masked() };

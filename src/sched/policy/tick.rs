@@ -13,7 +13,6 @@ use crate::arch::vectors::Frame;
 use crate::cpu::atomic::{AtomicU64, Ordering::Relaxed};
 use crate::cpu::clock::{self, NEVER};
 use crate::cpu::{Guard, GuardToken};
-use crate::heap;
 use crate::sched::m::ThisM;
 use crate::sched::p::OwnedP;
 use crate::sched::task::g::G;
@@ -57,7 +56,7 @@ fn tick(guard: &Guard, interrupted: &Frame, due: u64, now: u64) -> u64 {
     m.slice_expired.set(true);
     trace::cpu_sample(guard, interrupted);
     if !pin::is_reserved(m) {
-        scavenger::at_tick(guard, now, heap::drain_own_cache);
+        scavenger::at_tick(guard, now);
     }
     // A core that has fallen behind still gives the next goroutine half a slice.
     (due + time_slice()).max(clock::now() + time_slice() / 2)

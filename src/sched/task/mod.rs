@@ -1,6 +1,7 @@
 //! A goroutine and its life: [`spawn`] makes one, [`park`] stops it, [`ready`] wakes it, and
 //! [`exit`] ends it. [`state`] has every change of state.
 
+pub mod assist;
 pub mod attrs;
 pub mod exit;
 pub mod g;

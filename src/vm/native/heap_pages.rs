@@ -2,6 +2,7 @@
 
 use core::ptr::{self, NonNull};
 
+use super::hardware::{is_guarded, request_assist};
 use super::lock::{with_space, yield_lock};
 use crate::cpu::events;
 use crate::vm::PAGE;
@@ -79,14 +80,23 @@ pub unsafe fn resize_region(
     Ok(new.start())
 }
 
-/// Frees a region.
+/// Frees a region. Under the guard, a large one is unmapped afterwards.
 ///
 /// # Safety
 ///
 /// `start` must be a region of `size` bytes that nothing uses any more.
 #[inline(never)]
 pub unsafe fn free_region(start: NonNull<u8>, size: usize) {
-    Region(start.addr().get()).truncate(pages_in(size), 0, Backing::Own);
+    let (start, pages) = (start.addr().get(), pages_in(size));
+    if pages <= STEP_PAGES || !is_guarded() {
+        return Region(start).truncate(pages, 0, Backing::Own);
+    }
+    with_space(|space| {
+        // SAFETY: the caller's promise.
+        unsafe { space.abandon_region(start, pages) };
+        request_assist(false);
+    });
+    record_heap_size();
 }
 
 fn pages_in(size: usize) -> usize {
@@ -99,7 +109,8 @@ fn reclaim_ahead(pages: usize) -> Result<(), OutOfMemory> {
     if pages <= STEP_PAGES {
         return Ok(());
     }
-    with_frames(|space| space.ensure_free(pages + pages / 256, AllocPriority::Program))
+    // A little over one table for each 512 pages.
+    with_frames(|space| space.ensure_free(pages + pages / 500, AllocPriority::Program))
 }
 
 /// The address of a slot that has been taken.
@@ -145,9 +156,13 @@ impl Region {
     fn truncate(self, mut from: usize, to: usize, backing: Backing) {
         while from > to {
             let pages = from.saturating_sub(STEP_PAGES).max(to)..from;
-            from = pages.start;
             yield_lock();
-            with_space(|space| space.truncate_region(self.0, pages, backing));
+            with_space(|space| {
+                if !space.prune_if_due() {
+                    from = pages.start;
+                    space.truncate_region(self.0, pages, backing);
+                }
+            });
         }
         record_heap_size();
     }

@@ -11,7 +11,8 @@ use crate::arch::{entry, mmu, system_stack};
 use crate::cpu::{self, MAX_CORES};
 use crate::vm::PAGE;
 use crate::vm::frame::{FrameInfo, linear};
-use crate::vm::layout::{DEVICES, FRAME_INFO, LINEAR};
+use crate::vm::free_map::BlockInfo;
+use crate::vm::layout::{BLOCK_INFO, DEVICES, FRAME_INFO, LINEAR};
 use crate::vm::operations::with_frames;
 use crate::vm::pool::Pool;
 use crate::vm::ranges::{frames_within, subtract};
@@ -200,9 +201,16 @@ fn map_ram(pool: &mut Pool, range: Range<u64>) -> Option<()> {
     Some(())
 }
 
+/// Maps the records of the frames and blocks in `range`, which lies above all earlier ones.
 fn map_records(pool: &mut Pool, range: Range<u64>) -> Option<()> {
     let record = |physical| FRAME_INFO + (physical / FRAME) as usize * size_of::<FrameInfo>();
-    map_new_frames(pool, record(range.start) / PAGE * PAGE..record(range.end))
+    map_new_frames(pool, record(range.start) / PAGE * PAGE..record(range.end))?;
+    let record = |block| BLOCK_INFO + block as usize * size_of::<BlockInfo>();
+    let (first, end) = (range.start / BLOCK as u64, range.end.div_ceil(BLOCK as u64));
+    map_new_frames(pool, record(first) / PAGE * PAGE..record(end))?;
+    // SAFETY: the ranges ascend, and the records have just been mapped.
+    unsafe { pool.map.cover(range) };
+    Some(())
 }
 
 /// Maps a frame at each page of `addresses` that has none.

@@ -1,6 +1,7 @@
 //! The parts of `vm` that build only for the real machine.
 
-mod contiguous;
+pub mod assist;
+mod device_memory;
 pub mod fault;
 pub(super) mod hardware;
 mod heap_pages;
@@ -8,7 +9,7 @@ mod kernel_map;
 mod lock;
 pub mod scavenger;
 
-pub use contiguous::{Caching, take_contiguous};
+pub use device_memory::{Caching, DeviceMemory};
 pub use heap_pages::*;
 pub use kernel_map::{MapError, init, map_device, map_tree, prepare_core, system_stack};
 pub use lock::try_usage;

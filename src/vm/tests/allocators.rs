@@ -1,10 +1,11 @@
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ops::Range;
 
 use proptest::prelude::*;
 
-use super::{config, hardware};
+use super::{config, hardware, list_of};
 use crate::vm::PAGE;
+use crate::vm::bitmap::SummaryBitmap;
 use crate::vm::pool::Pool;
 use crate::vm::ranges::{frames_within, subtract};
 use crate::vm::slabs::{MIN_ALIGN, SizeClass, Spans};
@@ -38,25 +39,6 @@ fn only_whole_frames_are_usable() {
     assert_eq!(frames_within(u64::MAX - 1..u64::MAX), None);
 }
 
-#[test]
-fn contiguous_frames_are_aligned_within_bounds_and_never_allocated_again() {
-    let mut pool = Pool::new();
-    // SAFETY: the simulated machine has just been reset.
-    unsafe { pool.add(hardware::reset(100)) };
-    assert_eq!(
-        pool.alloc_contiguous(0x8000, 0x8000, &(0x9000..0x17000)),
-        None
-    );
-    assert_eq!(
-        pool.alloc_contiguous(0x8000, 0x8000, &(0x9000..0x18000)),
-        Some(0x10000)
-    );
-    assert_eq!(pool.ready(), 92);
-    let rest: HashSet<_> = (0..92).map(|_| pool.alloc().physical()).collect();
-    assert_eq!(rest.len(), 92);
-    assert!(!rest.iter().any(|frame| (0x10000..0x18000).contains(frame)));
-}
-
 proptest! {
     #![proptest_config(config(200))]
 
@@ -68,6 +50,22 @@ proptest! {
             prop_assert_eq!(holds(&usable, address), holds(&ram, address) && !holds(&holes, address));
         }
         prop_assert!(usable.windows(2).all(|pair| pair[0].end < pair[1].start));
+    }
+
+    #[test]
+    fn a_summary_bitmap_finds_the_next_member(steps in prop::collection::vec((0..130usize, 0..3usize), 0..200)) {
+        let (bitmap, mut members) = (SummaryBitmap::<130, 3>::new(), BTreeSet::new());
+        for number in steps.into_iter().map(|(word, bit)| word * 64 + bit * 31) {
+            if members.insert(number) {
+                bitmap.insert(number);
+            } else {
+                members.remove(&number);
+                bitmap.remove(number);
+            }
+            for from in [0, number, number + 1, 130 * 64] {
+                prop_assert_eq!(bitmap.next(from), members.range(from..).next().copied());
+            }
+        }
     }
 
     #[test]
@@ -97,7 +95,7 @@ proptest! {
                     available.insert(frame.physical());
                 },
                 3 => if let Some(frame) = taken.pop() {
-                    pool.retire(frame);
+                    pool.retire_all(list_of(frame), 1);
                     retired.push(frame.physical());
                 },
                 4 => {

@@ -13,6 +13,7 @@ use super::cores;
 #[cfg(loom)]
 pub use super::cores::AtomicWord;
 use crate::vm::frame::{FrameInfo, linear};
+use crate::vm::free_map::BlockInfo;
 use crate::vm::relaxed::RelaxedAccess;
 use crate::vm::space::AddressSpace;
 use paging::{ADDRESS, ENTRIES, PAGE, VALID, entry_index, entry_span};
@@ -38,10 +39,12 @@ fn leak_pages(count: usize) -> usize {
 thread_local! {
     static RAM: usize = leak_pages(FRAMES + 1);
     static INFO: usize = leak_pages(FRAMES * size_of::<FrameInfo>() / PAGE + 1);
+    static BLOCK_INFO: usize = leak_pages(1);
     static ROOT: &'static [AtomicU64; ENTRIES] = Box::leak(Box::new([const { AtomicU64::new(0) }; ENTRIES]));
     /// The cached entries, by level and by the first address that they cover.
     static TLB: RefCell<HashMap<(usize, usize), u64>> = RefCell::default();
     static SPACE: RefCell<Option<Box<AddressSpace>>> = const { RefCell::new(None) };
+    static ASSISTS_FROM_ALL: Cell<usize> = const { Cell::new(0) };
     static INVALIDATIONS: Cell<usize> = const { Cell::new(0) };
 }
 
@@ -51,11 +54,14 @@ pub fn reset(frames: usize) -> Range<u64> {
     root_table().iter().for_each(|entry| entry.set(0));
     TLB.take();
     INVALIDATIONS.set(0);
-    // SAFETY: both are this thread's, and the last test has finished with them.
+    ASSISTS_FROM_ALL.set(0);
+    // SAFETY: all are this thread's, and the last test has finished with them.
     unsafe {
         linear(PAGE as u64).write_bytes(0xff, frames * PAGE);
         std::ptr::with_exposed_provenance_mut::<FrameInfo>(info_base())
             .write_bytes(0xff, frames + 1);
+        std::ptr::with_exposed_provenance_mut::<BlockInfo>(block_info_base())
+            .write_bytes(0xff, frames / ENTRIES + 1);
     }
     PAGE as u64..((frames + 1) * PAGE) as u64
 }
@@ -112,6 +118,10 @@ pub fn info_base() -> usize {
     INFO.with(|base| *base)
 }
 
+pub fn block_info_base() -> usize {
+    BLOCK_INFO.with(|base| *base)
+}
+
 pub fn physical_address(address: usize) -> Option<u64> {
     word_at(address).map(|word| (word.as_ptr().addr() - linear_base()) as u64)
 }
@@ -130,6 +140,22 @@ pub fn with_space<R>(step: impl FnOnce(&mut AddressSpace) -> R) -> R {
 
 /// Loom tries every order of taking the lock, so nothing need be done for fairness.
 pub fn yield_lock() {}
+
+/// A test assists when it chooses to.
+pub fn request_assist(_is_debtor: bool) {}
+
+pub fn request_assist_from_all() {
+    ASSISTS_FROM_ALL.set(ASSISTS_FROM_ALL.get() + 1);
+}
+
+/// How often every core has been asked to assist.
+pub fn assists_from_all() -> usize {
+    ASSISTS_FROM_ALL.get()
+}
+
+pub fn is_guarded() -> bool {
+    false
+}
 
 /// Tests run as if on G0.
 pub fn on_goroutine_stack() -> bool {

@@ -1,6 +1,7 @@
 //! The allocators and the packer, on a simulated machine.
 
 mod allocators;
+mod contiguous;
 #[cfg(loom)]
 mod cores;
 pub(super) mod hardware;
@@ -11,7 +12,8 @@ mod policy;
 
 use proptest::test_runner::{Config, RngSeed};
 
-use super::reclaim::DirectReclaim;
+use super::frame::{Frame, FreeList};
+use super::reclaim::{DirectReclaim, ReclaimStatus};
 use super::space::{AddressSpace, AllocPriority, Shortage};
 use super::stack::{DEFAULT_STACK_LIMIT, Stack};
 use super::state::State;
@@ -25,11 +27,21 @@ fn config(cases: u32) -> Config {
     }
 }
 
+fn list_of(frame: Frame) -> FreeList {
+    let mut list = FreeList::new();
+    list.push(frame);
+    list
+}
+
 fn space_of(frames: usize) -> Box<AddressSpace> {
     let mut space = Box::new(AddressSpace::new());
     space.set_total(frames);
+    let ram = hardware::reset(frames);
     // SAFETY: the simulated machine has just been reset.
-    unsafe { space.pool.add(hardware::reset(frames)) };
+    unsafe {
+        space.pool.add(ram.clone());
+        space.pool.map.cover(ram);
+    }
     space
 }
 
@@ -38,15 +50,22 @@ fn with_frames<R>(
     space: &mut AddressSpace,
     mut step: impl FnMut(&mut AddressSpace) -> Result<R, Shortage>,
 ) -> Option<R> {
-    let mut request = DirectReclaim::new();
+    let mut request = DirectReclaim::new(false);
     loop {
         match step(space) {
             Ok(result) => return Some(result),
             Err(Shortage(wanted)) => request.set_target(wanted),
         }
-        if !space.reclaim(&mut request, None) {
+        if space.reclaim(&mut request, None) == ReclaimStatus::Failed {
             return None;
         }
+    }
+}
+
+/// Does what follows a request: the core assists with a refill, if one is due.
+fn assist(space: &mut AddressSpace) {
+    if space.is_low() && space.refill_if_due() {
+        while space.assist(None) {}
     }
 }
 
@@ -55,6 +74,7 @@ fn idle_stack(space: &mut AddressSpace, live: usize) -> Option<&'static Stack> {
     let stack = with_frames(space, |space| {
         space.create(0, DEFAULT_STACK_LIMIT, AllocPriority::Program)
     })?;
+    assist(space);
     stack.word.store(State::idle(stack.top() - live));
     Some(stack)
 }

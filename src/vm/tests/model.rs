@@ -25,6 +25,7 @@ enum Step {
     Allocate(usize),
     Free(Index),
     Scan,
+    Assist,
     PackNow(Index),
 }
 
@@ -42,6 +43,7 @@ fn step() -> impl Strategy<Value = Step> {
         2 => (2..=STEP_PAGES).prop_map(Step::Allocate),
         2 => index().prop_map(Step::Free),
         10 => Just(Step::Scan),
+        3 => Just(Step::Assist),
         1 => index().prop_map(Step::PackNow),
     ]
 }
@@ -169,6 +171,7 @@ impl Model {
             }
             Step::Free(which) => self.free(pick(which, self.regions.len())?),
             Step::Scan => drop(self.space.scan()),
+            Step::Assist => _ = self.space.refill_if_due() && self.space.assist(None),
             Step::PackNow(which) => self
                 .space
                 .pack_now(self.goroutines[pick(which, count)?].stack),

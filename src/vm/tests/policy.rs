@@ -1,9 +1,9 @@
 //! Which stacks are packed and shrunk, and what a fault means.
 
-use super::{claim, hardware, idle_stack, space_of, with_frames};
+use super::{assist, claim, hardware, idle_stack, space_of, with_frames};
 use crate::vm::PAGE;
 use crate::vm::growth::Fault;
-use crate::vm::reclaim::{DirectReclaim, ScanStatus};
+use crate::vm::reclaim::{DirectReclaim, ReclaimStatus, ScanStatus};
 use crate::vm::regions::{Backing, slot_size};
 use crate::vm::relaxed::RelaxedAccess;
 use crate::vm::space::{AddressSpace, AllocPriority, Shortage};
@@ -121,7 +121,7 @@ fn a_destroyed_stack_does_not_grow() {
     let address = stack.top() - 8;
     space.destroy(stack);
     assert_eq!(space.handle_fault(address, 0), Ok(Err(Fault::NotAStack)));
-    space.invalidate();
+    while space.flush_deferred() {}
     assert_eq!(space.handle_fault(address, 0), Ok(Err(Fault::NotAStack)));
 }
 
@@ -161,12 +161,90 @@ fn a_running_goroutine_frees_its_own_unused_pages() {
         .create(0, DEFAULT_STACK_LIMIT, AllocPriority::Stack)
         .unwrap();
     grow(space, stack, 4 << 20);
-    let mut request = DirectReclaim::new();
+    let mut request = DirectReclaim::new(false);
     request.set_target(1400);
     while space.free_frames() < 1400 {
-        assert!(space.reclaim(&mut request, Some(stack.top() - 512)));
+        let status = space.reclaim(&mut request, Some(stack.top() - 512));
+        assert_eq!(status, ReclaimStatus::InProgress);
     }
     assert!(hardware::word_at(stack.top() - 512).is_some());
+}
+
+#[test]
+fn a_stack_that_keeps_switching_is_shrunk_by_whoever_finds_its_stack_pointer() {
+    let space = &mut space_of(1500);
+    let stack = space
+        .create(0, DEFAULT_STACK_LIMIT, AllocPriority::Stack)
+        .unwrap();
+    grow(space, stack, 4 << 20);
+    let (sp, mut request) = (stack.top() - 512, DirectReclaim::new(true));
+    request.set_target(1400);
+    let mut steps = |space: &mut AddressSpace, count| {
+        let statuses = (0..count).map(|_| space.reclaim(&mut request, None));
+        statuses.reduce(|_, last| last).unwrap()
+    };
+    assert_eq!(steps(space, 100), ReclaimStatus::InProgress);
+    assert!(hardware::assists_from_all() == 1 && space.needs_assist());
+
+    // It parks before its core is interrupted, and is resumed when it has lost a few pages.
+    stack.word.store(State::idle(sp));
+    steps(space, 3);
+    assert_eq!(claim(space, stack), Some(sp));
+    assert!((512..1024).contains(&stack.mapped_pages()));
+    assert_eq!(steps(space, 100), ReclaimStatus::InProgress);
+    assert_eq!(hardware::assists_from_all(), 2);
+
+    while space.assist(Some(sp)) {}
+    assert_eq!(steps(space, 1), ReclaimStatus::Done);
+    assert!(hardware::word_at(sp).is_some() && !space.needs_assist());
+}
+
+#[test]
+fn assists_keep_frames_free_for_requests_that_cannot_reclaim() {
+    let space = &mut space_of(4096);
+    let new_stack = |space: &mut AddressSpace, live| {
+        let stack = space.create(0, DEFAULT_STACK_LIMIT, AllocPriority::Program);
+        let stack = stack.expect("no request falls short");
+        assist(space);
+        stack.word.store(State::idle(stack.top() - live));
+        stack
+    };
+    for _ in 0..1500 {
+        new_stack(space, PAGE / 2);
+    }
+    let stacks = [(); 3000].map(|()| new_stack(space, 320));
+    for stack in stacks {
+        space.restore_for_fault(stack, 0).unwrap();
+        assert!(space.free_frames() > AllocPriority::Program.reserve());
+        assist(space);
+    }
+}
+
+#[test]
+fn refills_that_find_nothing_are_few() {
+    let (space, mut refills) = (&mut space_of(4096), 0);
+    while let Ok(stack) = space.create(0, DEFAULT_STACK_LIMIT, AllocPriority::Stack) {
+        stack.word.store(State::idle(stack.top() - PAGE / 2));
+        refills += usize::from(space.is_low() && space.refill_if_due());
+        assist(space);
+    }
+    assert!((1..12).contains(&refills), "{refills}");
+}
+
+#[test]
+fn an_abandoned_region_counts_as_free_and_is_reclaimed() {
+    let space = &mut space_of(500);
+    for _ in 0..3 {
+        let start = space.new_region(1 << 20, 10).unwrap().unwrap();
+        for first in (10..100).step_by(10) {
+            let pages = first..first + 10;
+            space.extend_region(start, pages, Backing::Own).unwrap();
+        }
+        // SAFETY: it has this many pages, and is not used again.
+        unsafe { space.abandon_region(start, 100) };
+    }
+    assert_eq!(space.usage().regions, 0);
+    with_frames(space, |space| space.ensure_free(500, AllocPriority::Stack)).unwrap();
 }
 
 #[test]

@@ -182,7 +182,10 @@ pub mod heap {
         false
     }
 
-    pub use drain_own_cache as drain_caches;
+    pub use {
+        drain_own_cache as drain_caches, drain_own_cache as handle_drain_request,
+        drain_own_cache as is_drain_requested,
+    };
 
     pub unsafe fn with_cache_offered(_: &Guard, sleep: impl FnOnce()) {
         sleep();
@@ -247,13 +250,39 @@ pub mod vm {
     }
 
     /// It never has work.
+    pub mod assist {
+        use crate::arch::vectors::Frame;
+        use crate::cpu::Guard;
+
+        pub fn is_wanted() -> bool {
+            false
+        }
+
+        pub fn is_debtor(_: &Guard) -> bool {
+            false
+        }
+
+        pub fn step(_: &Frame) -> bool {
+            false
+        }
+    }
+
+    /// It never has work.
     pub mod scavenger {
         use crate::cpu::Guard;
         use crate::cpu::clock::NEVER;
 
         pub fn note_activity() {}
 
-        pub fn at_tick(_: &Guard, _now: u64, _drain: fn(&Guard) -> bool) {}
+        pub fn at_tick(_: &Guard, _now: u64) {}
+
+        pub fn has_steps_left(_: &Guard) -> bool {
+            false
+        }
+
+        pub fn assist(_: &Guard, _drain: fn(&Guard) -> bool) -> bool {
+            false
+        }
 
         pub fn before_sleep(_: &Guard, _deadline: u64, _drain: fn(&Guard) -> bool) -> u64 {
             NEVER

@@ -315,6 +315,13 @@ fn a_modern_card_with_a_fixed_address_carries_tcp_and_udp() {
 }
 
 #[test]
+fn the_network_starts_after_a_memory_peak() {
+    let mut server = Server::start("echo", 7, &["--memory", "128M", "peak"]);
+    assert_eq!(exchange(server.address, b"hello"), "hello");
+    server.quit();
+}
+
+#[test]
 fn datagrams_are_answered_over_the_card() {
     // An isolated network would drop the answers. The guest sends to none but their sender.
     let address = SocketAddr::from((Ipv4Addr::LOCALHOST, free_port()));
