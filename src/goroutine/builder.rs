@@ -4,11 +4,10 @@
 
 use alloc::string::String;
 use core::fmt;
-use core::time::Duration;
 
 use super::{JoinHandle, Scope, ScopedJoinHandle};
-use crate::cpu::{Guard, num_online};
-use crate::sched::{self, Priority, ReservedStack, SpawnOptions};
+use crate::cpu::num_online;
+use crate::sched::{self, Priority, SpawnOptions};
 use crate::time::sleep;
 use crate::vm::MAX_STACK_LIMIT;
 
@@ -122,22 +121,14 @@ impl Builder {
         if limit > MAX_STACK_LIMIT || min_stack > limit {
             return Err(SpawnError::StackTooLarge);
         }
-        let stack = reserve_stack(min_stack, max_stack).ok_or(SpawnError::OutOfMemory)?;
-        SpawnOptions::new(stack, name, core, priority).or(Err(SpawnError::OutOfMemory))
-    }
-}
-
-/// If memory is short, it waits for earlier goroutines to start, since their stacks can then be packed.
-fn reserve_stack(min_size: usize, limit: Option<usize>) -> Option<ReservedStack> {
-    let mut delays = [1, 2, 4, 8, 16, 32].into_iter().map(Duration::from_millis);
-    loop {
-        match ReservedStack::new(min_size, limit) {
-            Ok(stack) => return Some(stack),
-            Err(error) if error.may_succeed_later && !Guard::enter().is_nested() => {
-                sleep(delays.next()?);
-            }
-            Err(_) => return None,
-        }
+        Ok(SpawnOptions {
+            name,
+            min_stack,
+            max_stack,
+            core,
+            priority,
+            sleep,
+        })
     }
 }
 

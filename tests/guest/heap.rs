@@ -298,6 +298,37 @@ fn a_builder_refuses_only_once_the_stacks_before_it_are_packed() {
     }
 }
 
+#[gobare::test(cores = 1, memory = "16M", icount)]
+fn a_builder_waits_for_its_closure_and_settings_as_for_its_stack() {
+    /// Asks for `last` when memory is full, but for `spare` bytes and the stacks of goroutines that
+    /// have yet to start.
+    fn when_full(spare: usize, last: impl FnOnce() -> bool) {
+        let (release, gate) = chan::bounded::<()>(0);
+        let (spare, mut blocks) = (try_bytes(spare), Vec::with_capacity(10_000));
+        blocks.extend(try_bytes(mem_stats().free - 2 * MIB));
+        // A slice has just begun, so none of these runs before `last` waits.
+        sleep(ms(20));
+        for gate in vec![gate; 100] {
+            Builder::new().go(move || gate.recv()).unwrap();
+        }
+        for size in [64 << 10, PAGE].into_iter().chain((16..=512).step_by(16)) {
+            blocks.extend(core::iter::from_fn(|| try_bytes(size)));
+        }
+        drop(spare);
+        assert!(last());
+        drop((blocks, release));
+        yield_until(|| runtime::num_goroutine() == 2);
+    }
+    let roomy = Builder::new().min_stack(2 * MIB).go(|| {
+        let bytes = [1u8; 128 << 10];
+        // There is room for its stack at once.
+        when_full(64 << 10, || {
+            Builder::new().go(move || black_box(bytes)[0]).is_ok()
+        });
+        when_full(0, || Builder::new().core(0).go(|| ()).is_ok());
+    });
+    roomy.unwrap().join();
+}
 
 #[gobare::test(cores = 1, memory = "16M")]
 fn a_builder_that_reuses_one_stack_leaves_the_runtime_its_reserve() {

@@ -12,6 +12,7 @@ pub mod park;
 pub mod ready;
 pub mod reason;
 pub mod registry;
+pub mod reserve;
 pub mod spawn;
 pub mod stacks;
 pub mod state;

@@ -3,66 +3,27 @@
 //! A goroutine is one allocation: its descriptor, then its closure or its result. [`spawn`] fills it
 //! in, lists it in the registry and makes it ready. It gets a stack only when it first runs.
 
-use alloc::alloc::alloc;
 use alloc::boxed::Box;
-use alloc::string::String;
 use core::alloc::Layout;
 use core::mem::{ManuallyDrop, needs_drop, offset_of};
 use core::panic::Location;
 use core::ptr::NonNull;
 
-use super::attrs::Priority;
 use super::g::{Extras, G};
 use super::join::{AfterFinish, JoinWord};
 use super::park::{park, prepare_park};
 use super::ready::ready;
 use super::reason::WaitReason;
 use super::registry;
+use super::reserve::{Block, SpawnOptions};
 use super::stacks::ReservedStack;
 use super::state::{GPtr, Waiting};
 use crate::cpu::{Cause, Guard, GuardToken, die};
 use crate::heap::{self, BlockLayout};
 use crate::vm::{AllocPriority, OutOfMemory};
 
-/// What a `Builder` has allocated for a goroutine in advance.
-pub struct SpawnOptions {
-    stack: ReservedStack,
-    extras: Option<Box<Extras>>,
-}
-
-impl SpawnOptions {
-    #[inline(always)]
-    pub fn new(
-        stack: ReservedStack,
-        name: Option<String>,
-        core: Option<usize>,
-        base_priority: Priority,
-    ) -> Result<Self, OutOfMemory> {
-        if name.is_none() && core.is_none() && base_priority == Priority::Normal {
-            return Ok(Self {
-                stack,
-                extras: None,
-            });
-        }
-        let extras = Some(try_box(Extras {
-            name,
-            core,
-            base_priority,
-            ..Extras::default()
-        })?);
-        Ok(Self { stack, extras })
-    }
-}
-
-/// `Box::try_new`, which stable Rust lacks.
-fn try_box(extras: Extras) -> Result<Box<Extras>, OutOfMemory> {
-    // SAFETY: the layout is not empty, and a box may own a block of that layout once it is filled.
-    unsafe {
-        let block = NonNull::new(alloc(Layout::new::<Extras>())).ok_or(OutOfMemory)?;
-        block.cast().write(extras);
-        Ok(Box::from_raw(block.cast().as_ptr()))
-    }
-}
+/// The largest task that is allocated, or whose closure or result is moved, under the guard.
+const MAX_GUARDED_BYTES: usize = 4096;
 
 /// What the scheduler knows of the type of a [`Task`].
 pub(super) struct Vtable {
@@ -150,24 +111,33 @@ where
     E: FnOnce() + Send + 'static,
     T: Send,
 {
-    let vtable = &Task::<F, E, T>::VTABLE;
-    // A caller that can take a refusal gets it while the runtime still has its reserve.
-    let priority = match options {
-        None => AllocPriority::Runtime,
-        Some(_) => AllocPriority::Program,
-    };
-    let guard = Guard::enter();
-    let block = heap::allocate(&guard, &vtable.layout, priority).ok_or(OutOfMemory)?;
-    let g = GPtr(block.cast());
-    // SAFETY: the block has the layout of the task, and nobody else has it until it is started.
+    let (vtable, at) = (&Task::<F, E, T>::VTABLE, Location::caller());
+    let layout = Layout::new::<Task<F, E, T>>();
+    // SAFETY: each block has the layout of the task, and nobody else has it until it is started.
     unsafe {
-        let closures = Task::<F, E, T>::payload::<(F, E)>(g);
-        closures.write((body, epilogue));
-        match options {
-            None => start(guard.token(), g, vtable, Location::caller()),
-            Some(options) => start_with(&guard, g, vtable, Location::caller(), options),
-        }
-        let result = closures.cast();
+        let fill = |block: NonNull<u8>| {
+            let g = GPtr(block.cast());
+            Task::<F, E, T>::payload::<(F, E)>(g).write((body, epilogue));
+            g
+        };
+        let g = if let Some(options) = options {
+            let reserved = options.reserve(layout)?;
+            let g = fill(reserved.task.into_raw());
+            start_with(g, vtable, at, reserved.extras, reserved.stack);
+            g
+        } else if layout.size() > MAX_GUARDED_BYTES {
+            let g = fill(Block::new(layout)?.into_raw());
+            start(Guard::enter().token(), g, vtable, at);
+            g
+        } else {
+            // The caller cannot take a refusal, so this may use the runtime's reserve.
+            let guard = Guard::enter();
+            let block = heap::allocate(&guard, &vtable.layout, AllocPriority::Runtime);
+            let g = fill(block.ok_or(OutOfMemory)?);
+            start(guard.token(), g, vtable, at);
+            g
+        };
+        let result = Task::<F, E, T>::payload(g);
         Ok(RawJoinHandle { g, result })
     }
 }
@@ -210,12 +180,13 @@ unsafe fn start(
 /// # Safety
 /// As for [`init_descriptor`].
 unsafe fn start_with(
-    guard: &Guard,
     g: GPtr,
     vtable: &'static Vtable,
     at: &'static Location<'static>,
-    SpawnOptions { stack, extras }: SpawnOptions,
+    extras: Option<Box<Extras>>,
+    stack: ReservedStack,
 ) {
+    let guard = &Guard::enter();
     // SAFETY: the caller's promise. It was made on this core, and has not run.
     unsafe {
         let new = init_descriptor(guard, g, vtable, at);
@@ -311,6 +282,12 @@ impl<T> RawJoinHandle<T> {
         }
         // SAFETY: the goroutine has finished, and left the result and the allocation to the handle.
         unsafe {
+            if size_of::<T>() > MAX_GUARDED_BYTES {
+                drop(guard);
+                let result = this.result.read();
+                free(Guard::enter().token(), this.g);
+                return result;
+            }
             let result = this.result.read();
             free(guard.token(), this.g);
             result

@@ -71,23 +71,17 @@ unsafe fn suspend_at(stack: &Stack, start: usize, entry: unsafe extern "C" fn() 
 /// goroutines would be accepted than there is memory for once they have started.
 pub struct ReservedStack(&'static Stack);
 
-/// There is no memory for a [`ReservedStack`].
-pub struct ReserveError {
-    /// Stacks that were reserved earlier have yet to run. After that they can be packed.
-    pub may_succeed_later: bool,
-}
-
 /// How many reserved stacks have yet to run.
 static UNSTARTED: AtomicUsize = AtomicUsize::new(0);
 
 impl ReservedStack {
     #[inline(always)]
-    pub fn new(min_size: usize, limit: Option<usize>) -> Result<Self, ReserveError> {
+    pub fn new(min_size: usize, limit: Option<usize>) -> Result<Self, OutOfMemory> {
         let limit = limit.unwrap_or_else(default_limit);
         // `try_claim` refuses a packed stack, since unpacking it could fail.
         let suits = |stack: &Stack| min_size <= PAGE && stack.limit() == limit && stack.try_claim();
         let cached = ThisM::get(&Guard::enter()).stack_cache.take_if(suits);
-        let stack = cached.map_or_else(|| Self::allocate(min_size, limit), Ok)?;
+        let stack = cached.map_or_else(|| Stack::try_new(min_size, limit), Ok)?;
         stack.keep_resident(true);
         // Lower than a cached stack's context, or a packer that read the state word before it was
         // claimed would find it unchanged.
@@ -98,10 +92,9 @@ impl ReservedStack {
         Ok(Self(stack))
     }
 
-    fn allocate(min_size: usize, limit: usize) -> Result<&'static Stack, ReserveError> {
-        // Read first: another core may start them all after reclaim has passed them over.
-        let may_succeed_later = UNSTARTED.load(Acquire) != 0;
-        Stack::try_new(min_size, limit).map_err(|_| ReserveError { may_succeed_later })
+    /// Whether any have yet to run. After that they can be packed.
+    pub fn any_unstarted() -> bool {
+        UNSTARTED.load(Acquire) != 0
     }
 
     pub(super) fn into_inner(self) -> &'static Stack {
@@ -148,17 +141,16 @@ impl StackCache {
         }
     }
 
-    /// Takes a stack that has the default limit, and discards those that no longer do.
+    /// Takes the stack that was put in last, or discards it if it no longer has the default limit.
     #[inline(always)]
     pub(super) fn take(&self) -> Option<&'static Stack> {
-        loop {
-            let stack = self.take_if(|_| true)?;
-            if stack.limit() == default_limit() {
-                return Some(stack);
-            }
-            // SAFETY: it has just left the cache.
-            unsafe { discard(stack) };
+        let stack = self.take_if(|_| true)?;
+        if stack.limit() == default_limit() {
+            return Some(stack);
         }
+        // SAFETY: it has just left the cache.
+        unsafe { discard(stack) };
+        None
     }
 
     /// Takes the stack that was put in last, if it `suits`.

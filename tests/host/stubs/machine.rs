@@ -187,6 +187,10 @@ pub mod heap {
         drain_own_cache as is_drain_requested,
     };
 
+    pub fn try_box<T>(value: T) -> Option<Box<T>> {
+        Some(Box::new(value))
+    }
+
     pub unsafe fn with_cache_offered(_: &Guard, sleep: impl FnOnce()) {
         sleep();
     }
@@ -205,7 +209,6 @@ pub mod vm {
     pub struct OutOfMemory;
 
     pub enum AllocPriority {
-        Program,
         Runtime,
     }
 
