@@ -5,6 +5,8 @@ use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use gobare::time::{Duration, Instant};
 use gobare::{Builder, Priority, scope, yield_now};
 
+use crate::probe;
+
 pub struct Crowd {
     size: usize,
     priority: Priority,
@@ -17,6 +19,18 @@ impl Crowd {
 
     /// Runs `each` in every goroutine, and `once_started` in this one when they have all begun.
     pub fn run(self, each: impl Fn(usize) + Sync, once_started: impl FnOnce()) {
+        self.start(each, || {
+            probe::focus();
+            once_started();
+        });
+    }
+
+    /// Runs `each` in every goroutine.
+    pub fn run_alone(self, each: impl Fn(usize) + Sync) {
+        self.start(each, || ());
+    }
+
+    fn start(self, each: impl Fn(usize) + Sync, once_started: impl FnOnce()) {
         let (started, each) = (&AtomicUsize::new(0), &each);
         scope(|scope| {
             for id in 0..self.size {
@@ -42,7 +56,9 @@ impl Crowd {
     }
 }
 
-/// A time by which a crowd of `size`, if started now, is parked.
+/// A time by which a crowd of `size`, if started now, is parked. The probe looks closely then.
 pub fn after_start_of(size: usize) -> Instant {
-    Instant::now() + Duration::from_micros(4 * size as u64 + 10_000)
+    let due = Instant::now() + Duration::from_micros(4 * size as u64 + 20_000);
+    probe::focus_at(due);
+    due
 }

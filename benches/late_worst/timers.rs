@@ -34,14 +34,14 @@ pub const LOADS: &[Load] = &[
 /// Has `size` goroutines `wait` for one instant.
 fn together(size: usize, priority: Priority, wait: impl Fn(Instant) + Sync) {
     let due = after_start_of(size);
-    Crowd::new(size, priority).run(|_| wait(due), || ());
+    Crowd::new(size, priority).run_alone(|_| wait(due));
 }
 
 /// Their deadlines are out of order, so that the timers go in the tree.
 fn scattered_sleepers(size: usize) {
     let first = after_start_of(size);
     let nap = |id| sleep_until(first + Duration::from_nanos((id * 7_919 % size) as u64));
-    Crowd::new(size, Priority::Normal).run(nap, || ());
+    Crowd::new(size, Priority::Normal).run_alone(nap);
 }
 
 fn time_outs(size: usize) {
@@ -58,7 +58,7 @@ fn expire(due: Instant) {
 
 fn one_context(size: usize) {
     let (context, _cancel) = Context::background().with_deadline(after_start_of(size));
-    Crowd::new(size, Priority::Normal).run(|_| assert!(context.done().recv().is_err()), || ());
+    Crowd::new(size, Priority::Normal).run_alone(|_| assert!(context.done().recv().is_err()));
 }
 
 fn tick_once(due: Instant) {

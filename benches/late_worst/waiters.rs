@@ -49,7 +49,7 @@ fn stale_waiters(size: usize) {
             assert!(b.try_send(()).is_err());
             c.close();
         };
-        Crowd::new(1, Priority::High).run(close, || ());
+        Crowd::new(1, Priority::High).run_alone(close);
     });
 }
 

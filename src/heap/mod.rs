@@ -16,7 +16,9 @@ use core::ptr::{self, NonNull};
 
 pub use boxed::try_box;
 pub use cache::drain_own_cache;
-pub use remote_drain::{drain_caches, handle_drain_request, with_cache_offered};
+pub use remote_drain::{
+    drain_all_caches, drain_caches, handle_drain_request, is_drain_requested, with_cache_offered,
+};
 pub use stats::{MemStats, Report, stats};
 
 use crate::arch::zero::zero;
@@ -46,12 +48,12 @@ pub fn allocate(
     priority: AllocPriority,
 ) -> Option<NonNull<u8>> {
     match layout.class {
-        Some(class) => cache::alloc(guard, class).or_else(|| cache::refill(guard, class, priority)),
+        Some(class) => cache::alloc(guard, class).or_else(|| allocate_small(class, priority)),
         None => allocate_large(layout.layout),
     }
 }
 
-/// Frees a block from [`allocate`], on any core.
+/// Frees a block from [`allocate`] or from the global allocator, on any core.
 ///
 /// # Safety
 ///
@@ -87,17 +89,24 @@ fn allocate_large(layout: Layout) -> Option<NonNull<u8>> {
 #[cold]
 #[inline(never)]
 fn allocate_after_refill(class: SizeClass) -> Option<NonNull<u8>> {
-    with_caches_drained(|| {
-        let guard = Guard::enter();
-        cache::alloc(&guard, class).or_else(|| cache::refill(&guard, class, AllocPriority::Program))
-    })
+    with_caches_drained(|| allocate_small(class, AllocPriority::Program))
+}
+
+/// Takes a block from this core's cache, from a span that has some, or else from a new span.
+#[cold]
+#[inline(never)]
+fn allocate_small(class: SizeClass, priority: AllocPriority) -> Option<NonNull<u8>> {
+    let guard = Guard::enter();
+    let block = cache::alloc(&guard, class).or_else(|| cache::refill(&guard, class));
+    drop(guard);
+    block.or_else(|| central::grow(class, priority))
 }
 
 /// Runs `attempt`, and if it fails, drains every cache to free spans and runs it once more.
 #[inline(always)]
 fn with_caches_drained<T>(mut attempt: impl FnMut() -> Option<T>) -> Option<T> {
     attempt().or_else(|| {
-        remote_drain::drain_all_caches();
+        drain_all_caches();
         attempt()
     })
 }

@@ -19,8 +19,8 @@ use crate::sched::queue::global;
 use crate::sched::task::attrs::Priority;
 use crate::sched::task::g::G;
 use crate::sched::{stats, trace};
+use crate::upcall;
 use crate::vm::scavenger;
-use crate::{heap, upcall};
 
 /// In the units of [`clock::now`].
 static SLICE: AtomicU64 = AtomicU64::new(0);
@@ -85,7 +85,7 @@ fn tick(guard: &Guard, interrupted: &Frame, due: u64, now: u64) -> u64 {
     let is_urgent =
         g.attrs.priority() > Priority::Normal || m.has_handoff() || global::URGENT.has_urgent();
     if !pin::is_reserved(m) && !is_urgent {
-        scavenger::at_tick(guard, now, heap::drain_own_cache);
+        scavenger::at_tick(guard, now);
     }
     // A core that has fallen behind still gives the next goroutine half a slice.
     (due + time_slice()).max(clock::now() + time_slice() / 2)

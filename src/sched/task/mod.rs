@@ -1,6 +1,7 @@
 //! A goroutine and its life: [`spawn`] makes one, [`park`] stops it, [`ready`] wakes it, and
 //! [`exit`] ends it. [`state`] has every change of state.
 
+pub mod assist;
 pub mod attrs;
 pub mod exit;
 pub mod g;
@@ -12,6 +13,7 @@ pub mod park;
 pub mod ready;
 pub mod reason;
 pub mod registry;
+pub mod reserve;
 pub mod spawn;
 pub mod stacks;
 pub mod state;
