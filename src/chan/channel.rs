@@ -309,7 +309,7 @@ impl<T> Channel<T> {
             }
         }
         let options = match FAST_ONLY {
-            true => WaitOptions::unless_interruptible(&guard, reason, timeout.deadline()),
+            true => WaitOptions::if_plain(&guard, reason, timeout.deadline()),
             false => Some(WaitOptions::new(&guard, reason, timeout.deadline())),
         };
         let Some(options) = options else {

@@ -2,7 +2,7 @@
 
 use alloc::boxed::Box;
 
-use super::{BlockLayout, allocate, allocate_large};
+use super::{BlockLayout, allocate, allocate_after_refill, allocate_large};
 use crate::cpu::Guard;
 use crate::vm::AllocPriority;
 
@@ -11,10 +11,13 @@ use crate::vm::AllocPriority;
 pub fn try_box<T>(value: T, priority: AllocPriority) -> Result<Box<T>, T> {
     const { assert!(size_of::<T>() > 0) };
     let layout = const { BlockLayout::of(core::alloc::Layout::new::<T>()) };
-    // A large block takes many steps, which need no guard.
     let block = match layout.class {
-        Some(_) => allocate(&Guard::enter(), &layout, priority),
+        // A large block takes many steps, which need no guard.
         None => allocate_large(layout.layout),
+        Some(class) => {
+            let block = allocate(&Guard::enter(), &layout, priority);
+            block.or_else(|| allocate_after_refill(class))
+        }
     };
     let Some(block) = block else {
         return Err(value);

@@ -97,7 +97,8 @@ impl WaitGroup {
         let shared = Arc::new(Counter::new());
         let waiters = self.own.waiters.lock();
         if self.shared.load(Relaxed).is_null() {
-            let word = self.own.word.fetch_or(MOVED, Acquire);
+            let mark = |word| word & HAS_WAITERS | MOVED;
+            let word = self.own.word.update(Acquire, Relaxed, mark);
             shared.word.store(word & !HAS_WAITERS, Relaxed);
             self.shared.store(Arc::into_raw(shared).cast_mut(), Release);
             waiters.notify_all();
@@ -124,7 +125,7 @@ impl Drop for WaitGroup {
 
 impl fmt::Debug for WaitGroup {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let count = self.counter().word.load(Relaxed) / ONE;
+        let count = (self.counter().word.load(Relaxed).cast_signed()).max(0) / ONE as isize;
         f.debug_struct("WaitGroup").field("count", &count).finish()
     }
 }
@@ -138,8 +139,9 @@ pub(crate) struct Counter {
 }
 
 const HAS_WAITERS: usize = 1;
-const MOVED: usize = 2;
-const ONE: usize = 4;
+const ONE: usize = 2;
+/// So far below zero that every [sum](Counter::sum) with it is too, and `add` needs no other test.
+const MOVED: usize = 0b11 << (usize::BITS - 2);
 
 /// The count has moved to [`WaitGroup::shared`]. It is learnt under the lock, so that is set by now.
 pub(crate) struct Moved;
@@ -164,8 +166,8 @@ impl Counter {
 
     #[inline(always)]
     fn sum(word: usize, delta: isize) -> Option<usize> {
-        let sum = word.checked_add_signed(delta.checked_mul(ONE as isize)?)?;
-        (word & MOVED == 0).then_some(sum)
+        let sum = word.wrapping_add_signed(delta.checked_mul(4 * ONE as isize)? / 4);
+        (sum.cast_signed() >= 0).then_some(sum)
     }
 
     #[inline(never)]
@@ -177,7 +179,7 @@ impl Counter {
         match self.word.try_update(AcqRel, Relaxed, add_and_clear) {
             Ok(word) if add_and_clear(word) == Some(0) => _ = waiters.notify_all(),
             Ok(_) => {}
-            Err(word) if word & MOVED != 0 => return Err(Moved),
+            Err(word) if word >= MOVED => return Err(Moved),
             Err(_) => {
                 drop(waiters);
                 assert!(delta > 0, "negative WaitGroup counter");
@@ -192,16 +194,16 @@ impl Counter {
             return Ok(());
         }
         let waiters = self.waiters.lock();
-        let mark = |word| (word != 0 && word & MOVED == 0).then_some(word | HAS_WAITERS);
+        let mark = |word| (1..MOVED).contains(&word).then_some(word | HAS_WAITERS);
         match self.word.try_update(Relaxed, Acquire, mark) {
             Ok(_) => _ = waiters.wait(WaitReason::WaitGroup, None),
             Err(0) => return Ok(()),
             Err(_) => return Err(Moved),
         }
         // A release at zero clears the flag; a move leaves it.
-        match self.word.load(Acquire) & (MOVED | HAS_WAITERS) {
-            flags if flags == MOVED | HAS_WAITERS => Err(Moved),
-            _ => Ok(()),
+        match self.word.load(Acquire) == MOVED | HAS_WAITERS {
+            true => Err(Moved),
+            false => Ok(()),
         }
     }
 }

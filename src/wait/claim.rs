@@ -31,30 +31,31 @@ impl WaitOptions {
     pub fn new(guard: &Guard, reason: WaitReason, deadline: Option<u64>) -> Self {
         let g = G::current(guard);
         Self {
-            reason,
-            deadline,
             priority: g.attrs.wait_priority(),
-            ahead: false,
-            lends: false,
-            background: false,
             interruptible: g.holds_lock(),
+            ..Self::plain(reason, deadline)
         }
     }
 
-    /// Like [`new`](Self::new), unless the goroutine holds a lock. It lets the compiler leave out all
-    /// that deals with interruptions.
+    /// Like [`new`](Self::new), for an ordinary goroutine that holds no lock. It lets the compiler
+    /// leave out all that deals with priorities.
     #[inline(always)]
-    pub fn unless_interruptible(
-        guard: &Guard,
-        reason: WaitReason,
-        deadline: Option<u64>,
-    ) -> Option<Self> {
-        let interruptible = false;
-        let options = Self {
-            interruptible,
-            ..Self::new(guard, reason, deadline)
-        };
-        (!G::current(guard).holds_lock()).then_some(options)
+    pub fn if_plain(guard: &Guard, reason: WaitReason, deadline: Option<u64>) -> Option<Self> {
+        let g = G::current(guard);
+        (g.attrs.is_default() & !g.holds_lock()).then(|| Self::plain(reason, deadline))
+    }
+
+    #[inline(always)]
+    fn plain(reason: WaitReason, deadline: Option<u64>) -> Self {
+        Self {
+            reason,
+            deadline,
+            priority: Priority::Normal,
+            ahead: false,
+            lends: false,
+            background: false,
+            interruptible: false,
+        }
     }
 
     #[inline(always)]

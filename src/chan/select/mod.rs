@@ -401,8 +401,7 @@ unsafe fn select_once<const SORTED: bool>(
             WaitReason::Select,
             timeout.deadline(),
         )),
-        false => WaitOptions::unless_interruptible(&guard, WaitReason::Select, timeout.deadline())
-            .filter(|options| options.priority == Priority::Normal),
+        false => WaitOptions::if_plain(&guard, WaitReason::Select, timeout.deadline()),
     };
     let Some((options, waiters)) = options.zip(waiters(&guard)) else {
         return Pass::Retry;

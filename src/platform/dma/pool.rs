@@ -14,6 +14,7 @@ use crate::arch::barrier;
 use crate::cpu::{Guard, SpinLock};
 use crate::heap;
 use crate::machine::DmaRange;
+use crate::vm::AllocPriority;
 use crate::vm::{self, Bitmap, Caching, DeviceMemory, PAGE};
 
 /// Linux's `ARCH_DMA_MINALIGN`: no two blocks share a cache line, on any core that it supports.
@@ -158,12 +159,13 @@ impl Pool {
             let memory = new_chunk(CHUNK_UNITS * unit).or_else(|| new_chunk(size))?;
             let (start, used) = (memory.physical().start, Bitmap::new());
             used.fill(0..size / unit, true);
-            let chunk = heap::try_box(Chunk {
+            let chunk = Chunk {
                 memory,
                 caching,
                 used,
                 link: RBTreeLink::new(),
-            })?;
+            };
+            let chunk = heap::try_box(chunk, AllocPriority::Program).ok()?;
             self.chunks.lock(&Guard::enter()).insert(chunk);
             Some(start..start + size as u64)
         })?;

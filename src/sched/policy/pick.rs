@@ -43,19 +43,41 @@ pub fn fast(p: &OwnedP) -> Fast {
     p.get().map_or(Fast::Empty, Fast::Found)
 }
 
-/// What to switch to after a goroutine has parked or finished: G0, if none is at hand. It calls
+/// [`fast`], unless the core has a pending flag or no P.
+#[inline(always)]
+pub fn try_fast(guard: &Guard) -> Fast {
+    OwnedP::unless_pending(guard, Pending::all()).map_or(Fast::Empty, |p| fast(&p))
+}
+
+/// Goes on from the outcome of [`try_fast`], and sets up what it finds.
+///
+/// # Safety
+/// As for [`slow`].
+#[inline(never)]
+pub unsafe fn set_up_after(token: GuardToken, fast: Fast) -> Next {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let next = match fast {
+            Fast::Found(g) => g.into(),
+            other => next_slow(token, matches!(other, Fast::PollGlobal)),
+        };
+        next.set_up(&token.guard())
+    }
+}
+
+/// What to switch to after a goroutine has finished: G0, if none is at hand. It calls
 /// `before_slow_path` if it leaves the fast one.
 ///
 /// # Safety
 /// As for [`slow`].
 #[inline(always)]
 pub unsafe fn next(guard: &Guard, before_slow_path: impl FnOnce()) -> Next {
-    match OwnedP::unless_pending(guard, Pending::all()).map(|p| fast(&p)) {
-        Some(Fast::Found(g)) => g.into(),
+    match try_fast(guard) {
+        Fast::Found(g) => g.into(),
         other => {
             before_slow_path();
             // SAFETY: the caller's promise.
-            unsafe { next_slow(guard.token(), matches!(other, Some(Fast::PollGlobal))) }
+            unsafe { next_slow(guard.token(), matches!(other, Fast::PollGlobal)) }
         }
     }
 }

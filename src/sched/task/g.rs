@@ -38,16 +38,16 @@ pub struct G {
     pub(super) status: Status,
     /// Owner: it is inside `blocking`.
     blocking: AtomicBool,
-    /// The core whose registry shard lists it.
-    pub(super) spawned_on: u8,
     /// The tag of the shared queue that it is on, or 0.
     pub(in crate::sched) queued_in: AtomicU8,
+    /// The core whose registry shard lists it.
+    pub(super) spawned_on: u8,
     pub wake_claim: WakeClaim,
     pub boosts: Boosts,
     /// The descriptor is not freed while it holds a lock.
     pub held: HeldLocks,
-    /// 0 for a placeholder. It and `vtable` break up runs of zeros that the compiler would call
-    /// `memset` for.
+    /// 0 for a placeholder. It, `spawned_on` and `vtable` break up runs of zeros that the compiler
+    /// would call `memset` for.
     pub id: u64,
     /// Owner: null until it first runs.
     stack: AtomicPtr<Stack>,

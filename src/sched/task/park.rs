@@ -27,7 +27,7 @@ use super::switch::Next;
 use crate::cpu::{Guard, GuardToken, fatal};
 use crate::sched::m::ThisM;
 use crate::sched::pending::Pending;
-use crate::sched::policy::pick;
+use crate::sched::policy::pick::{self, Fast};
 use crate::sched::trace;
 
 /// Marks the running goroutine as waiting, and returns the right to wake it. In a handler or a
@@ -54,11 +54,19 @@ pub unsafe fn prepare_park(guard: &Guard, reason: WaitReason) -> Waiting {
 /// The running goroutine has given up its ownership under `guard`, which is the outermost.
 #[inline(always)]
 pub unsafe fn park(guard: &mut Guard) {
+    /// With its only call in the last arm, the others need no stack frame.
     #[inline(never)]
     unsafe fn pick_and_set_up(token: GuardToken) -> Next {
         let guard = &token.guard();
+        let fast = match pick::try_fast(guard) {
+            Fast::Found(g) => match Next::if_set_up(guard, g) {
+                Ok(next) => return next,
+                Err(g) => Fast::Found(g),
+            },
+            other => other,
+        };
         // SAFETY: `park` has the outermost guard exclusively, so no `OwnedP` exists.
-        unsafe { pick::next(guard, || {}).set_up_inline(guard) }
+        unsafe { pick::set_up_after(token, fast) }
     }
     // SAFETY: the caller's promise.
     unsafe { pick_and_set_up(guard.token()).switch(guard) };

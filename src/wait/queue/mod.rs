@@ -25,6 +25,7 @@ const MAX_STALE: usize = 8;
 type Link = Option<NonNull<Waiter>>;
 
 /// A goroutine's place in one queue. The `Cell`s belong to that queue's lock, and then to the waker.
+#[repr(C)]
 pub struct Waiter {
     next: Cell<Link>,
     /// Out of date in the head.
@@ -37,6 +38,8 @@ pub struct Waiter {
     priority: Priority,
     /// Valid only in a claimable wait.
     dequeued: Cell<bool>,
+    /// With it, one store fills the last four fields.
+    _padding: u16,
 }
 
 impl Waiter {
@@ -51,6 +54,7 @@ impl Waiter {
             case,
             priority,
             dequeued: Cell::new(false),
+            _padding: 0,
         }
     }
 
