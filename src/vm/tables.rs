@@ -21,12 +21,12 @@ use crate::cpu::MAX_CORES;
 
 /// The most tables that mapping up to 512 neighbouring pages can take.
 pub const MAX_NEW_TABLES: usize = 6;
-/// How many empty tables are worth a step of their own.
-const PRUNE_BATCH: usize = 18;
+/// How many empty tables are worth a step of their own: a few more than a batch of packing leaves.
+const PRUNE_BATCH: usize = 20;
 
 pub struct Tables {
     /// An address under each table that emptied and is still linked.
-    emptied: heapless::Vec<usize, { PRUNE_BATCH + 4 }>,
+    emptied: heapless::Vec<usize, { PRUNE_BATCH + 2 }>,
     count: usize,
 }
 
