@@ -29,7 +29,7 @@ use super::state::{Attempt, Side, State, Timeout, close};
 use super::timer::expedite;
 use crate::cpu::atomic::{AtomicUsize, Ordering::Relaxed};
 use crate::cpu::{Guard, SpinLock};
-use crate::sched::{Priority, WaitReason};
+use crate::sched::{self, Priority, WaitReason};
 use crate::wait::{Claimed, Left, Stale, WaitOptions};
 
 /// `state` is the first field, so a select can cast to it without knowing `T`.
@@ -309,7 +309,7 @@ impl<T> Channel<T> {
             }
         }
         let options = match FAST_ONLY {
-            true => WaitOptions::if_plain(&guard, reason, timeout.deadline()),
+            true => WaitOptions::unless_interruptible(&guard, reason, timeout.deadline()),
             false => Some(WaitOptions::new(&guard, reason, timeout.deadline())),
         };
         let Some(options) = options else {
@@ -347,6 +347,28 @@ impl<T> Channel<T> {
             _ => Pass::Finished {
                 in_time: woken.is_ok(),
             },
+        }
+    }
+
+    /// A send without waiting, for an interrupt that is not [in a handler](sched::in_handler).
+    #[inline(always)]
+    pub fn send_from_interrupt(&self, guard: &Guard, slot: &mut Option<T>) {
+        assert!(slot.is_some());
+        let mut state = self.state.lock(guard);
+        let is_fast_path = state.is_fast_path(Side::Send);
+        // SAFETY: the state was locked just now, and the slot is full.
+        let attempt =
+            is_fast_path.then(|| unsafe { self.attempt_fast(&mut state, Side::Send, slot) });
+        drop(state);
+        match attempt {
+            Some(Attempt::Done { peer: Some(peer) }) => {
+                sched::ready_woken(guard, peer.into_waiting())
+            }
+            Some(Attempt::Done { peer: None } | Attempt::WouldBlock) => {}
+            // SAFETY: the slot is still full.
+            _ => sched::in_handler(guard, || unsafe {
+                self.transfer_slow(WaitReason::ChanSend, Side::Send, slot, Timeout::Immediate);
+            }),
         }
     }
 

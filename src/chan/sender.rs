@@ -10,6 +10,7 @@ use super::accessors::accessors;
 use super::channel::Channel;
 use super::state::{self, Timeout};
 use super::{SendError, SendTimeoutError, TrySendError};
+use crate::cpu::Guard;
 use crate::cpu::atomic::Ordering::*;
 use crate::cpu::clock::{self, Instant};
 use crate::sched::Priority;
@@ -49,6 +50,12 @@ impl<T> Sender<T> {
     #[inline]
     pub fn try_send(&self, message: T) -> Result<(), TrySendError<T>> {
         self.send_with(message, Timeout::Immediate, TrySendError::Full)
+    }
+
+    /// [`try_send`](Self::try_send) for an interrupt that runs no handler.
+    #[inline(always)]
+    pub(crate) fn send_from_interrupt(&self, guard: &Guard, message: T) {
+        self.channel.send_from_interrupt(guard, &mut Some(message));
     }
 
     /// Sends `message`, waiting at most `timeout`.

@@ -27,7 +27,7 @@ use super::{Error, table};
 use crate::chan::Sender;
 use crate::cpu::{Guard, GuardToken, ONLINE, SpinLock, SpinLockGuard, clock, num_online};
 use crate::machine::{self, Controller, Trigger};
-use crate::sched::{G, reserved_cores};
+use crate::sched::{self, G, reserved_cores};
 use crate::timer::{Callback, Timer};
 
 const MAX_MASKED: Duration = Duration::from_millis(1);
@@ -149,13 +149,13 @@ impl Line {
         let mut state = self.state.lock(guard);
         if state.sole_waiter.is_none() {
             drop(state);
-            return self.handle_shared(guard.token());
+            return sched::in_handler(guard, || self.handle_shared(guard.token()));
         }
         if state.trigger == Trigger::Level {
             self.mask_until_acked(&mut state, 1);
         }
         if let Some(waiter) = &state.sole_waiter {
-            let _ = waiter.signal.try_send(());
+            waiter.signal.send_from_interrupt(guard, ());
         }
     }
 

@@ -42,7 +42,7 @@ pub use task::g::G;
 pub use task::held::ReadKey;
 pub use task::local::LocalKey;
 pub use task::park::{allow_interrupt, park, park_awake, prepare_park};
-pub use task::ready::{ready, ready_from_timer, ready_lender};
+pub use task::ready::{ready, ready_lender, ready_woken};
 pub use task::reason::WaitReason;
 pub use task::registry;
 pub use task::reserve::SpawnOptions;

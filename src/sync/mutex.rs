@@ -10,6 +10,7 @@
 //! lends the owner its priority, through the [`Boost`] that the queue's lock guards.
 
 use core::num::NonZero;
+use core::ops::ControlFlow::{self, Break, Continue};
 use core::time::Duration;
 
 use crate::cpu::atomic::{AtomicUsize, Ordering::*};
@@ -51,6 +52,8 @@ pub struct RawMutex {
     word: AtomicUsize,
     waiters: WaitLock<Boost>,
 }
+
+type Waiters<'a> = Locked<'a, Boost>;
 
 const CONTENDED: usize = 1;
 
@@ -112,27 +115,56 @@ impl RawMutex {
             let Some(owner) = owner_in(self.word.update(Acquire, Relaxed, take_or_flag)) else {
                 return true;
             };
-            let now = clock::now();
-            if deadline.is_some_and(|deadline| deadline <= now) {
-                waiters.lend_no_more_than_waiters();
-                return false;
-            }
-            let mut options = WaitOptions::new(waiters.guard(), WaitReason::Mutex, deadline);
-            // SAFETY: with the flag set, the owner needs `waiters` to unlock, and then ends the boost.
-            // If it has ended without unlocking, its descriptor is kept.
-            if !unsafe { waiters.lend(owner, &mut options) } {
-                waiters = waiters.relock();
-                continue;
-            }
-            options.ahead = starves_at.is_some();
-            let starves_at = *starves_at.get_or_insert_with(|| now + clock::ticks(STARVATION));
-            let is_starving = now >= starves_at || options.priority > Priority::Normal;
-            waiters = match waiters.wait_once(if is_starving { STARVING } else { NORMAL }, options)
-            {
-                Ok(HANDED_OFF) => return true,
-                Ok(_) => self.waiters.lock(),
-                Err((_, waiters)) => waiters,
+            let plain = WaitOptions::if_plain(waiters.guard(), WaitReason::Mutex, None);
+            let parked = match plain.filter(|_| deadline.is_none() && !waiters.is_lent()) {
+                Some(options) => self.park(waiters, options, &mut starves_at),
+                None => self.lend_and_park(waiters, owner, deadline, &mut starves_at),
             };
+            waiters = match parked {
+                Break(taken) => return taken,
+                Continue(waiters) => waiters,
+            };
+        }
+    }
+
+    /// Parks once. It breaks with whether the mutex was taken, or else returns with `waiters` locked.
+    #[inline(always)]
+    fn park<'a>(
+        &'a self,
+        waiters: Waiters<'a>,
+        mut options: WaitOptions,
+        starves_at: &mut Option<u64>,
+    ) -> ControlFlow<bool, Waiters<'a>> {
+        let now = clock::now();
+        options.ahead = starves_at.is_some();
+        let starves_at = *starves_at.get_or_insert_with(|| now + clock::ticks(STARVATION));
+        let is_starving = now >= starves_at || options.priority > Priority::Normal;
+        match waiters.wait_once(if is_starving { STARVING } else { NORMAL }, options) {
+            Ok(HANDED_OFF) => Break(true),
+            Ok(_) => Continue(self.waiters.lock()),
+            Err((_, waiters)) => Continue(waiters),
+        }
+    }
+
+    /// [`park`](Self::park), where priorities or a deadline are involved.
+    #[inline(never)]
+    fn lend_and_park<'a>(
+        &'a self,
+        mut waiters: Waiters<'a>,
+        owner: GPtr,
+        deadline: Option<u64>,
+        starves_at: &mut Option<u64>,
+    ) -> ControlFlow<bool, Waiters<'a>> {
+        if deadline.is_some_and(|deadline| deadline <= clock::now()) {
+            waiters.lend_no_more_than_waiters();
+            return Break(false);
+        }
+        let mut options = WaitOptions::new(waiters.guard(), WaitReason::Mutex, deadline);
+        // SAFETY: with the flag set, the owner needs `waiters` to unlock, and then ends the boost. If it
+        // has ended without unlocking, its descriptor is kept.
+        match unsafe { waiters.lend(owner, &mut options) } {
+            true => self.park(waiters, options, starves_at),
+            false => Continue(waiters.relock()),
         }
     }
 
@@ -172,7 +204,7 @@ impl RawMutex {
     }
 
     #[inline(never)]
-    fn hand_off(&self, mut waiters: Locked<Boost>, waiter: Claimed) {
+    fn hand_off(&self, mut waiters: Waiters, waiter: Claimed) {
         let (owner, highest) = (waiter.goroutine(), waiters.highest());
         waiter.set_tag(HANDED_OFF);
         self.word

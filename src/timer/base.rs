@@ -131,7 +131,7 @@ pub fn fire(token: GuardToken, core: usize, priority: Priority) -> Option<Waitin
 }
 
 /// The timer interrupt: handles the timers that are due, then the scheduler's tick if that is.
-#[inline(never)]
+#[inline(always)]
 pub fn interrupt(token: GuardToken, interrupted: Option<&Frame>) {
     let (guard, now) = (&token.guard(), clock::now());
     fold_bases(
@@ -155,9 +155,11 @@ fn expire(guard: &Guard, core: usize, base: &Base, now: u64, is_idle: bool) {
     let levels = base.levels.lock(guard);
     let (mut chosen, mut next) = (None, NEVER);
     for level in Level::MOST_URGENT_FIRST {
+        if !levels.has_any(level) {
+            continue;
+        }
         let (earliest, priority) = (levels.earliest(level), level.priority());
         match priority {
-            _ if earliest == NEVER => {}
             Some(priority) if DueTimers::get().contains(core, priority) => {}
             _ if earliest > now => next = next.min(earliest),
             Some(priority)
@@ -173,7 +175,7 @@ fn expire(guard: &Guard, core: usize, base: &Base, now: u64, is_idle: bool) {
     };
     let set_next = |levels: &Levels| base.next.store(next.min(levels.earliest(level)), Relaxed);
     if let Some(g) = fire_first(guard, levels, level, now, set_next) {
-        sched::ready_from_timer(guard, g);
+        sched::ready_woken(guard, g);
     }
 }
 

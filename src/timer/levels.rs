@@ -27,6 +27,11 @@ impl Levels {
     }
 
     #[inline(always)]
+    pub fn has_any(&self, level: Level) -> bool {
+        !self.queues[level.index()].is_empty()
+    }
+
+    #[inline(always)]
     pub fn earliest(&self, level: Level) -> u64 {
         self.queues[level.index()].earliest()
     }

@@ -37,12 +37,26 @@ impl WaitOptions {
         }
     }
 
-    /// Like [`new`](Self::new), for an ordinary goroutine that holds no lock. It lets the compiler
-    /// leave out all that deals with priorities.
+    /// Like [`new`](Self::new), unless the goroutine holds a lock. It lets the compiler leave out all
+    /// that deals with interruptions.
+    #[inline(always)]
+    pub fn unless_interruptible(
+        guard: &Guard,
+        reason: WaitReason,
+        deadline: Option<u64>,
+    ) -> Option<Self> {
+        let g = G::current(guard);
+        (!g.holds_lock()).then(|| Self {
+            priority: g.attrs.wait_priority(),
+            ..Self::plain(reason, deadline)
+        })
+    }
+
+    /// The same for priorities too: the goroutine is an ordinary one.
     #[inline(always)]
     pub fn if_plain(guard: &Guard, reason: WaitReason, deadline: Option<u64>) -> Option<Self> {
         let g = G::current(guard);
-        (g.attrs.is_default() & !g.holds_lock()).then(|| Self::plain(reason, deadline))
+        (g.attrs.is_default() && !g.holds_lock()).then(|| Self::plain(reason, deadline))
     }
 
     #[inline(always)]
@@ -209,10 +223,13 @@ impl Wait {
             // SAFETY: it is the running goroutine's own.
             unsafe { timer::cancel_raw(guard, timer_of(GPtr::current(guard))) };
         }
+        if number < ABORTED {
+            return Outcome::Woken(number);
+        }
+        core::hint::cold_path();
         match number {
             TIMED_OUT => Outcome::TimedOut,
-            ABORTED => Outcome::Aborted,
-            number => Outcome::Woken(number),
+            _ => Outcome::Aborted,
         }
     }
 }

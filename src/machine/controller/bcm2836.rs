@@ -125,13 +125,16 @@ impl Bcm2836 {
     pub(super) fn acknowledge(&self) -> Option<Pending> {
         let core = hardware_id();
         let sources = self.local.read(SOURCES + 4 * core);
-        let source = if sources & 1 << self.timer != 0 {
+        let (timer, ipi) = (1 << self.timer, FROM_MAILBOX_0 << IPI_MAILBOX);
+        let source = if let Some(line) = self.device_line(sources & !(timer | ipi)) {
+            Source::Device(line)
+        } else if sources & timer != 0 {
             Source::Timer
-        } else if sources & FROM_MAILBOX_0 << IPI_MAILBOX != 0 {
+        } else if sources & ipi != 0 {
             self.clear_mailbox(core, IPI_MAILBOX);
             Source::Ipi
         } else {
-            Source::Device(self.device_line(sources)?)
+            return None;
         };
         Some(Pending { source, token: 0 })
     }

@@ -7,7 +7,7 @@ use core::ops::Range;
 
 use gobare_devicetree::{GIC_FIRST_SPECIAL_ID, Line, Trigger};
 
-use super::{Pending, Source};
+use super::{FIRST_SHARED_LINE, Pending, Source};
 use crate::arch::barrier;
 use crate::machine::Registers;
 
@@ -25,9 +25,11 @@ const CONFIGURATION: usize = 0xc00;
 /// The software-generated interrupt that is the IPI. Secure firmware may own those from 8 up.
 pub(super) const IPI: u32 = 0;
 
-/// Every line has this priority, so handlers never nest. Non-secure code can count on only the top
-/// four bits.
-const LINE_PRIORITY: u8 = 0xa0;
+// Of several pending interrupts the GIC gives the one with the lowest of these: see [`Source`].
+// Handlers run masked, so none nests. Non-secure code can count on only the top four bits.
+const LINE_PRIORITY: u8 = 0x80;
+const TIMER_PRIORITY: u8 = 0xa0;
+const IPI_PRIORITY: u8 = 0xc0;
 pub(super) const PRIORITY_MASK: u32 = 0xf0;
 
 /// The number of lines that a distributor has.
@@ -46,6 +48,13 @@ pub(super) fn reset<const N: usize>(block: Registers<N>, lines: Range<u32>) {
             u32::from_ne_bytes([LINE_PRIORITY; 4]),
         );
     }
+}
+
+/// Does [`reset`] for the lines that are a core's own.
+pub(super) fn reset_private<const N: usize>(block: Registers<N>, timer: u32) {
+    reset(block, 0..FIRST_SHARED_LINE);
+    block.write_u8(PRIORITY + timer as usize, TIMER_PRIORITY);
+    block.write_u8(PRIORITY + IPI as usize, IPI_PRIORITY);
 }
 
 /// Writes ones for `lines`, which start at a multiple of 32.

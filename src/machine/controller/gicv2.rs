@@ -71,7 +71,7 @@ impl GicV2 {
     }
 
     pub(super) fn init_core(&self, index: usize) -> Result<(), Error<'static>> {
-        gic::reset(self.distributor, 0..FIRST_SHARED_LINE);
+        gic::reset_private(self.distributor, self.timer);
         self.enable(gic::IPI);
         self.enable(self.timer);
         self.cpu.write(PRIORITY_MASK, gic::PRIORITY_MASK);

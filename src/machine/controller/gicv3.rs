@@ -107,7 +107,7 @@ impl GicV3 {
         // Where secure firmware has done this, the register reads as zero.
         control.set_bits(WAKER, PROCESSOR_SLEEP, false);
         wait_until_clear(control, WAKER, CHILDREN_ASLEEP)?;
-        gic::reset(lines, 0..FIRST_SHARED_LINE);
+        gic::reset_private(lines, self.timer);
         gic::fill(lines, gic::GROUP, 0..FIRST_SHARED_LINE);
         wait_until_clear(control, gic::CONTROL, REDISTRIBUTOR_BUSY)?;
         lines.write(gic::SET_ENABLE, 1 << gic::IPI | 1 << self.timer);

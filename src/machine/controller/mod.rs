@@ -43,6 +43,9 @@ macro_rules! dispatch {
 }
 
 /// What raised an interrupt.
+///
+/// When several are pending, devices come first and the IPI last. A core that has more work than
+/// fits in one interrupt takes the timer's or the IPI again at once, and that must not shut out the rest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Source {
     /// The core's virtual timer.

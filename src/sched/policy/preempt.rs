@@ -5,9 +5,8 @@
 //! switches, much as [`yield_now`] does. A goroutine that wakes a higher one needs no interrupt:
 //! releasing its guard calls [`deferred_preemption`].
 
-use super::pick::{self, Fast};
 use super::tick::end_slice_if_expired;
-use super::{core_priority, pin, timers};
+use super::{core_priority, pick, pin, timers};
 use crate::arch::interrupts;
 use crate::arch::vectors::Frame;
 use crate::cpu::atomic::{Ordering::*, fence};
@@ -15,7 +14,7 @@ use crate::cpu::{Guard, GuardToken};
 use crate::machine::interrupt::{dispatch, send_ipi};
 use crate::sched::m::{M, ThisM};
 use crate::sched::p::OwnedP;
-use crate::sched::pending::{self, Pending};
+use crate::sched::pending::Pending;
 use crate::sched::queue::{Place, enqueue, global};
 use crate::sched::task::assist;
 use crate::sched::task::attrs::Priority;
@@ -66,14 +65,12 @@ unsafe fn reschedule_for_yield(guard: &Guard) -> Option<Next> {
         G::current(guard).attrs.is_default()
     };
     if let Some(p) = OwnedP::unless_pending(guard, Pending::all()).filter(is_default) {
-        match pick::fast(&p) {
-            // SAFETY: the caller's promise, and `p` is not used after the setup.
-            Fast::Found(next) => unsafe {
-                p.put(Runnable::from_current(guard));
+        poll_global = p.count_switch();
+        // SAFETY: the caller's promise, and `p` is not used after the setup.
+        unsafe {
+            if !poll_global && let Some(next) = p.get_and_put(|| Runnable::from_current(guard)) {
                 return Some(Next::from(next).set_up(guard));
-            },
-            Fast::PollGlobal => poll_global = true,
-            Fast::Empty => {}
+            }
         }
     }
     // SAFETY: the caller's promise.
@@ -122,7 +119,7 @@ pub unsafe extern "C" fn interrupt_entry(frame: &Frame) -> bool {
     // SAFETY: an exception is masked and on the system stack. The goroutine was not guarded, so it
     // holds no lock.
     let handle = || unsafe { dispatch(&guard, Some(frame), on_exit) };
-    let preempt = stats::uncharged(ThisM::get(&guard), || pending::in_handler(&guard, handle));
+    let preempt = stats::uncharged(ThisM::get(&guard), handle);
     if preempt {
         core::mem::forget(guard);
     } else {
@@ -314,7 +311,7 @@ unsafe fn prepare_handoff(guard: &Guard, urgent: Runnable) -> Next {
     let m = ThisM::get(guard);
     let slice_expired = end_slice_if_expired(guard);
     stats::count(&m.counters.preemptions, 1);
-    core_priority::publish(m, urgent.attrs.priority());
+    core_priority::publish(m, urgent.attrs.wait_priority());
     before_queueing_self();
     let place = if slice_expired {
         Place::Back

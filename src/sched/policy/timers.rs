@@ -21,7 +21,7 @@ use crate::sched::pending::{self, Pending};
 use crate::sched::queue::global;
 use crate::sched::task::attrs::Priority;
 use crate::sched::task::g::G;
-use crate::sched::task::ready::ready_from_timer;
+use crate::sched::task::ready::ready_woken;
 use crate::sched::task::state::Runnable;
 use crate::upcall;
 
@@ -167,7 +167,7 @@ fn fire_if(token: GuardToken, is_wanted: &dyn Fn(&Guard, Priority) -> bool) {
     if let Some(core) = cores.next_from(random_below(guard, MAX_CORES))
         && let Some(g) = upcall::fire_timer(token, core, priority)
     {
-        ready_from_timer(guard, g);
+        ready_woken(guard, g);
     }
     let is_left_behind = |(due, _)| highest_queued(guard) < Some(due) && is_wanted(guard, due);
     if !m.has_handoff() && most_urgent().is_some_and(is_left_behind) {
@@ -187,7 +187,7 @@ pub(super) fn fire_own(p: &OwnedP) -> Option<Runnable> {
     if g.attrs.is_default() {
         return Some(g.into_runnable());
     }
-    ready_from_timer(guard, g);
+    ready_woken(guard, g);
     None
 }
 

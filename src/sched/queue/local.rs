@@ -111,6 +111,18 @@ impl OwnedP<'_> {
         self.ring().take_next().or_else(|| self.ring().pop())
     }
 
+    /// [`get`](Self::get), and if that finds a goroutine, [`put`](Self::put).
+    #[inline(always)]
+    pub fn get_and_put(&self, g: impl FnOnce() -> Runnable) -> Option<Runnable> {
+        if let Some(next) = self.take_next() {
+            self.put(g());
+            return Some(next);
+        }
+        let next = self.ring().rotate(g)?;
+        idle::wake_p(self.guard(), Work::Queued);
+        Some(next)
+    }
+
     #[inline(always)]
     pub fn take_next(&self) -> Option<Runnable> {
         self.ring().take_next()

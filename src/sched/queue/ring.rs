@@ -164,10 +164,23 @@ impl<E: Entry> Owner<'_, E> {
         if tail.wrapping_sub(head) as usize >= CAPACITY {
             return Err(entry);
         }
+        self.fill(tail, entry);
+        Ok(())
+    }
+
+    /// Takes the front entry, if there is one, and then adds `entry` at the back, where that has made room.
+    #[inline(always)]
+    pub fn rotate(&self, entry: impl FnOnce() -> E) -> Option<E> {
+        let front = self.pop()?;
+        self.fill(self.0.tail.load(Relaxed), entry());
+        Some(front)
+    }
+
+    #[inline(always)]
+    fn fill(&self, tail: u32, entry: E) {
         let pointer = entry.into_pointer().as_ptr();
         self.0.slot(tail).store(pointer, Relaxed);
         self.0.tail.store(tail.wrapping_add(1), Release);
-        Ok(())
     }
 
     #[inline(always)]
@@ -205,8 +218,9 @@ impl<E: Entry> Owner<'_, E> {
             let count = share(tail.wrapping_sub(first));
             let past = first.wrapping_add(count);
             // Release, so that whoever sees the new `head` sees a `tail` that is not behind it.
+            // Acquire, as in `push`, for `rotate`.
             if head
-                .compare_exchange_weak(first, past, Release, Relaxed)
+                .compare_exchange_weak(first, past, AcqRel, Relaxed)
                 .is_ok()
             {
                 return Some((first, count));

@@ -40,9 +40,9 @@ pub(in crate::sched) fn ready_slow(token: GuardToken, g: Waiting) {
     );
 }
 
-/// [`ready`] for a goroutine whose timer has expired.
+/// [`ready`] for a goroutine whose timer has expired, or whose device has interrupted.
 #[inline(always)]
-pub fn ready_from_timer(guard: &Guard, g: Waiting) {
+pub fn ready_woken(guard: &Guard, g: Waiting) {
     match can_handoff(guard, &g) {
         true => ThisM::get(guard).set_handoff(g.into_runnable()),
         false => ready_to(guard.token(), g, Place::Woken),

@@ -141,6 +141,12 @@ impl StackCache {
         }
     }
 
+    /// Takes the stack that was put in last, if it has the default limit.
+    #[inline(always)]
+    pub(super) fn take_default(&self) -> Option<&'static Stack> {
+        self.take_if(|stack| stack.limit() == default_limit())
+    }
+
     /// Takes the stack that was put in last, or discards it if it no longer has the default limit.
     #[inline(always)]
     pub(super) fn take(&self) -> Option<&'static Stack> {

@@ -74,9 +74,10 @@ impl Next {
         if g.is_blocking() {
             // SAFETY: the caller's promise.
             unsafe { blocking::handoff_p_for(token, g) };
-        } else if !take_cached_stack(guard, g) {
-            let stack = stacks::create().unwrap_or_else(|_| die(Cause::NoMemoryForGoroutine));
-            // SAFETY: it needs setup and is not blocking, so it has not run. The stack is new.
+        } else {
+            let create = || stacks::create().unwrap_or_else(|_| die(Cause::NoMemoryForGoroutine));
+            let stack = ThisM::get(guard).stack_cache.take().unwrap_or_else(create);
+            // SAFETY: it needs setup and is not blocking, so it has not run. Nobody else has the stack.
             unsafe { g.set_stack(stack) };
         }
         self
@@ -102,7 +103,7 @@ impl Next {
 /// core has one.
 #[inline(always)]
 fn take_cached_stack(guard: &Guard, g: &G) -> bool {
-    let stack = (!g.is_blocking()).then(|| ThisM::get(guard).stack_cache.take());
+    let stack = (!g.is_blocking()).then(|| ThisM::get(guard).stack_cache.take_default());
     // SAFETY: it needs setup and is not blocking, so it has not run. The cache has given up the stack.
     let give = |stack| unsafe { g.set_stack(stack) };
     stack.flatten().map(give).is_some()

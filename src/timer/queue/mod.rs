@@ -59,6 +59,11 @@ impl TimerQueue {
     }
 
     #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.list.is_empty() & self.tree_first.is_none()
+    }
+
+    #[inline(always)]
     pub fn earliest(&self) -> u64 {
         self.list_earliest().min(self.tree_earliest)
     }
