@@ -29,7 +29,7 @@ use super::state::{Attempt, Side, State, Timeout, close};
 use super::timer::expedite;
 use crate::cpu::atomic::{AtomicUsize, Ordering::Relaxed};
 use crate::cpu::{Guard, SpinLock};
-use crate::sched::{self, Priority, WaitReason};
+use crate::sched::{self, G, Priority, WaitReason};
 use crate::wait::{Claimed, Left, Stale, WaitOptions};
 
 /// `state` is the first field, so a select can cast to it without knowing `T`.
@@ -208,7 +208,14 @@ impl<T> Channel<T> {
         unsafe { self.transfer(reason, Side::Receive, slot, timeout) }
     }
 
-    /// The body of both: the fast path inline, and then the slow path if that did not finish.
+    /// Like [`recv`](Self::recv), with the general path inline, for a caller that is usually urgent.
+    #[inline(always)]
+    pub fn recv_urgent(&self, reason: WaitReason, slot: &mut Option<T>, timeout: Timeout) -> bool {
+        // SAFETY: as in `recv`.
+        unsafe { self.transfer_general(reason, Side::Receive, slot, timeout) }
+    }
+
+    /// The body of `send` and `recv`: the fast path inline, and then the slow path if that did not finish.
     ///
     /// # Safety
     /// A sender's `slot` is full.
@@ -230,13 +237,27 @@ impl<T> Channel<T> {
     }
 
     /// The slow path: a closed or timed channel, deferred sends, stale waiters, a receiver woken without
-    /// a message, or a wait by a goroutine that holds a lock.
+    /// a message, or a wait by a goroutine that is not [plain](G::is_plain).
     ///
     /// # Safety
     /// As for [`transfer`](Self::transfer).
     #[cold]
     #[inline(never)]
     unsafe fn transfer_slow(
+        &self,
+        reason: WaitReason,
+        side: Side,
+        slot: &mut Option<T>,
+        timeout: Timeout,
+    ) -> bool {
+        // SAFETY: the caller's promise.
+        unsafe { self.transfer_general(reason, side, slot, timeout) }
+    }
+
+    /// # Safety
+    /// As for [`transfer`](Self::transfer).
+    #[inline(always)]
+    unsafe fn transfer_general(
         &self,
         reason: WaitReason,
         side: Side,
@@ -309,7 +330,8 @@ impl<T> Channel<T> {
             }
         }
         let options = match FAST_ONLY {
-            true => WaitOptions::unless_interruptible(&guard, reason, timeout.deadline()),
+            true => (G::current(&guard).is_plain())
+                .then(|| WaitOptions::plain(reason, timeout.deadline())),
             false => Some(WaitOptions::new(&guard, reason, timeout.deadline())),
         };
         let Some(options) = options else {
@@ -355,16 +377,15 @@ impl<T> Channel<T> {
     pub fn send_from_interrupt(&self, guard: &Guard, slot: &mut Option<T>) {
         assert!(slot.is_some());
         let mut state = self.state.lock(guard);
-        let is_fast_path = state.is_fast_path(Side::Send);
-        // SAFETY: the state was locked just now, and the slot is full.
-        let attempt =
-            is_fast_path.then(|| unsafe { self.attempt_fast(&mut state, Side::Send, slot) });
+        let attempt = match state.is_fast_path(Side::Send) {
+            // SAFETY: the state was locked just now, and the slot is full.
+            true => unsafe { self.attempt_fast(&mut state, Side::Send, slot) },
+            false => Attempt::Retry,
+        };
         drop(state);
         match attempt {
-            Some(Attempt::Done { peer: Some(peer) }) => {
-                sched::ready_woken(guard, peer.into_waiting())
-            }
-            Some(Attempt::Done { peer: None } | Attempt::WouldBlock) => {}
+            Attempt::Done { peer: Some(peer) } => sched::ready_woken(guard, peer.into_waiting()),
+            Attempt::Done { peer: None } | Attempt::WouldBlock => {}
             // SAFETY: the slot is still full.
             _ => sched::in_handler(guard, || unsafe {
                 self.transfer_slow(WaitReason::ChanSend, Side::Send, slot, Timeout::Immediate);

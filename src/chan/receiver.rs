@@ -69,7 +69,7 @@ impl<T> Receiver<T> {
     #[inline(always)]
     pub(crate) fn recv_as(&self, reason: WaitReason, deadline: Option<u64>) -> Option<T> {
         let (mut slot, timeout) = (None, deadline.map_or(Timeout::Never, Timeout::until));
-        self.channel.recv(reason, &mut slot, timeout);
+        self.channel.recv_urgent(reason, &mut slot, timeout);
         slot
     }
 

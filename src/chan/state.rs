@@ -23,11 +23,11 @@ pub struct State {
 }
 
 const CLOSED: u8 = 1;
+/// It has a source, so the clock can make it ready.
+const TIMED: u8 = 2;
 /// A `Select` has used the channel, so a parked sender may be a deferred send (see
 /// [`reservation`](super::reservation)), and the buffer may be over its limit.
 const USED_BY_SELECT: u8 = 4;
-/// It has a source, so the clock can make it ready.
-const TIMED: u8 = 2;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Side {

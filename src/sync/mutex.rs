@@ -10,13 +10,12 @@
 //! lends the owner its priority, through the [`Boost`] that the queue's lock guards.
 
 use core::num::NonZero;
-use core::ops::ControlFlow::{self, Break, Continue};
 use core::time::Duration;
 
 use crate::cpu::atomic::{AtomicUsize, Ordering::*};
 use crate::cpu::clock::{self, Instant};
-use crate::cpu::relax;
-use crate::sched::{self, CurrentG, GPtr, Priority, WaitReason, gomaxprocs};
+use crate::cpu::{Guard, relax};
+use crate::sched::{self, CurrentG, G, GPtr, Priority, WaitReason, gomaxprocs};
 use crate::wait::{Boost, Claimed, Locked, WaitLock, WaitOptions};
 
 /// Exclusive access to a value. A goroutine that finds it locked parks, and none is starved.
@@ -53,8 +52,6 @@ pub struct RawMutex {
     waiters: WaitLock<Boost>,
 }
 
-type Waiters<'a> = Locked<'a, Boost>;
-
 const CONTENDED: usize = 1;
 
 // A waiter's tag. It sets one of the first two, and its waker may change that to the third.
@@ -87,7 +84,11 @@ impl RawMutex {
     #[inline(never)]
     fn lock_contended(&self, deadline: Option<u64>) -> bool {
         let me = CurrentG::get();
-        let taken = self.spin(me) || self.wait_for_lock(me, deadline);
+        let taken = self.spin(me)
+            || match deadline.is_none() && me.with(G::is_plain) {
+                true => self.wait_for_lock(me, |_| WaitOptions::plain(WaitReason::Mutex, None)),
+                false => self.wait_and_lend(me, deadline),
+            };
         if taken {
             me.with(|g| g.held.add_mutex());
         }
@@ -106,8 +107,15 @@ impl RawMutex {
         false
     }
 
+    #[inline(never)]
+    fn wait_and_lend(&self, me: CurrentG, deadline: Option<u64>) -> bool {
+        self.wait_for_lock(me, |guard| {
+            WaitOptions::new(guard, WaitReason::Mutex, deadline)
+        })
+    }
+
     #[inline(always)]
-    fn wait_for_lock(&self, me: CurrentG, deadline: Option<u64>) -> bool {
+    fn wait_for_lock(&self, me: CurrentG, options: impl Fn(&Guard) -> WaitOptions) -> bool {
         let (mut starves_at, mut waiters) = (None, self.waiters.lock());
         loop {
             let mine = me.ptr().address() | usize::from(waiters.has_waiters());
@@ -115,56 +123,26 @@ impl RawMutex {
             let Some(owner) = owner_in(self.word.update(Acquire, Relaxed, take_or_flag)) else {
                 return true;
             };
-            let plain = WaitOptions::if_plain(waiters.guard(), WaitReason::Mutex, None);
-            let parked = match plain.filter(|_| deadline.is_none() && !waiters.is_lent()) {
-                Some(options) => self.park(waiters, options, &mut starves_at),
-                None => self.lend_and_park(waiters, owner, deadline, &mut starves_at),
+            let (now, mut options) = (clock::now(), options(waiters.guard()));
+            if options.deadline.is_some_and(|deadline| deadline <= now) {
+                waiters.lend_no_more_than_waiters();
+                return false;
+            }
+            // SAFETY: with the flag set, the owner needs `waiters` to unlock, and then ends the boost.
+            // If it has ended without unlocking, its descriptor is kept.
+            if !unsafe { waiters.lend(owner, &mut options) } {
+                waiters = waiters.relock();
+                continue;
+            }
+            options.ahead = starves_at.is_some();
+            let starves_at = *starves_at.get_or_insert_with(|| now + clock::ticks(STARVATION));
+            let is_starving = now >= starves_at || options.priority > Priority::Normal;
+            let tag = if is_starving { STARVING } else { NORMAL };
+            waiters = match waiters.wait_once(tag, options) {
+                Ok(HANDED_OFF) => return true,
+                Ok(_) => self.waiters.lock(),
+                Err((_, waiters)) => waiters,
             };
-            waiters = match parked {
-                Break(taken) => return taken,
-                Continue(waiters) => waiters,
-            };
-        }
-    }
-
-    /// Parks once. It breaks with whether the mutex was taken, or else returns with `waiters` locked.
-    #[inline(always)]
-    fn park<'a>(
-        &'a self,
-        waiters: Waiters<'a>,
-        mut options: WaitOptions,
-        starves_at: &mut Option<u64>,
-    ) -> ControlFlow<bool, Waiters<'a>> {
-        let now = clock::now();
-        options.ahead = starves_at.is_some();
-        let starves_at = *starves_at.get_or_insert_with(|| now + clock::ticks(STARVATION));
-        let is_starving = now >= starves_at || options.priority > Priority::Normal;
-        match waiters.wait_once(if is_starving { STARVING } else { NORMAL }, options) {
-            Ok(HANDED_OFF) => Break(true),
-            Ok(_) => Continue(self.waiters.lock()),
-            Err((_, waiters)) => Continue(waiters),
-        }
-    }
-
-    /// [`park`](Self::park), where priorities or a deadline are involved.
-    #[inline(never)]
-    fn lend_and_park<'a>(
-        &'a self,
-        mut waiters: Waiters<'a>,
-        owner: GPtr,
-        deadline: Option<u64>,
-        starves_at: &mut Option<u64>,
-    ) -> ControlFlow<bool, Waiters<'a>> {
-        if deadline.is_some_and(|deadline| deadline <= clock::now()) {
-            waiters.lend_no_more_than_waiters();
-            return Break(false);
-        }
-        let mut options = WaitOptions::new(waiters.guard(), WaitReason::Mutex, deadline);
-        // SAFETY: with the flag set, the owner needs `waiters` to unlock, and then ends the boost. If it
-        // has ended without unlocking, its descriptor is kept.
-        match unsafe { waiters.lend(owner, &mut options) } {
-            true => self.park(waiters, options, starves_at),
-            false => Continue(waiters.relock()),
         }
     }
 
@@ -204,7 +182,7 @@ impl RawMutex {
     }
 
     #[inline(never)]
-    fn hand_off(&self, mut waiters: Waiters, waiter: Claimed) {
+    fn hand_off(&self, mut waiters: Locked<Boost>, waiter: Claimed) {
         let (owner, highest) = (waiter.goroutine(), waiters.highest());
         waiter.set_tag(HANDED_OFF);
         self.word

@@ -131,7 +131,7 @@ pub fn fire(token: GuardToken, core: usize, priority: Priority) -> Option<Waitin
 }
 
 /// The timer interrupt: handles the timers that are due, then the scheduler's tick if that is.
-#[inline(always)]
+#[inline(never)]
 pub fn interrupt(token: GuardToken, interrupted: Option<&Frame>) {
     let (guard, now) = (&token.guard(), clock::now());
     fold_bases(
@@ -152,14 +152,10 @@ pub fn interrupt(token: GuardToken, interrupted: Option<&Frame>) {
 /// The levels that are due below it, or that must wait, are marked.
 #[inline(always)]
 fn expire(guard: &Guard, core: usize, base: &Base, now: u64, is_idle: bool) {
-    let levels = base.levels.lock(guard);
+    let mut levels = base.levels.lock(guard);
     let (mut chosen, mut next) = (None, NEVER);
-    for level in Level::MOST_URGENT_FIRST {
-        if !levels.has_any(level) {
-            continue;
-        }
-        let (earliest, priority) = (levels.earliest(level), level.priority());
-        match priority {
+    for (level, earliest) in levels.occupied() {
+        match level.priority() {
             Some(priority) if DueTimers::get().contains(core, priority) => {}
             _ if earliest > now => next = next.min(earliest),
             Some(priority)

@@ -1,15 +1,19 @@
 //! The timers of one core, by level, and what their expiry does.
 
+use core::iter;
 use core::ptr::NonNull;
 
 use super::queue::TimerQueue;
 use super::raw::{CallbackTimer, Kind, Level, RawTimer};
+use crate::cpu::clock::NEVER;
 use crate::cpu::{Guard, GuardToken, SpinLockGuard};
 use crate::sched::{self, Waiting};
 use crate::upcall;
 
 pub struct Levels {
     queues: [TimerQueue; Level::COUNT],
+    /// The [bits](Level::bit) of the levels that may have a timer that can fall due.
+    occupied: u32,
     /// How many of the timers are not in the background.
     foreground: usize,
 }
@@ -18,6 +22,7 @@ impl Levels {
     pub const fn new() -> Self {
         Self {
             queues: [const { TimerQueue::new() }; Level::COUNT],
+            occupied: 0,
             foreground: 0,
         }
     }
@@ -26,9 +31,20 @@ impl Levels {
         self.foreground != 0
     }
 
+    /// Each level that has a timer, most urgent first, with its earliest deadline.
     #[inline(always)]
-    pub fn has_any(&self, level: Level) -> bool {
-        !self.queues[level.index()].is_empty()
+    pub fn occupied(&mut self) -> impl Iterator<Item = (Level, u64)> {
+        let mut left = self.occupied;
+        iter::from_fn(move || {
+            loop {
+                let level = Level::most_urgent_in(left)?;
+                left ^= level.bit();
+                match self.earliest(level) {
+                    NEVER => self.occupied ^= level.bit(),
+                    earliest => return Some((level, earliest)),
+                }
+            }
+        })
     }
 
     #[inline(always)]
@@ -44,7 +60,7 @@ impl Levels {
         unsafe {
             timer.as_ref().level.set(level);
             self.foreground += usize::from(timer.as_ref().foreground);
-            self.queues[level.index()].insert(timer, deadline);
+            self.queues[level.index()].insert(timer, deadline, || self.occupied |= level.bit());
         }
     }
 

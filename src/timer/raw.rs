@@ -17,8 +17,19 @@ impl Level {
     /// It is fired in its interrupt, whatever is running. Only a bounded number of timers may be.
     pub const INTERRUPT: Self = Self(Priority::ALL.len() as u8);
     pub(super) const COUNT: usize = Priority::ALL.len() + 1;
-    pub(super) const MOST_URGENT_FIRST: [Self; Self::COUNT] =
-        [Self(4), Self(3), Self(2), Self(1), Self(0)];
+
+    #[inline(always)]
+    pub(super) fn bit(self) -> u32 {
+        1 << self.0
+    }
+
+    /// `bits` has only those of levels.
+    #[inline(always)]
+    pub(super) fn most_urgent_in(bits: u32) -> Option<Self> {
+        Some(Self(
+            bits.checked_ilog2()?.min(Self::INTERRUPT.0.into()) as u8
+        ))
+    }
 
     #[inline(always)]
     pub(super) fn priority(self) -> Option<Priority> {

@@ -36,11 +36,6 @@ impl Boost {
             || unsafe { self.change(guard.token(), owner, priority) }
     }
 
-    #[inline(always)]
-    pub fn is_lent(&self) -> bool {
-        self.owner.is_some()
-    }
-
     /// Lends no more than `priority`.
     #[inline(always)]
     pub fn lower_to(&mut self, guard: &Guard, priority: Priority) {

@@ -37,30 +37,10 @@ impl WaitOptions {
         }
     }
 
-    /// Like [`new`](Self::new), unless the goroutine holds a lock. It lets the compiler leave out all
-    /// that deals with interruptions.
+    /// Like [`new`](Self::new), for a goroutine that [is plain](G::is_plain). They are constants, so the
+    /// compiler leaves out all that deals with priorities.
     #[inline(always)]
-    pub fn unless_interruptible(
-        guard: &Guard,
-        reason: WaitReason,
-        deadline: Option<u64>,
-    ) -> Option<Self> {
-        let g = G::current(guard);
-        (!g.holds_lock()).then(|| Self {
-            priority: g.attrs.wait_priority(),
-            ..Self::plain(reason, deadline)
-        })
-    }
-
-    /// The same for priorities too: the goroutine is an ordinary one.
-    #[inline(always)]
-    pub fn if_plain(guard: &Guard, reason: WaitReason, deadline: Option<u64>) -> Option<Self> {
-        let g = G::current(guard);
-        (g.attrs.is_default() && !g.holds_lock()).then(|| Self::plain(reason, deadline))
-    }
-
-    #[inline(always)]
-    fn plain(reason: WaitReason, deadline: Option<u64>) -> Self {
+    pub fn plain(reason: WaitReason, deadline: Option<u64>) -> Self {
         Self {
             reason,
             deadline,

@@ -6,7 +6,7 @@ use super::claim::{Outcome, Wait, WaitOptions};
 use super::queue::{WaitQueue, Waiter};
 use super::storage::waiter_of;
 use crate::cpu::Guard;
-use crate::sched::{self, GPtr, Priority};
+use crate::sched::{self, GPtr};
 
 /// Why a goroutine took itself off a queue.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -44,41 +44,11 @@ impl WaitQueue {
                 sched::prepare_park(guard, options.reason).into_raw();
             }
             let (g, case) = (GPtr::current(guard), wait.is_some().into());
-            match options.priority {
-                Priority::Normal => self.add(g, slot, case, Priority::Normal, options.ahead),
-                priority => self.add_urgent(g, slot, case, priority, options.ahead),
-            }
             let waiter = waiter_of(g);
+            waiter.write(Waiter::new(g, slot, case, options.priority));
+            self.insert(waiter, options.priority, options.ahead);
             Enqueued { waiter, wait }
         }
-    }
-
-    /// # Safety
-    /// As for [`insert`](Self::insert), with the node in the descriptor of `g`.
-    #[inline(always)]
-    unsafe fn add(&mut self, g: GPtr, slot: *mut (), case: u32, priority: Priority, ahead: bool) {
-        // SAFETY: the caller's promise.
-        unsafe {
-            waiter_of(g).write(Waiter::new(g, slot, case, priority));
-            self.insert(waiter_of(g), priority, ahead);
-        }
-    }
-
-    /// [`add`](Self::add) out of line, so that a Normal node is filled with constants.
-    ///
-    /// # Safety
-    /// As for `add`.
-    #[inline(never)]
-    unsafe fn add_urgent(
-        &mut self,
-        g: GPtr,
-        slot: *mut (),
-        case: u32,
-        priority: Priority,
-        ahead: bool,
-    ) {
-        // SAFETY: the caller's promise.
-        unsafe { self.add(g, slot, case, priority, ahead) }
     }
 }
 

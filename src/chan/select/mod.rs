@@ -401,7 +401,8 @@ unsafe fn select_once<const SORTED: bool>(
             WaitReason::Select,
             timeout.deadline(),
         )),
-        false => WaitOptions::if_plain(&guard, WaitReason::Select, timeout.deadline()),
+        false => (G::current(&guard).is_plain())
+            .then(|| WaitOptions::plain(WaitReason::Select, timeout.deadline())),
     };
     let Some((options, waiters)) = options.zip(waiters(&guard)) else {
         return Pass::Retry;

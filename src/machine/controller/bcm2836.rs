@@ -121,7 +121,7 @@ impl Bcm2836 {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn acknowledge(&self) -> Option<Pending> {
         let core = hardware_id();
         let sources = self.local.read(SOURCES + 4 * core);

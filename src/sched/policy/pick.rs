@@ -43,6 +43,13 @@ pub fn fast(p: &OwnedP) -> Fast {
     p.get().map_or(Fast::Empty, Fast::Found)
 }
 
+/// Takes run-next, if the fast path is open.
+#[inline(always)]
+pub fn run_next(guard: &Guard) -> Option<Runnable> {
+    let p = OwnedP::unless_pending(guard, Pending::all())?;
+    p.pick_unless_polling(|| p.take_next())
+}
+
 /// [`fast`], unless the core has a pending flag or no P.
 #[inline(always)]
 pub fn try_fast(guard: &Guard) -> Fast {
@@ -149,9 +156,6 @@ pub unsafe fn slow(guard: &Guard, least: Priority, poll_global: bool) -> Option<
         },
     );
     let poll_global = poll_global || p.count_switch();
-    if poll_global {
-        p.restart_poll_interval();
-    }
     let pending = m.pending();
     if pending.intersects(Pending::RELEASE_P | Pending::URGENT | FOR_PINNED)
         || least > Priority::Normal

@@ -218,12 +218,17 @@ impl OwnedP<'_> {
         moved
     }
 
-    /// Counts a switch, and returns whether the global queue is now to be polled.
+    /// Counts a switch, and returns whether the global queue is now to be polled. An empty one is not.
     #[inline(always)]
     pub fn count_switch(&self) -> bool {
         let left = self.queue().until_poll.load(Relaxed).wrapping_sub(1);
         self.queue().until_poll.store(left, Relaxed);
-        left == 0
+        if left != 0 {
+            return false;
+        }
+        core::hint::cold_path();
+        self.restart_poll_interval();
+        !global::NORMAL.is_empty()
     }
 
     /// Counts a switch to what `pick` finds, unless the global queue would have to be polled.
@@ -236,7 +241,8 @@ impl OwnedP<'_> {
     }
 
     /// Starts counting towards the next poll of the global queue.
-    pub fn restart_poll_interval(&self) {
+    #[inline(always)]
+    fn restart_poll_interval(&self) {
         let LocalQueue {
             until_poll, polls, ..
         } = self.queue();

@@ -161,6 +161,12 @@ impl G {
         !self.held.is_empty()
     }
 
+    /// Whether it is an ordinary goroutine, and holds no lock through which that could change.
+    #[inline(always)]
+    pub fn is_plain(&self) -> bool {
+        self.attrs.is_default() && !self.holds_lock()
+    }
+
     /// Whether it runs above the priority that it was given.
     pub fn is_boosted(&self) -> bool {
         self.attrs.priority() > self.base_priority()

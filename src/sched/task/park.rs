@@ -54,7 +54,7 @@ pub unsafe fn prepare_park(guard: &Guard, reason: WaitReason) -> Waiting {
 /// The running goroutine has given up its ownership under `guard`, which is the outermost.
 #[inline(always)]
 pub unsafe fn park(guard: &mut Guard) {
-    /// With its only call in the last arm, the others need no stack frame.
+    /// Its only call is a tail call, so it saves no registers.
     #[inline(never)]
     unsafe fn pick_and_set_up(token: GuardToken) -> Next {
         let guard = &token.guard();
@@ -69,7 +69,13 @@ pub unsafe fn park(guard: &mut Guard) {
         unsafe { pick::set_up_after(token, fast) }
     }
     // SAFETY: the caller's promise.
-    unsafe { pick_and_set_up(guard.token()).switch(guard) };
+    unsafe {
+        let next = match pick::run_next(guard) {
+            Some(g) => Next::from(g).set_up(guard),
+            None => pick_and_set_up(guard.token()),
+        };
+        next.switch(guard);
+    }
 }
 
 /// Lets a change of priority interrupt the wait that the running goroutine has prepared at `priority`.

@@ -59,11 +59,6 @@ impl TimerQueue {
     }
 
     #[inline(always)]
-    pub fn is_empty(&self) -> bool {
-        self.list.is_empty() & self.tree_first.is_none()
-    }
-
-    #[inline(always)]
     pub fn earliest(&self) -> u64 {
         self.list_earliest().min(self.tree_earliest)
     }
@@ -77,27 +72,37 @@ impl TimerQueue {
         self.tree_first.filter(|_| self.tree_earliest <= now)
     }
 
+    /// It calls `on_first` if the timer may be the earliest.
+    ///
     /// # Safety
     /// `timer` is on no queue, and stays alive and in place until it has been removed.
     #[inline(always)]
-    pub unsafe fn insert(&mut self, timer: NonNull<RawTimer>, deadline: u64) {
+    pub unsafe fn insert(
+        &mut self,
+        timer: NonNull<RawTimer>,
+        deadline: u64,
+        on_first: impl FnOnce(),
+    ) {
         // SAFETY: the caller's promise.
         let entry = unsafe { UnsafeRef::from_raw(timer.as_ptr()) };
         entry.deadline.set(deadline);
         let mut cursor = self.list.back_mut();
         for _ in 0..MAX_WALK {
-            if cursor
-                .get()
-                .is_none_or(|other| other.deadline.get() <= deadline)
-            {
-                entry.in_tree.set(false);
-                return cursor.insert_after(entry);
+            match cursor.get() {
+                Some(other) if other.deadline.get() > deadline => cursor.move_prev(),
+                other => {
+                    if other.is_none() {
+                        on_first();
+                    }
+                    entry.in_tree.set(false);
+                    return cursor.insert_after(entry);
+                }
             }
-            cursor.move_prev();
         }
         if self.tree_first.is_none() || deadline < self.tree_earliest {
             (self.tree_first, self.tree_earliest) = (Some(timer), deadline);
         }
+        on_first();
         self.insert_in_tree(entry);
     }
 
