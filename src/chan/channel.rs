@@ -113,8 +113,8 @@ impl<T> Channel<T> {
         // SAFETY: the caller's promise. The peer is from this channel, and its slot is empty only
         // if it is a deferred send.
         unsafe {
-            if state.is_timed() {
-                state.poll_clock();
+            if state.is_timed() && !state.poll_for_newcomer() {
+                return Attempt::WouldBlock;
             }
             if state.is_closed() {
                 if side == Side::Receive {

@@ -65,7 +65,7 @@ impl<T> Receiver<T> {
         self.recv_by(deadline.deadline())
     }
 
-    /// As `recv`, for a primitive built on a channel: dumps and traces show the wait as `reason`.
+    /// As `recv`, for an interrupt's driver, which is usually urgent. Dumps and traces show the wait as `reason`.
     #[inline(always)]
     pub(crate) fn recv_as(&self, reason: WaitReason, deadline: Option<u64>) -> Option<T> {
         let (mut slot, timeout) = (None, deadline.map_or(Timeout::Never, Timeout::until));

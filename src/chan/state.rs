@@ -163,7 +163,7 @@ impl State {
     #[inline(always)]
     pub fn may_be_ready(&mut self, side: Side) -> bool {
         if self.flags & (CLOSED | TIMED) != 0 {
-            return !self.is_timed() || self.poll_clock();
+            return !self.is_timed() || self.poll_for_newcomer();
         }
         match side {
             Side::Send => self.len < self.limit || self.has_parked(Side::Receive),

@@ -89,8 +89,8 @@ impl Drop for Source {
 
 const OPS: TimerOps = TimerOps {
     // SAFETY: only an `Inner` has these ops. It is queued, so a waiter keeps its channel alive.
-    try_lock: |timer, guard| {
-        unsafe { timer.cast::<Inner>().as_ref().state.as_ref() }.try_lock_raw(guard)
+    try_lock: |timer, token| {
+        unsafe { timer.cast::<Inner>().as_ref().state.as_ref() }.try_lock_raw(&token.guard())
     },
     expire,
 };
@@ -160,14 +160,24 @@ impl State {
         self.is_closed() || self.len > 0
     }
 
+    /// [`poll_clock`](Self::poll_clock) for a goroutine that is not waiting yet. A tick is for those that
+    /// are, and the timer gives it to the first.
+    #[inline(never)]
+    pub(super) fn poll_for_newcomer(&mut self) -> bool {
+        let me = CurrentG::get().ptr();
+        self.poll_clock()
+            && (self.is_closed() || matches!(self.queue(Side::Receive).has_open(me), Ok(false)))
+    }
+
     /// Has the timer queued for the first waiter, or not at all. It may stay queued for too early a
     /// time, since its expiry looks again.
     #[inline(never)]
     pub(super) fn update_timer(&mut self, token: GuardToken) {
         let (guard, timer) = (&token.guard(), self.inner().cast());
         let is_ready = self.is_closed() || self.len > 0;
+        // Each waiter in turn must not go behind all the timers that have fallen due since.
         let deadline = if is_ready {
-            Some(clock::now())
+            Some(0)
         } else {
             self.schedule().deadline
         };

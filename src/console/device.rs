@@ -185,13 +185,11 @@ impl Device {
 #[must_use]
 pub fn step(device: &mut LockedDevice) -> bool {
     let step = device.transfer();
-    if step.wake_writers {
-        device.wake_some(WRITERS, WAKE_STEP);
-    }
-    if !device.input.is_empty() {
-        device.wake_some(READERS, WAKE_STEP);
-    }
+    let has_input = !device.input.is_empty();
+    let mut meets_stale = |queue| device.wake_some(queue, WAKE_STEP).is_err();
     step.has_more
+        | (step.wake_writers && meets_stale(WRITERS))
+        | (has_input && meets_stale(READERS))
 }
 
 /// Starts interrupt-driven operation. `on_quit` is called for each Ctrl-\, in interrupt context and
@@ -210,7 +208,7 @@ pub fn start(on_quit: fn()) {
 
 /// Has the interrupt handler continue an unfinished step.
 pub fn defer_to_interrupt() {
-    // Raise the interrupt rather than start the timer: the caller may be a timer callback.
+    // The caller holds the console's lock, which comes after the timer's.
     if let Some(handler) = HANDLER.get() {
         handler.raise();
     }
@@ -220,11 +218,15 @@ fn on_interrupt() {
     let mut device = DEVICE.lock();
     device.apply_irqs_enabled();
     let needs_timer = step(&mut device) || !HANDLER.is_completed();
-    // The timer's lock comes before the console's.
     drop(device);
     if needs_timer {
-        Pin::static_ref(&TIMER).start_unless_pending(&Guard::enter(), clock::after(RESUME_DELAY));
+        defer_to_timer();
     }
+}
+
+/// Has the timer take a step soon. The caller does not hold the console's lock.
+pub fn defer_to_timer() {
+    Pin::static_ref(&TIMER).start_unless_pending(&Guard::enter(), clock::after(RESUME_DELAY));
 }
 
 /// Continues steps that ran out of budget, and polls a UART without an interrupt.

@@ -1,7 +1,7 @@
 //! Printing from code that cannot park: a handler, a critical section or the runtime itself.
 //!
 //! The core takes no interrupt meanwhile, so such a print is only copied into the transmit buffer,
-//! and the console's interrupt sends it. It allocates nothing. What does not fit is counted as
+//! and the console's timer and interrupt send it. It allocates nothing. What does not fit is counted as
 //! dropped, at a cost that does not depend on its length.
 
 #![forbid(unsafe_code)]
@@ -46,7 +46,7 @@ pub fn write(text: &[u8]) {
     }
 }
 
-/// Has `push` add `text` to the buffer, and the interrupt send it.
+/// Has `push` add `text` to the buffer, and the timer send it.
 fn submit(text: &[u8], push: impl FnOnce(&mut TxBuffer)) {
     if emergency::is_active() {
         return;
@@ -54,7 +54,9 @@ fn submit(text: &[u8], push: impl FnOnce(&mut TxBuffer)) {
     let mut device = DEVICE.lock();
     if device.is_started() {
         push(&mut device.tx_buffer);
-        return device::defer_to_interrupt();
+        drop(device);
+        // Raising the line would run a handler that shares it again, and that may be the caller.
+        return device::defer_to_timer();
     }
     // The machine is still booting, and no interrupt would send it later.
     for &byte in text {

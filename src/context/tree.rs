@@ -94,8 +94,8 @@ impl Node {
         child
     }
 
-    /// Go's `propagateCancel`: links `child`, or returns the reason if this node is already
-    /// cancelled.
+    /// Go's `propagateCancel`: links `child`, or gives it the reason and returns that if this
+    /// node is already cancelled.
     fn link_child(self: &Arc<Self>, child: &Arc<Self>) -> Option<Reason> {
         let guard = Guard::enter();
         let mut child_state = child.state.lock(&guard);
@@ -104,6 +104,7 @@ impl Node {
             parent_state.children[Priority::Normal as usize].push_back(child.clone());
             child_state.parent = Some(self.clone());
         }
+        child_state.reason.clone_from(&parent_state.reason);
         parent_state.reason.clone()
     }
 

@@ -15,4 +15,4 @@ pub(crate) use fatal::fatal;
 pub use fatal::{Cause, Exception, die};
 pub use guard::{Guard, GuardToken, core_index, in_interrupt, is_in_program, relax};
 pub use per_core::PerCore;
-pub use spin_lock::{Relax, SpinLock, SpinLockGuard};
+pub use spin_lock::{Relax, SpinLock, SpinLockGuard, let_spinners_in};

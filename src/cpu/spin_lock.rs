@@ -20,6 +20,14 @@ impl spin::RelaxStrategy for Relax {
     }
 }
 
+/// For a core that has released a lock and must take it again: the lock is not fair, so this pauses for
+/// long enough that a core which is spinning on it gets it first.
+pub fn let_spinners_in() {
+    if super::num_online() > 1 {
+        (0..32).for_each(|_| super::relax());
+    }
+}
+
 impl<T> SpinLock<T> {
     #[inline(always)]
     pub const fn new(value: T) -> Self {

@@ -63,14 +63,21 @@ pub fn request() {
         dump(&|| LATEST.load(Relaxed) != this);
         end();
     };
-    LATEST.store(this, Relaxed);
-    let is_started = match kind {
-        NORMAL => sched::spawn(work, || (), None).is_ok(),
-        _ => Builder::new().priority(Priority::Higher).go(work).is_ok(),
-    };
-    if !is_started {
-        end();
+    if kind == NORMAL {
+        LATEST.store(this, Relaxed);
+        if sched::spawn(work, || (), None).is_err() {
+            end();
+        }
+        return;
     }
+    // It replaces the other only once it runs, since it may be refused memory.
+    let replace = move || {
+        LATEST
+            .compare_exchange(before, this, Relaxed, Relaxed)
+            .is_ok()
+            .then(work)
+    };
+    _ = Builder::new().priority(Priority::Higher).go(replace);
 }
 
 fn report_no_memory() {

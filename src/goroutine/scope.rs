@@ -37,7 +37,7 @@ where
     // A panic never unwinds, so nothing gets past the wait.
     let result = f(&scope);
     // Only the counter inside a `WaitGroup` moves.
-    _ = scope.running.wait();
+    _ = scope.running.wait(&mut None);
     result
 }
 

@@ -93,6 +93,12 @@ impl ThisM {
         }
     }
 
+    /// Like [`M::request`], and returns what was pending before.
+    #[inline(always)]
+    pub fn fetch_request(&self, requests: Pending) -> Pending {
+        Pending::from_bits_retain(self.pending.0.fetch_or((requests - MODES).bits(), Release))
+    }
+
     /// Clears `requests`. The caller then checks again for what they stand for.
     #[inline(always)]
     pub fn acknowledge(&self, requests: Pending) {

@@ -149,8 +149,8 @@ impl Semaphore {
             permits = match permits.wait_once(count, options) {
                 Ok(_) => break,
                 Err((Left::TimedOut, _)) => return false,
-                // It may have been holding back smaller requests that are now more urgent.
-                Err((Left::Interrupted, permits)) if priority_of(&permits) < options.priority => {
+                // It may have been holding back smaller requests that now come first.
+                Err((Left::Interrupted, permits)) if priority_of(&permits) <= options.priority => {
                     wake_waiters(permits)
                 }
                 Err((Left::Interrupted, permits)) => permits,

@@ -64,7 +64,8 @@ impl WaitGroup {
     /// Parks until the count is zero.
     #[inline]
     pub fn wait(&self) {
-        while self.counter().wait().is_err() {}
+        let mut round = None;
+        while self.counter().wait(&mut round).is_err() {}
     }
 
     /// Runs `f` in a new goroutine, which counts until it has returned.
@@ -97,9 +98,10 @@ impl WaitGroup {
         let shared = Arc::new(Counter::new());
         let waiters = self.own.waiters.lock();
         if self.shared.load(Relaxed).is_null() {
-            let mark = |word| word & HAS_WAITERS | MOVED;
-            let word = self.own.word.update(Acquire, Relaxed, mark);
-            shared.word.store(word & !HAS_WAITERS, Relaxed);
+            shared
+                .word
+                .store(self.own.word.swap(MOVED, Acquire), Relaxed);
+            *shared.waiters.lock() = *waiters;
             self.shared.store(Arc::into_raw(shared).cast_mut(), Release);
             waiters.notify_all();
         }
@@ -135,7 +137,8 @@ pub(crate) struct Counter {
     /// cleared by the update that takes the count to zero, so a later waiter is not released with
     /// earlier ones.
     word: AtomicUsize,
-    waiters: NotifyList<()>,
+    /// With the number of times that waiters have been released.
+    waiters: NotifyList<usize>,
 }
 
 const HAS_WAITERS: usize = 1;
@@ -150,7 +153,7 @@ impl Counter {
     pub const fn new() -> Self {
         Self {
             word: AtomicUsize::new(0),
-            waiters: NotifyList::new(()),
+            waiters: NotifyList::new(0),
         }
     }
 
@@ -173,13 +176,16 @@ impl Counter {
     #[inline(never)]
     #[track_caller]
     fn add_and_release(&self, delta: isize) -> Result<(), Moved> {
-        let waiters = self.waiters.lock();
+        let mut waiters = self.waiters.lock();
         let add_and_clear =
             |word| Self::sum(word, delta).map(|sum| if sum == HAS_WAITERS { 0 } else { sum });
         match self.word.try_update(AcqRel, Relaxed, add_and_clear) {
-            Ok(word) if add_and_clear(word) == Some(0) => _ = waiters.notify_all(),
+            Ok(word) if add_and_clear(word) == Some(0) => {
+                *waiters += 1;
+                waiters.notify_all();
+            }
             Ok(_) => {}
-            Err(word) if word >= MOVED => return Err(Moved),
+            Err(MOVED) => return Err(Moved),
             Err(_) => {
                 drop(waiters);
                 assert!(delta > 0, "negative WaitGroup counter");
@@ -189,22 +195,22 @@ impl Counter {
         Ok(())
     }
 
-    pub fn wait(&self) -> Result<(), Moved> {
-        if self.word.load(Acquire) == 0 {
-            return Ok(());
+    /// `round` tells a waiter that follows the count whether it has been released on the way.
+    pub fn wait(&self, round: &mut Option<usize>) -> Result<(), Moved> {
+        while self.word.load(Acquire) != 0 {
+            let waiters = self.waiters.lock();
+            if round.is_some_and(|round| round != *waiters) {
+                break;
+            }
+            let mark = |word| (word != 0 && word != MOVED).then_some(word | HAS_WAITERS);
+            match self.word.try_update(Relaxed, Acquire, mark) {
+                Ok(_) => *round = Some(*waiters),
+                Err(MOVED) => return Err(Moved),
+                Err(_) => break,
+            }
+            waiters.wait(WaitReason::WaitGroup, None);
         }
-        let waiters = self.waiters.lock();
-        let mark = |word| (1..MOVED).contains(&word).then_some(word | HAS_WAITERS);
-        match self.word.try_update(Relaxed, Acquire, mark) {
-            Ok(_) => _ = waiters.wait(WaitReason::WaitGroup, None),
-            Err(0) => return Ok(()),
-            Err(_) => return Err(Moved),
-        }
-        // A release at zero clears the flag; a move leaves it.
-        match self.word.load(Acquire) == MOVED | HAS_WAITERS {
-            true => Err(Moved),
-            false => Ok(()),
-        }
+        Ok(())
     }
 }
 

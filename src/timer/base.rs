@@ -21,6 +21,8 @@ use crate::cpu::{Guard, GuardToken, MAX_CORES, ONLINE, PerCore, SpinLock, num_on
 use crate::machine::interrupt::send_ipi;
 use crate::sched::{self, DueTimers, Priority, Waiting, blocking_cores, reserved_cores};
 
+// A size that is a power of two makes indexing a shift.
+#[repr(align(512))]
 struct Base {
     levels: SpinLock<Levels>,
     /// No timer of a watched level is due before this. It is written under the lock, and stays as it
@@ -41,16 +43,15 @@ static BASES: PerCore<Base> = PerCore::new(
 );
 
 impl Base {
-    /// For the base's own core.
+    /// For the base's own core. `before` is what it was set to.
     #[inline(always)]
-    fn program(&self, deadline: u64) {
-        let was_off = self.programmed.load(Relaxed) == NEVER;
+    fn program(&self, before: u64, deadline: u64) {
         self.programmed.store(deadline, Relaxed);
         if deadline == NEVER {
             return counter::enable_timer(false);
         }
         counter::set_timer(deadline);
-        if was_off {
+        if before == NEVER {
             counter::enable_timer(true);
         }
     }
@@ -66,12 +67,12 @@ pub unsafe fn start_raw(guard: &Guard, timer: NonNull<RawTimer>, level: Level, d
     let (base, core) = (BASES.get(guard), guard.core_index());
     let mut levels = base.levels.lock(guard);
     // SAFETY: the caller's promise.
-    unsafe {
+    let is_first = unsafe {
         timer.as_ref().core.set(core as u8);
-        levels.insert(timer, level, deadline);
-    }
+        levels.insert(timer, level, deadline)
+    };
     let is_marked = |priority| DueTimers::get().contains(core, priority);
-    if !level.priority().is_some_and(is_marked) && deadline < base.next.load(Relaxed) {
+    if is_first && !level.priority().is_some_and(is_marked) && deadline < base.next.load(Relaxed) {
         watch(guard.token(), core, deadline);
     }
 }
@@ -84,8 +85,10 @@ fn watch(token: GuardToken, core: usize, deadline: u64) {
     base.next.store(deadline, Relaxed);
     if core != guard.core_index() {
         send_ipi(core);
-    } else if deadline < base.programmed.load(Relaxed) {
-        base.program(deadline);
+    } else if let before = base.programmed.load(Relaxed)
+        && deadline < before
+    {
+        base.program(before, deadline);
     }
     if blocking_cores().contains(core) {
         update_migration_target(guard);
@@ -181,8 +184,9 @@ pub fn reprogram(guard: &Guard) {
     let own = BASES.get(guard);
     let sooner = |soonest: u64, _, base: &Base| soonest.min(base.next.load(Relaxed));
     let deadline = fold_bases(guard, sched::next_tick(guard), sooner);
-    if deadline != own.programmed.load(Relaxed) {
-        own.program(deadline);
+    let before = own.programmed.load(Relaxed);
+    if deadline != before {
+        own.program(before, deadline);
     }
 }
 

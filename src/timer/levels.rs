@@ -52,16 +52,22 @@ impl Levels {
         self.queues[level.index()].earliest()
     }
 
+    /// Returns whether it is the earliest of its level.
+    ///
     /// # Safety
     /// As for [`TimerQueue::insert`].
     #[inline(always)]
-    pub unsafe fn insert(&mut self, timer: NonNull<RawTimer>, level: Level, deadline: u64) {
+    pub unsafe fn insert(&mut self, timer: NonNull<RawTimer>, level: Level, deadline: u64) -> bool {
         // SAFETY: the caller's promise.
-        unsafe {
+        let is_first = unsafe {
             timer.as_ref().level.set(level);
             self.foreground += usize::from(timer.as_ref().foreground);
-            self.queues[level.index()].insert(timer, deadline, || self.occupied |= level.bit());
+            self.queues[level.index()].insert(timer, deadline)
+        };
+        if is_first {
+            self.occupied |= level.bit();
         }
+        is_first
     }
 
     /// Takes `timer` off, and returns whether it was on.
@@ -110,7 +116,7 @@ pub fn fire_first(
             if timer.as_ref().kind != Kind::Callback {
                 levels.remove(timer, level);
                 woken = upcall::expire_wait(guard.token(), timer);
-            } else if (timer.cast::<CallbackTimer>().as_ref().ops.try_lock)(timer, guard) {
+            } else if (timer.cast::<CallbackTimer>().as_ref().ops.try_lock)(timer, guard.token()) {
                 levels.remove(timer, level);
                 callback = Some(timer);
             }

@@ -5,8 +5,8 @@ use core::ptr::NonNull;
 
 use intrusive_collections::RBTreeLink;
 
-use crate::cpu::Guard;
 use crate::cpu::clock::NEVER;
+use crate::cpu::{Guard, GuardToken};
 use crate::sched::{Priority, Waiting};
 
 /// How urgent a timer is: the priority of the goroutine that it is for, or above them all.
@@ -23,12 +23,9 @@ impl Level {
         1 << self.0
     }
 
-    /// `bits` has only those of levels.
     #[inline(always)]
     pub(super) fn most_urgent_in(bits: u32) -> Option<Self> {
-        Some(Self(
-            bits.checked_ilog2()?.min(Self::INTERRUPT.0.into()) as u8
-        ))
+        Some(Self((bits % (1 << Self::COUNT)).checked_ilog2()? as u8))
     }
 
     #[inline(always)]
@@ -107,7 +104,7 @@ pub struct CallbackTimer {
 /// Both take the pointer that the timer was started with.
 pub struct TimerOps {
     /// Takes the owner's lock, if that needs no waiting.
-    pub try_lock: unsafe fn(timer: NonNull<RawTimer>, guard: &Guard) -> bool,
+    pub try_lock: unsafe fn(timer: NonNull<RawTimer>, token: GuardToken) -> bool,
     /// Runs the callback of a timer that has left its queue, and then releases the owner's lock. It may
     /// return a goroutine to wake.
     pub expire: unsafe fn(timer: NonNull<RawTimer>, guard: &Guard, now: u64) -> Option<Waiting>,

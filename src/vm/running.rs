@@ -22,6 +22,8 @@ const TIMEOUT: Duration = Duration::from_millis(100);
 pub struct RunningStacks {
     /// Their tops, since a stack may be destroyed while it is listed.
     tops: heapless::Vec<usize, { 2 * MAX_CORES }>,
+    /// Those among them whose cores have let a request time out. None waits for them again.
+    unanswered: heapless::Vec<usize, { 2 * MAX_CORES }>,
     /// The latest deadline of a request that has waited for the cores to shrink them.
     awaited_until: u64,
 }
@@ -30,6 +32,7 @@ impl RunningStacks {
     pub const fn new() -> Self {
         Self {
             tops: heapless::Vec::new(),
+            unanswered: heapless::Vec::new(),
             awaited_until: 0,
         }
     }
@@ -44,7 +47,7 @@ impl RunningStacks {
         if stack.pages_at_stake() >= MIN_PAGES && !self.tops.contains(&stack.top()) {
             // Those that were listed first are the least likely to be still running.
             if self.tops.is_full() {
-                self.tops.remove(0);
+                self.forget(self.tops[0]);
             }
             _ = self.tops.push(stack.top());
         }
@@ -52,6 +55,7 @@ impl RunningStacks {
 
     fn forget(&mut self, top: usize) {
         self.tops.retain(|&listed| listed != top);
+        self.unanswered.retain(|&listed| listed != top);
     }
 }
 
@@ -75,11 +79,14 @@ impl AddressSpace {
     /// Takes a step of shrinking the listed stacks, or of waiting for that. Returns false if there is
     /// nothing more to hope for. There must be room to isolate a stack.
     pub fn shrink_running(&mut self, wait: &mut Wait) -> bool {
-        let Some(&top) = self.running.tops.last() else {
+        let is_in_use = |top: usize| self.slots.find(top - 1).is_some_and(Stack::is_in_use);
+        let has_hope = |top: &&usize| !self.running.unanswered.contains(top) || !is_in_use(**top);
+        let Some(&top) = self.running.tops.iter().rfind(has_hope) else {
             return false;
         };
         let deadline = *wait.deadline.get_or_insert_with(|| clock::after(TIMEOUT));
         if clock::now() >= deadline {
+            self.running.unanswered.clone_from(&self.running.tops);
             return false;
         }
         let stack = self.slots.find(top - 1);

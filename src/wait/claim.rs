@@ -158,7 +158,7 @@ impl Wait {
     pub unsafe fn park(&mut self, guard: &mut Guard) -> bool {
         self.start_timer(guard);
         // SAFETY: the caller's promise.
-        unsafe { sched::park(guard) };
+        unsafe { sched::park_for_peer(guard) };
         self.is_awake(guard)
     }
 

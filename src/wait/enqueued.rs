@@ -69,7 +69,7 @@ impl Enqueued {
         // SAFETY: the caller's promise. After a wake, the waker has finished with the node.
         unsafe {
             let Some(mut wait) = self.wait else {
-                sched::park(guard);
+                sched::park_for_peer(guard);
                 return Ok(self.waiter.as_ref().slot());
             };
             if wait.park(guard) {

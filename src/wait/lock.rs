@@ -10,7 +10,7 @@ use core::ptr::{self, NonNull};
 use super::claim::WaitOptions;
 use super::enqueued::Left;
 use super::queue::{Claimed, Stale, WAKE_BATCH, WaitQueue};
-use crate::cpu::{Guard, SpinLock};
+use crate::cpu::{self, Guard, SpinLock};
 use crate::sched::{Priority, WaitReason};
 
 /// A state `S`, and `QUEUES` queues of goroutines that wait for it to change.
@@ -102,6 +102,7 @@ impl<'a, S, const QUEUES: usize> Locked<'a, S, QUEUES> {
     pub fn relock(self) -> Self {
         let (lock, queue) = (self.lock, self.queue);
         drop(self);
+        cpu::let_spinners_in();
         lock.lock_for(queue)
     }
 
@@ -153,13 +154,19 @@ impl<'a, S, const QUEUES: usize> Locked<'a, S, QUEUES> {
         this.unlock_and_wake(waiter)
     }
 
-    /// Wakes up to `most` waiters of the queue with this index, and keeps the lock. It may wake fewer
-    /// than it could, where waiters have timed out. Returns how many it woke.
+    /// Wakes up to `most` waiters of the queue with this index, and keeps the lock. Returns how many
+    /// it woke, as an error if stale nodes cut the step short.
     #[inline]
-    pub fn wake_some(&mut self, queue: usize, most: usize) -> usize {
+    pub fn wake_some(&mut self, queue: usize, most: usize) -> Result<usize, usize> {
         let (inner, guard) = self.parts();
-        let waiters = core::iter::from_fn(|| inner.queues[queue].claim().ok()?);
-        waiters.take(most).map(|waiter| waiter.wake(guard)).count()
+        for woken in 0..most {
+            match inner.queues[queue].claim() {
+                Ok(Some(waiter)) => waiter.wake(guard),
+                Ok(None) => return Ok(woken),
+                Err(Stale) => return Err(woken),
+            }
+        }
+        Ok(most)
     }
 
     /// Wakes waiters in order for as long as their tags are `wanted`, and returns how many. It calls

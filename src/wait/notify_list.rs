@@ -71,7 +71,7 @@ impl<T> LockedList<'_, T> {
     #[inline]
     pub fn notify_all(self) -> usize {
         let mut list = self.0;
-        let woken = list.wake_some(WAITING, WAKE_BATCH);
+        let (Ok(woken) | Err(woken)) = list.wake_some(WAITING, WAKE_BATCH);
         if !list.has_waiters() {
             return woken;
         }

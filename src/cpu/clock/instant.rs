@@ -54,7 +54,11 @@ impl Instant {
     /// The present.
     #[inline]
     pub fn now() -> Self {
-        Self::at_tick(now())
+        // Unlike a deadline, the present is in range.
+        let since_boot = duration(now().wrapping_sub(BOOT.load(Relaxed)));
+        Self {
+            nanos_since_boot: since_boot.as_nanos() as i64,
+        }
     }
 
     #[inline]

@@ -8,9 +8,9 @@ use crate::machine::interrupt::send_ipi;
 use crate::sched::m::M;
 use crate::sched::p::P;
 use crate::sched::pending::{self, Pending};
-use crate::sched::policy::core_priority;
 use crate::sched::policy::preempt::resched_core;
 use crate::sched::policy::timers::DueTimers;
+use crate::sched::policy::{core_priority, pin};
 use crate::sched::queue::global;
 use crate::sched::task::attrs::Priority;
 
@@ -80,10 +80,12 @@ pub fn recheck_queues(guard: &Guard) {
     }
 }
 
-/// Like [`recheck_queues`], for the goroutines that are pinned to `m`.
+/// Like [`recheck_queues`], for the goroutines that are pinned to `m`, and for its own due
+/// timers if it is reserved.
 #[inline]
 pub fn recheck_pinned(guard: &Guard, m: &M) {
-    if let Some(priority) = m.pinned.highest() {
+    let due = DueTimers::get().only_of(m.index()).highest();
+    if let Some(priority) = m.pinned.highest().max(due.filter(|_| pin::is_reserved(m))) {
         wake_for_pinned(guard, m, priority);
     }
 }

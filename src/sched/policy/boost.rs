@@ -10,7 +10,7 @@
 //! | In another wait | Its waker clears its status, passes a barrier, and then reads its priority |
 //! | On a run queue | It is moved |
 //! | Running | It enters the guard, passes a barrier, and then reads the priority to queue itself at |
-//! | None of these | Another core is moving it, or it is far back in a ring. The lender tries again |
+//! | None of these | Another core is moving it, or this step has not reached it in the rings. The lender tries again |
 //!
 //! A boost that ends needs no second try, since a core checks the priority of what it picks.
 
@@ -18,21 +18,23 @@ use core::{iter, ptr};
 
 use super::preempt::resched_core;
 use crate::cpu::atomic::{Ordering::*, fence};
-use crate::cpu::{Guard, is_in_program, relax};
+use crate::cpu::{Guard, is_in_program};
 use crate::sched::idle::{self, Work};
-use crate::sched::m::M;
+use crate::sched::m::{M, random_below};
 use crate::sched::p::P;
 use crate::sched::pending::Pending;
 use crate::sched::queue::{Place, enqueue, global};
 use crate::sched::task::attrs::Priority;
 use crate::sched::task::g::G;
-use crate::sched::task::held::ReadKey;
+use crate::sched::task::held::{ReadKey, Slots};
 use crate::sched::task::ready::interrupt;
-use crate::sched::task::registry;
+use crate::sched::task::registry::{self, Visit};
 use crate::sched::task::state::{CurrentG, GPtr, Runnable};
 
 /// The most goroutines that one step moves out of the way of a boosted one.
 const RING_STEP: usize = 16;
+/// A step begins on no other ring once it has searched this many entries.
+const SEARCH_STEP: usize = 64;
 
 /// Gives `g` the priority that it should have now. Returns false if it may still be queued at a lower
 /// one, and the caller must call again after letting interrupts in.
@@ -45,23 +47,18 @@ pub unsafe fn update_priority(guard: &Guard, g: GPtr) -> bool {
 }
 
 /// Lends `priority` to every goroutine that has noted `key` as a reader, in place of what was lent
-/// before. It stops early once `has_readers` is false.
-pub fn lend_to_readers(key: ReadKey, priority: Priority, has_readers: impl Fn() -> bool) {
-    loop {
-        let mut is_done = true;
-        registry::for_each_while(&has_readers, |guard, g| {
-            // SAFETY: it is in the registry, and its shard is locked.
-            unsafe {
-                let is_reader = g.as_ref().held.lend_to_reader(key, priority);
-                is_done &= !is_reader || update_locked(guard, g);
-                is_reader
+/// before. It stops early once `goes_on` is false.
+pub fn lend_to_readers(key: ReadKey, priority: Priority, goes_on: impl Fn() -> bool) {
+    registry::for_each_while(&goes_on, |guard, g| {
+        // SAFETY: it is in the registry, and its shard is locked.
+        unsafe {
+            match g.as_ref().held.lend_to_reader(key, priority) {
+                false => Visit::Short,
+                true if update_locked(guard, g) => Visit::Long,
+                true => Visit::Again,
             }
-        });
-        if is_done {
-            return;
         }
-        relax();
-    }
+    });
 }
 
 /// # Safety
@@ -80,15 +77,17 @@ unsafe fn update_locked(guard: &Guard, g: GPtr) -> bool {
         return true;
     }
     if priority < old {
-        resched_cores_above(guard, priority);
+        resched_cores_above(guard, priority, fields.attrs.core());
     }
     // SAFETY: the caller's promise.
     g == GPtr::current(guard) || is_in_program(fields.head()) || unsafe { requeue(guard, g) }
 }
 
-/// Has every core that may be running a goroutine whose boost has ended look at it again.
-fn resched_cores_above(guard: &Guard, priority: Priority) {
-    let may_run_it = |m: &&M| m.priority.is_above(priority) || m.index() == guard.core_index();
+/// Has every core that may be running a goroutine whose boost has ended look at it again. A reserved
+/// core publishes no priority, but runs only what is `pinned_to` it.
+fn resched_cores_above(guard: &Guard, priority: Priority, pinned_to: Option<usize>) {
+    let is_known = |core| core == guard.core_index() || Some(core) == pinned_to;
+    let may_run_it = |m: &&M| m.priority.is_above(priority) || is_known(m.index());
     for m in M::all().filter(may_run_it) {
         m.request(Pending::URGENT);
         resched_core(guard, m);
@@ -104,7 +103,9 @@ unsafe fn requeue(guard: &Guard, g: GPtr) -> bool {
     let fields = unsafe { g.as_ref() };
     let (priority, core) = (fields.attrs.priority(), fields.attrs.core());
     let by_priority = core.map_or(&global::URGENT, |core| &M::of(core).pinned);
-    if by_priority.of(priority).contains(fields) {
+    // One that is queued higher may have a loan of its own to take back.
+    let mut high_enough = Priority::ALL[priority as usize..].iter();
+    if high_enough.any(|&queue| by_priority.of(queue).contains(fields)) {
         return true;
     }
     // SAFETY: the caller's promise.
@@ -117,9 +118,20 @@ unsafe fn requeue(guard: &Guard, g: GPtr) -> bool {
         let mut shared = woken.chain([&global::NORMAL, &global::WOKEN]);
         // SAFETY: the caller's promise.
         taken = shared.find_map(|queue| unsafe { queue.remove(guard, g) });
-        taken = taken.or_else(|| P::all().iter().find_map(|p| take_off_ring(guard, p, g)));
+        taken = taken.or_else(|| some_ps(guard).find_map(|p| take_off_ring(guard, p, g)));
     }
     taken.map(|g| enqueue(guard, g, Place::Back)).is_some()
+}
+
+/// As many Ps as one step can search the rings of, from a random one on.
+fn some_ps(guard: &Guard) -> impl Iterator<Item = &'static P> {
+    let (before, from) = P::all().split_at(random_below(guard, P::all().len()));
+    let mut entries = 0;
+    from.iter().chain(before).take_while(move |p| {
+        let has_time = entries < SEARCH_STEP;
+        entries += p.queue.ring.len();
+        has_time
+    })
 }
 
 /// Entries leave a ring only from its head, so those before `g` move to the global queue, a step's
@@ -154,14 +166,14 @@ pub unsafe fn mutex_released(me: CurrentG) {
 
 /// Undoes [`add_reader`](crate::sched::task::held::HeldLocks::add_reader), and ends what that lock lent.
 #[inline(always)]
-pub fn read_lock_released(me: CurrentG, key: ReadKey) {
+pub fn read_lock_released(me: CurrentG, key: ReadKey, among: Slots) {
     #[inline(never)]
     fn end_boost() {
         let guard = &Guard::enter();
         // SAFETY: it is running.
         unsafe { update_priority(guard, GPtr::current(guard)) };
     }
-    if me.with(|g| g.held.remove_reader(key)) {
+    if me.with(|g| g.held.remove_reader(key, among)) {
         end_boost();
     }
     if me.with(|g| !g.attrs.is_default()) {

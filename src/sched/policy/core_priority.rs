@@ -7,14 +7,14 @@
 //!
 //! - [`find_core`] reads the cores' priorities after the goroutine has been queued.
 //! - A core reads [`global::URGENT`] after it has changed its priority. It then takes what is there,
-//!   or calls `find_core` for it.
+//!   or calls `find_core` for it. After a hand-off it does so only once it has been asked to.
 //!
 //! The same holds for an urgent timer that is due, and for a goroutine whose boost ends.
 
 #![forbid(unsafe_code)]
 
 use super::blocking::blocking_cores;
-use super::preempt::resched_core;
+use super::preempt::{recheck_boost, resched_core};
 use super::timers::DueTimers;
 use crate::arch::interrupts;
 use crate::cpu::atomic::{AtomicU8, Ordering::*, fence};
@@ -59,11 +59,11 @@ impl CorePriority {
 }
 
 /// Publishes what this core, which has a P, is running. Its next switch then takes the slow path, and
-/// so publishes again.
+/// so publishes again. Returns what was pending before.
 #[inline(always)]
-pub fn publish(m: &ThisM, priority: Priority) {
+pub fn publish(m: &ThisM, priority: Priority) -> Pending {
     m.priority.0.store(priority as u8, Relaxed);
-    m.request_locally(Pending::URGENT);
+    m.fetch_request(Pending::URGENT)
 }
 
 /// Like [`publish`], and finds another core for a goroutine that may have counted on this one.
@@ -112,10 +112,7 @@ pub fn pick_urgent(p: &OwnedP, least: Priority) -> Option<Runnable> {
         };
         if let Some(g) = queues.pop(guard, priority) {
             publish_and_recheck(guard, priority);
-            if g.attrs.priority() != priority {
-                // Its boost has ended since it was queued.
-                resched_core(guard, m);
-            }
+            recheck_boost(guard, &g, priority);
             return Some(g);
         }
     }

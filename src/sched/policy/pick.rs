@@ -10,6 +10,7 @@
 //! A pending flag announces each of the first three, so [`fast`] can go straight to the fourth. A
 //! due timer counts as a goroutine of its priority: see [`timers`].
 
+use super::preempt::recheck_boost;
 use super::timers::{self, DueTimers};
 use super::{core_priority, pin};
 use crate::cpu::atomic::Ordering::Relaxed;
@@ -27,7 +28,7 @@ use crate::sched::task::switch::Next;
 use crate::sched::{stats, trace};
 
 /// The outcome of [`fast`].
-pub enum Fast {
+enum Fast {
     Found(Runnable),
     /// The switch has been counted, and the global queue must be polled.
     PollGlobal,
@@ -36,7 +37,7 @@ pub enum Fast {
 
 /// The fast path, for a core with no pending flag: run-next, or else the ring.
 #[inline(always)]
-pub fn fast(p: &OwnedP) -> Fast {
+fn fast(p: &OwnedP) -> Fast {
     if p.count_switch() {
         return Fast::PollGlobal;
     }
@@ -47,44 +48,22 @@ pub fn fast(p: &OwnedP) -> Fast {
 #[inline(always)]
 pub fn run_next(guard: &Guard) -> Option<Runnable> {
     let p = OwnedP::unless_pending(guard, Pending::all())?;
-    p.pick_unless_polling(|| p.take_next())
+    p.take_next_unless_polling()
 }
 
-/// [`fast`], unless the core has a pending flag or no P.
-#[inline(always)]
-pub fn try_fast(guard: &Guard) -> Fast {
-    OwnedP::unless_pending(guard, Pending::all()).map_or(Fast::Empty, |p| fast(&p))
-}
-
-/// Goes on from the outcome of [`try_fast`], and sets up what it finds.
-///
-/// # Safety
-/// As for [`slow`].
-#[inline(never)]
-pub unsafe fn set_up_after(token: GuardToken, fast: Fast) -> Next {
-    // SAFETY: the caller's promise.
-    unsafe {
-        let next = match fast {
-            Fast::Found(g) => g.into(),
-            other => next_slow(token, matches!(other, Fast::PollGlobal)),
-        };
-        next.set_up(&token.guard())
-    }
-}
-
-/// What to switch to after a goroutine has finished: G0, if none is at hand. It calls
+/// What to switch to after a goroutine has parked or finished: G0, if none is at hand. It calls
 /// `before_slow_path` if it leaves the fast one.
 ///
 /// # Safety
 /// As for [`slow`].
 #[inline(always)]
 pub unsafe fn next(guard: &Guard, before_slow_path: impl FnOnce()) -> Next {
-    match try_fast(guard) {
-        Fast::Found(g) => g.into(),
+    match OwnedP::unless_pending(guard, Pending::all()).map(|p| fast(&p)) {
+        Some(Fast::Found(g)) => g.into(),
         other => {
             before_slow_path();
             // SAFETY: the caller's promise.
-            unsafe { next_slow(guard.token(), matches!(other, Fast::PollGlobal)) }
+            unsafe { next_slow(guard.token(), matches!(other, Some(Fast::PollGlobal))) }
         }
     }
 }
@@ -145,16 +124,14 @@ pub unsafe fn slow(guard: &Guard, least: Priority, poll_global: bool) -> Option<
     let Some(p) = OwnedP::current(guard) else {
         return pin::is_reserved(m).then(|| on_reserved_core(guard.token(), least))?;
     };
-    let skips_woken =
-        p.p().turns.is_others_turn() && (!p.p().queue.is_empty() || global::len() != 0);
-    timers::fire_for_pick(
-        guard,
-        if skips_woken {
-            least.max(Priority::High)
-        } else {
-            least
-        },
-    );
+    let queue = &p.p().queue;
+    let skips_woken = p.p().turns.is_others_turn() && (!queue.is_empty() || global::len() != 0);
+    // A Normal timer waits for those that were woken before it, but only until the next poll.
+    let has_woken = !queue.woken.is_empty() || !global::WOKEN.is_empty();
+    match skips_woken || has_woken && !poll_global && !p.is_poll_due() {
+        true => timers::fire_for_pick(guard, least.max(Priority::High)),
+        false => timers::fire_for_pick(guard, least),
+    }
     let poll_global = poll_global || p.count_switch();
     let pending = m.pending();
     if pending.intersects(Pending::RELEASE_P | Pending::URGENT | FOR_PINNED)
@@ -207,7 +184,10 @@ fn on_reserved_core(token: GuardToken, least: Priority) -> Option<Runnable> {
     let guard = &token.guard();
     let pinned = &ThisM::get(guard).pinned;
     timers::fire_for_pick(guard, least);
-    pinned.pop(guard, pinned.highest().filter(|&highest| highest >= least)?)
+    let priority = pinned.highest().filter(|&highest| highest >= least)?;
+    let g = pinned.pop(guard, priority)?;
+    recheck_boost(guard, &g, priority);
+    Some(g)
 }
 
 /// Releases the P if this core may not keep it or another waits for it, and returns whether it did.

@@ -97,6 +97,15 @@ pub fn resched_core(guard: &Guard, m: &M) {
     }
 }
 
+/// For `g`, which this core has picked at `priority`: has the core look again if a boost has ended since
+/// `g` was queued.
+#[inline(always)]
+pub(super) fn recheck_boost(guard: &Guard, g: &G, priority: Priority) {
+    if g.attrs.priority() != priority {
+        resched_core(guard, ThisM::get(guard));
+    }
+}
+
 /// Handles an interrupt of a running goroutine, and returns whether to preempt it.
 ///
 /// # Safety
@@ -239,6 +248,14 @@ fn is_other_work_due(token: GuardToken, priority: Priority) -> bool {
     };
     if !m.priority.is(priority) {
         core_priority::publish_and_recheck(guard, priority);
+        // A core that has changed it meanwhile may have seen the old publication.
+        let now = G::current(guard).attrs.priority();
+        if now != priority {
+            return is_other_work_due(token, now);
+        }
+    } else if priority > Priority::Normal {
+        // This core may have been chosen for another goroutine just before a hand-off.
+        core_priority::find_core_for_queued(guard);
     }
     let has_local = !p.p().queue.is_empty() || m.has_pending(Pending::P_WANTED);
     let local = has_local.then_some(Priority::Normal);
@@ -311,23 +328,32 @@ unsafe fn prepare_handoff(guard: &Guard, urgent: Runnable) -> Next {
     let m = ThisM::get(guard);
     let slice_expired = end_slice_if_expired(guard);
     stats::count(&m.counters.preemptions, 1);
-    core_priority::publish(m, urgent.attrs.wait_priority());
+    let pending = core_priority::publish(m, urgent.attrs.wait_priority());
     before_queueing_self();
     let place = if slice_expired {
         Place::Back
     } else {
         Place::RunNext
     };
-    // SAFETY: the caller's promise. Queueing passes the full barrier that must follow a change of
-    // the core's priority.
+    // SAFETY: the caller's promise.
     enqueue(guard, unsafe { Runnable::from_current(guard) }, place);
-    core_priority::find_core_for_queued(guard);
-    // The same handler may have made a request of this core after it woke `urgent`.
-    if m.has_pending(Pending::PINNED | Pending::RELEASE_P) {
-        guard.defer_preemption();
+    // A core that makes a request from here on interrupts this one too.
+    if pending.intersects(Pending::URGENT | Pending::PINNED | Pending::RELEASE_P) {
+        recheck_after_handoff(guard.token(), pending);
     }
     // SAFETY: the caller's promise.
     unsafe { Next::from(urgent).set_up(guard) }
+}
+
+/// Sees to the requests that were `pending` at a hand-off, which the same handler may have made.
+#[inline(never)]
+fn recheck_after_handoff(token: GuardToken, pending: Pending) {
+    let guard = &token.guard();
+    fence(SeqCst);
+    core_priority::find_core_for_queued(guard);
+    if pending.intersects(Pending::PINNED | Pending::RELEASE_P) {
+        guard.defer_preemption();
+    }
 }
 
 /// Queues the hand-off after all, since the interrupted goroutine cannot be preempted just now.

@@ -15,7 +15,7 @@ use crate::cpu::atomic::{AtomicU32, Ordering::Relaxed};
 use crate::cpu::{CpuSet, Guard, GuardToken, MAX_CORES};
 use crate::machine::interrupt::send_ipi;
 use crate::sched::idle::{self, Work};
-use crate::sched::m::{ThisM, random_below};
+use crate::sched::m::{M, ThisM, random_below};
 use crate::sched::p::OwnedP;
 use crate::sched::pending::{self, Pending};
 use crate::sched::queue::global;
@@ -71,7 +71,7 @@ impl DueTimers {
         ))
     }
 
-    fn only_of(self, core: usize) -> Self {
+    pub(in crate::sched) fn only_of(self, core: usize) -> Self {
         Self(self.0 & u32::from_ne_bytes([1 << core; 4]))
     }
 }
@@ -82,6 +82,10 @@ pub fn mark_timers_due(token: GuardToken, core: usize, priority: Priority) {
     let guard = &token.guard();
     let m = ThisM::get(guard);
     DUE.fetch_or(DueTimers::bit(core, priority), Relaxed);
+    if pin::is_reserved(M::of(core)) {
+        // It has no P, and no tick, to bring it back for them.
+        idle::wake_for_pinned(guard, M::of(core), priority);
+    }
     if priority > Priority::Normal {
         m.request(Pending::URGENT);
         return core_priority::find_core(guard, priority);

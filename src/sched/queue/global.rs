@@ -9,7 +9,8 @@ use crate::sched::task::state::Runnable;
 // SAFETY: no other queue has this tag.
 pub static NORMAL: SharedQueue = unsafe { SharedQueue::new(Tag::Global) };
 
-/// Goroutines that timers and handlers woke on a core without a P. The next P to schedule takes them.
+/// Goroutines that timers and handlers woke on a core without a P, or without room on its P's list. The
+/// next P to schedule takes them.
 // SAFETY: as above.
 pub static WOKEN: SharedQueue = unsafe { SharedQueue::new(Tag::GlobalWoken) };
 
@@ -18,10 +19,10 @@ pub static WOKEN: SharedQueue = unsafe { SharedQueue::new(Tag::GlobalWoken) };
 // SAFETY: no other `PriorityQueues` is made with `None`.
 pub static URGENT: PriorityQueues = unsafe { PriorityQueues::new(None) };
 
-/// Leaves `g`, which a timer or a handler woke, for whichever P schedules first.
+/// Leaves `goroutines`, which a timer or a handler woke, for whichever P schedules first.
 #[inline(never)]
-pub fn put_woken(guard: &Guard, g: Runnable) {
-    WOKEN.push(guard, g);
+pub fn put_woken(guard: &Guard, goroutines: impl IntoIterator<Item = Runnable>) {
+    WOKEN.extend(guard, goroutines);
     pending::request_all(Pending::WOKEN);
 }
 

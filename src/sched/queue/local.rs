@@ -1,5 +1,6 @@
 //! A P's own run queue, and what its owner does with it.
 
+use core::iter;
 use core::ptr::NonNull;
 
 use super::global;
@@ -18,6 +19,9 @@ const POLL_INTERVAL: u32 = 61;
 
 /// The most goroutines that one step takes from the global queue.
 const DRAW_STEP: usize = 48;
+
+/// The most goroutines on a P's woken list, which one step must be able to move.
+const MAX_WOKEN: usize = 16;
 
 #[repr(C)]
 pub struct LocalQueue {
@@ -81,8 +85,8 @@ impl LocalQueue {
     pub unsafe fn drain_to_global(&self, guard: &Guard) {
         // SAFETY: no other core can own the P until it has been returned.
         let mut ring = unsafe { self.ring.owner() };
-        while let Some(g) = self.woken.pop(guard) {
-            global::put_woken(guard, g);
+        if !self.woken.is_empty() {
+            global::put_woken(guard, iter::from_fn(|| self.woken.pop(guard)));
         }
         if !self.ring.has_no_entry() {
             // Run-next goes last, since its slice does not go with it.
@@ -149,8 +153,12 @@ impl OwnedP<'_> {
     /// Like [`put`](Self::put), for a goroutine that a timer or a handler woke.
     #[inline(always)]
     pub fn put_woken(&self, g: Runnable) {
-        self.queue().woken.push(self.guard(), g);
-        self.m().request_locally(Pending::WOKEN);
+        if self.queue().woken.len() < MAX_WOKEN && global::WOKEN.is_empty() {
+            self.queue().woken.push(self.guard(), g);
+            self.m().request_locally(Pending::WOKEN);
+        } else {
+            global::put_woken(self.guard(), [g]);
+        }
         idle::wake_p(self.guard(), Work::Queued);
     }
 
@@ -229,6 +237,20 @@ impl OwnedP<'_> {
         core::hint::cold_path();
         self.restart_poll_interval();
         !global::NORMAL.is_empty()
+    }
+
+    /// Counts a switch to run-next, unless the global queue would have to be polled.
+    #[inline(always)]
+    pub fn take_next_unless_polling(&self) -> Option<Runnable> {
+        let ring = self.ring();
+        ring.has_next()
+            .then(|| self.pick_unless_polling(|| ring.swap_next()))?
+    }
+
+    /// Whether the next switch is one at which the global queue is polled.
+    #[inline(always)]
+    pub fn is_poll_due(&self) -> bool {
+        self.queue().until_poll.load(Relaxed) == 1
     }
 
     /// Counts a switch to what `pick` finds, unless the global queue would have to be polled.

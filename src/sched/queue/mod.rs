@@ -52,7 +52,7 @@ pub fn enqueue(guard: &Guard, g: Runnable, place: Place) {
         (Some(p), Place::RunNext) => return p.put_next(g),
         (Some(p), Place::Back) => return p.put(g),
         (Some(p), Place::Woken) => return p.put_woken(g),
-        (None, Place::Woken) => global::put_woken(guard, g),
+        (None, Place::Woken) => global::put_woken(guard, [g]),
         (None, _) | (_, Place::Global) => global::NORMAL.push(guard, g),
     }
     idle::wake_p(guard, Work::Queued);

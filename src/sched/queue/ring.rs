@@ -148,9 +148,18 @@ impl<E: Entry> Owner<'_, E> {
 
     #[inline(always)]
     pub fn take_next(&self) -> Option<E> {
-        if self.0.next.load(Relaxed).is_null() {
-            return None;
-        }
+        self.has_next().then(|| self.swap_next())?
+    }
+
+    /// A thief may take it at any moment.
+    #[inline(always)]
+    pub fn has_next(&self) -> bool {
+        !self.0.next.load(Relaxed).is_null()
+    }
+
+    /// [`take_next`](Self::take_next), for a caller that expects an entry.
+    #[inline(always)]
+    pub fn swap_next(&self) -> Option<E> {
         // SAFETY: the swap takes it out of the slot.
         unsafe { Ring::entry_at(self.0.next.swap(ptr::null_mut(), Release)) }
     }

@@ -43,6 +43,14 @@ impl ReadKey {
     }
 }
 
+/// A set of slots: the lowest bit of each.
+#[derive(Clone, Copy)]
+pub struct Slots(u64);
+
+impl Slots {
+    pub const ALL: Self = Self((ONE_LOCK - 1) / SLOT);
+}
+
 /// The shifts of the slots in `word` that are `wanted`, apart from their priorities.
 #[inline(always)]
 fn find_slots(word: u64, wanted: u64) -> impl Iterator<Item = u32> {
@@ -76,29 +84,29 @@ impl HeldLocks {
         self.0.fetch_sub(ONE_LOCK, Relaxed) == ONE_LOCK
     }
 
-    /// Notes that the goroutine holds a read lock, or is about to.
+    /// Notes that the goroutine holds a read lock, or is about to. Returns the slot, if one was free.
     #[inline(always)]
-    pub fn add_reader(&self, key: ReadKey) {
-        let slot = |word| {
-            find_slots(word, 0)
-                .next()
-                .map_or(0, |shift| key.as_slot() << shift)
+    pub fn add_reader(&self, key: ReadKey) -> Slots {
+        let free = |word| find_slots(word, 0).next();
+        let add = |word: u64| {
+            word.wrapping_add(ONE_LOCK) | free(word).map_or(0, |shift| key.as_slot() << shift)
         };
-        let add = |word: u64| word.wrapping_add(ONE_LOCK) | slot(word);
-        check_count(self.0.update(Relaxed, Relaxed, add));
+        let before = self.0.update(Relaxed, Relaxed, add);
+        check_count(before);
+        Slots(free(before).map_or(0, |shift| 1 << shift))
     }
 
-    /// Returns whether a priority was lent through any slot.
+    /// Clears the first slot `among` these that has `key`. Returns whether a priority was lent through
+    /// any slot.
     #[inline(always)]
-    pub(in crate::sched) fn remove_reader(&self, key: ReadKey) -> bool {
+    pub(in crate::sched) fn remove_reader(&self, key: ReadKey, among: Slots) -> bool {
         let slot = |word| {
             find_slots(word, key.as_slot())
-                .next()
+                .find(|shift| among.0 >> shift & 1 != 0)
                 .map_or(0, |shift| SLOT << shift)
         };
         let remove = |word: u64| word.wrapping_sub(ONE_LOCK) & !slot(word);
-        // The quotient has the lowest bit of every slot.
-        self.0.update(Relaxed, Relaxed, remove) & ((ONE_LOCK - 1) / SLOT * SLOT_PRIORITY) != 0
+        self.0.update(Relaxed, Relaxed, remove) & (Slots::ALL.0 * SLOT_PRIORITY) != 0
     }
 
     /// Sets what is lent through every slot with `key`, and returns whether there is one.

@@ -20,14 +20,14 @@
 
 use super::attrs::Priority;
 use super::g::G;
-use super::ready::{interrupt, ready};
+use super::ready::{interrupt, ready_slow};
 use super::reason::WaitReason;
 use super::state::{GPtr, Waiting};
 use super::switch::Next;
 use crate::cpu::{Guard, GuardToken, fatal};
 use crate::sched::m::ThisM;
 use crate::sched::pending::Pending;
-use crate::sched::policy::pick::{self, Fast};
+use crate::sched::policy::pick;
 use crate::sched::trace;
 
 /// Marks the running goroutine as waiting, and returns the right to wake it. In a handler or a
@@ -54,20 +54,17 @@ pub unsafe fn prepare_park(guard: &Guard, reason: WaitReason) -> Waiting {
 /// The running goroutine has given up its ownership under `guard`, which is the outermost.
 #[inline(always)]
 pub unsafe fn park(guard: &mut Guard) {
-    /// Its only call is a tail call, so it saves no registers.
-    #[inline(never)]
-    unsafe fn pick_and_set_up(token: GuardToken) -> Next {
-        let guard = &token.guard();
-        let fast = match pick::try_fast(guard) {
-            Fast::Found(g) => match Next::if_set_up(guard, g) {
-                Ok(next) => return next,
-                Err(g) => Fast::Found(g),
-            },
-            other => other,
-        };
-        // SAFETY: `park` has the outermost guard exclusively, so no `OwnedP` exists.
-        unsafe { pick::set_up_after(token, fast) }
-    }
+    // SAFETY: the caller's promise.
+    unsafe { pick_and_set_up(guard.token()).switch(guard) };
+}
+
+/// [`park`] for a goroutine that has often just woken the one that it waits for, as on a channel. The
+/// case of run-next is inline.
+///
+/// # Safety
+/// As for `park`.
+#[inline(always)]
+pub unsafe fn park_for_peer(guard: &mut Guard) {
     // SAFETY: the caller's promise.
     unsafe {
         let next = match pick::run_next(guard) {
@@ -76,6 +73,15 @@ pub unsafe fn park(guard: &mut Guard) {
         };
         next.switch(guard);
     }
+}
+
+/// # Safety
+/// As for [`park`].
+#[inline(never)]
+unsafe fn pick_and_set_up(token: GuardToken) -> Next {
+    let guard = &token.guard();
+    // SAFETY: `park` has the outermost guard exclusively, so no `OwnedP` exists.
+    unsafe { pick::next(guard, || {}).set_up_inline(guard) }
 }
 
 /// Lets a change of priority interrupt the wait that the running goroutine has prepared at `priority`.
@@ -101,7 +107,7 @@ pub unsafe fn park_awake(guard: &mut Guard, reason: WaitReason, priority: Priori
     unsafe {
         let g = prepare_park(guard, reason);
         match g.attrs.set_interruptible_if_awake() {
-            None => ready(guard, g),
+            None => ready_slow(guard.token(), g),
             Some(now) if now != priority => _ = interrupt(guard, g.into_raw(), priority),
             Some(_) => _ = g.into_raw(),
         }

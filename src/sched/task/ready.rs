@@ -14,8 +14,19 @@ use crate::sched::trace;
 /// Makes `g` runnable. An ordinary goroutine goes in this P's run-next. Handlers may call it.
 #[inline(always)]
 pub fn ready(guard: &Guard, g: Waiting) {
+    ready_if(guard, g, |g| g.attrs.is_default());
+}
+
+/// [`ready`] for a goroutine that has just been made with the default settings.
+#[inline(always)]
+pub(super) fn ready_new(guard: &Guard, g: Waiting) {
+    ready_if(guard, g, |_| true);
+}
+
+#[inline(always)]
+fn ready_if(guard: &Guard, g: Waiting, is_ordinary: impl FnOnce(&G) -> bool) {
     match OwnedP::unless_pending(guard, Pending::TRACE | Pending::IN_HANDLER) {
-        Some(p) if g.attrs.is_default() => p.put_next(g.into_runnable()),
+        Some(p) if is_ordinary(&g) => p.put_next(g.into_runnable()),
         _ => ready_slow(guard.token(), g),
     }
 }

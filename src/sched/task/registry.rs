@@ -12,7 +12,7 @@ use intrusive_collections::{LinkedList, LinkedListLink, UnsafeRef, intrusive_ada
 use super::g::G;
 use super::state::GPtr;
 use crate::cpu::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
-use crate::cpu::{Guard, MAX_CORES, SpinLock, num_online};
+use crate::cpu::{Guard, MAX_CORES, SpinLock, let_spinners_in, num_online};
 use crate::heap::{self, BlockLayout};
 use crate::sched::m::{M, ThisM};
 use crate::vm::{AllocPriority, OutOfMemory};
@@ -40,8 +40,8 @@ impl RegistryShard {
 }
 
 #[inline(always)]
-pub(super) fn next_id(guard: &Guard) -> u64 {
-    let last_id = &ThisM::get(guard).last_id;
+pub(super) fn next_id(m: &ThisM) -> u64 {
+    let last_id = &m.last_id;
     let last = if last_id.get().is_multiple_of(ID_BATCH) {
         IDS_TAKEN.fetch_add(ID_BATCH, Relaxed)
     } else {
@@ -54,8 +54,8 @@ pub(super) fn next_id(guard: &Guard) -> u64 {
 /// # Safety
 /// `g` is new, was spawned on this core, and is given to [`remove`] before it is freed.
 #[inline(always)]
-pub(super) unsafe fn add(guard: &Guard, g: GPtr) {
-    let RegistryShard { list, count } = &ThisM::get(guard).registry;
+pub(super) unsafe fn add(guard: &Guard, m: &ThisM, g: GPtr) {
+    let RegistryShard { list, count } = &m.registry;
     let mut list = list.lock(guard);
     // SAFETY: the caller's promise.
     list.push_back(unsafe { UnsafeRef::from_raw(g.0.as_ptr()) });
@@ -91,24 +91,38 @@ pub(in crate::sched) unsafe fn with_live<R>(
     (!g.is_placeholder() && g.registry_link.is_linked()).then(action)
 }
 
-/// Visits goroutines in short steps, each under its shard's lock, for as long as `goes_on`. A visit
-/// returns whether it was long enough to end the step. It needs no memory.
+/// How a visit of [`for_each_while`] went.
+pub(in crate::sched) enum Visit {
+    Short,
+    /// It ends the step.
+    Long,
+    /// It ends the step, and the next begins with the same goroutine.
+    Again,
+}
+
+/// Visits goroutines in short steps, each under its shard's lock, for as long as `goes_on`. It
+/// needs no memory.
 pub(in crate::sched) fn for_each_while(
     goes_on: &dyn Fn() -> bool,
-    mut visit: impl FnMut(&Guard, GPtr) -> bool,
+    mut visit: impl FnMut(&Guard, GPtr) -> Visit,
 ) {
     let marker = G::placeholder();
-    // SAFETY: the walk ends before the marker does, and only a parked goroutine's stack is packed.
+    // SAFETY: the walk ends before the marker does. Should this stack be packed, a fault brings it back.
     let mut walk = ManuallyDrop::new(unsafe { Walk::with_marker(NonNull::from_ref(&marker)) });
     let mut visit_some = |guard: &Guard, cursor: &mut CursorMut<Listed>| {
         for _ in 0..Walk::VISIT_STEP {
             cursor.move_prev();
-            match cursor.as_cursor().get_ptr() {
-                Some(g) if !visit(guard, GPtr(g)) => {}
-                _ => break,
+            let Some(g) = cursor.as_cursor().get_ptr() else {
+                return (false, true);
+            };
+            match visit(guard, GPtr(g)) {
+                Visit::Short => continue,
+                Visit::Long => {}
+                Visit::Again => cursor.move_next(),
             }
+            break;
         }
-        (!cursor.is_null(), cursor.is_null())
+        (true, false)
     };
     while goes_on()
         && let Some(is_at_end) = walk.step(&mut visit_some)
@@ -116,6 +130,7 @@ pub(in crate::sched) fn for_each_while(
         if is_at_end {
             walk.enter_next_shard();
         }
+        let_spinners_in();
     }
     walk.leave_shard();
 }

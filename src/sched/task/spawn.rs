@@ -12,7 +12,7 @@ use core::ptr::NonNull;
 use super::g::{Extras, G};
 use super::join::{AfterFinish, JoinWord};
 use super::park::{park, prepare_park};
-use super::ready::{ready, ready_slow};
+use super::ready::{ready, ready_new, ready_slow};
 use super::reason::WaitReason;
 use super::registry;
 use super::reserve::{Block, SpawnOptions};
@@ -20,6 +20,7 @@ use super::stacks::ReservedStack;
 use super::state::{GPtr, Waiting};
 use crate::cpu::{Cause, Guard, GuardToken, die};
 use crate::heap::{self, BlockLayout};
+use crate::sched::m::ThisM;
 use crate::vm::{AllocPriority, OutOfMemory};
 
 /// The largest task that is allocated, or whose closure or result is moved, under the guard.
@@ -146,12 +147,12 @@ where
 /// `g` is a new task of `vtable`'s type, with its closures in place.
 #[inline(always)]
 unsafe fn init_descriptor(
-    guard: &Guard,
+    m: &ThisM,
     g: GPtr,
     vtable: &'static Vtable,
     at: &'static Location<'static>,
 ) -> Waiting {
-    let (id, core) = (registry::next_id(guard), guard.core_index() as u8);
+    let (id, core) = (registry::next_id(m), m.index() as u8);
     // SAFETY: the caller's promise.
     unsafe {
         g.0.write(G::new(id, core, vtable, at));
@@ -171,9 +172,10 @@ unsafe fn start(
     let guard = &token.guard();
     // SAFETY: the caller's promise. It was made on this core.
     unsafe {
-        let new = init_descriptor(guard, g, vtable, at);
-        registry::add(guard, g);
-        ready(guard, new);
+        let m = ThisM::get(guard);
+        let new = init_descriptor(m, g, vtable, at);
+        registry::add(guard, m, g);
+        ready_new(guard, new);
     }
 }
 
@@ -189,14 +191,14 @@ unsafe fn start_with(
     let guard = &Guard::enter();
     // SAFETY: the caller's promise. It was made on this core, and has not run.
     unsafe {
-        let new = init_descriptor(guard, g, vtable, at);
+        let new = init_descriptor(ThisM::get(guard), g, vtable, at);
         if let Some(extras) = extras {
             new.attrs.set_priority(extras.base_priority);
             new.attrs.set_core(extras.core);
             new.set_extras(extras);
         }
         new.set_stack(stack.into_inner());
-        registry::add(guard, g);
+        registry::add(guard, ThisM::get(guard), g);
         ready(guard, new);
     }
 }
@@ -276,7 +278,7 @@ impl<T> RawJoinHandle<T> {
             unsafe {
                 let joiner = prepare_park(&guard, WaitReason::Join);
                 if let Err(joiner) = this.word().set_joiner(joiner) {
-                    ready(&guard, joiner);
+                    ready_slow(guard.token(), joiner);
                 }
                 park(&mut guard);
             }

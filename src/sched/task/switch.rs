@@ -56,20 +56,32 @@ impl Next {
         }
     }
 
-    /// Takes `g` if it needs no setup, or only a stack that this core has cached: as when a parent
-    /// waits for the child that it has just spawned.
+    /// Like [`set_up`](Self::set_up), with the common case inlined: a parent that waits for the
+    /// child it has just spawned.
+    ///
+    /// # Safety
+    /// As for `set_up`.
     #[inline(always)]
-    pub fn if_set_up(guard: &Guard, g: Runnable) -> Result<Self, Runnable> {
-        match !g.needs_setup() || take_cached_stack(guard, &g) {
-            true => Ok(g.into()),
-            false => Err(g),
+    pub unsafe fn set_up_inline(self, guard: &Guard) -> Self {
+        if !self.g().needs_setup() || self.take_cached_stack(guard) {
+            return self;
         }
+        // SAFETY: the caller's promise.
+        unsafe { self.set_up_uncached(guard.token()) }
     }
 
     /// # Safety
     /// As for [`set_up`](Self::set_up).
     #[inline(never)]
     unsafe fn set_up_slow(self, token: GuardToken) -> Self {
+        // SAFETY: the caller's promise.
+        unsafe { self.set_up_inline(&token.guard()) }
+    }
+
+    /// # Safety
+    /// As for [`set_up`](Self::set_up).
+    #[inline(never)]
+    unsafe fn set_up_uncached(self, token: GuardToken) -> Self {
         let (guard, g) = (&token.guard(), self.g());
         if g.is_blocking() {
             // SAFETY: the caller's promise.
@@ -81,6 +93,15 @@ impl Next {
             unsafe { g.set_stack(stack) };
         }
         self
+    }
+
+    /// Sets up a goroutine that needs it, if a stack is all that it needs and this core has one.
+    #[inline(always)]
+    fn take_cached_stack(&self, guard: &Guard) -> bool {
+        let stack = (!self.g().is_blocking()).then(|| ThisM::get(guard).stack_cache.take_default());
+        // SAFETY: as in `set_up_uncached`; the cache has given up the stack.
+        let give = |stack| unsafe { self.g().set_stack(stack) };
+        stack.flatten().map(give).is_some()
     }
 
     /// Switches, and returns when the running goroutine is resumed, perhaps on another core.
@@ -97,14 +118,4 @@ impl Next {
             guard.resume(switch(own_word, self.0.task(), self.g().stack_word()));
         }
     }
-}
-
-/// Sets up a goroutine that the caller owns and that needs it, if a stack is all that it needs and this
-/// core has one.
-#[inline(always)]
-fn take_cached_stack(guard: &Guard, g: &G) -> bool {
-    let stack = (!g.is_blocking()).then(|| ThisM::get(guard).stack_cache.take_default());
-    // SAFETY: it needs setup and is not blocking, so it has not run. The cache has given up the stack.
-    let give = |stack| unsafe { g.set_stack(stack) };
-    stack.flatten().map(give).is_some()
 }

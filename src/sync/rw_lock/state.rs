@@ -8,9 +8,9 @@
 
 use core::num::NonZero;
 
-use crate::cpu::Guard;
 use crate::cpu::atomic::{AtomicU16, AtomicUsize, Ordering::*};
-use crate::sched::{self, CurrentG, GPtr, Priority, ReadKey, WaitReason};
+use crate::cpu::{Guard, clock};
+use crate::sched::{self, CurrentG, GPtr, Priority, ReadKey, Slots, WaitReason};
 use crate::sync::RawMutex;
 use crate::wait::{Boost, Claimed, Left, Locked, WaitLock, WaitOptions};
 
@@ -73,12 +73,13 @@ impl State {
     #[inline(always)]
     pub fn try_read_lock(&self) -> bool {
         let (me, key) = (CurrentG::get(), self.key());
-        me.with(|g| g.held.add_reader(key));
+        let slot = me.with(|g| g.held.add_reader(key));
         let read_lock = |word| (word & WRITE_LOCKED == 0).then_some(word + READER);
         // Release, so that a writer that sees the count finds the key.
         let taken = self.word.try_update(AcqRel, Relaxed, read_lock).is_ok();
         if !taken {
-            sched::read_lock_released(me, key);
+            // Another slot may be that of a read lock which the caller does hold.
+            sched::read_lock_released(me, key, slot);
         }
         taken
     }
@@ -126,7 +127,7 @@ impl State {
         if self.word.fetch_sub(READER, Release) & !READERS_WAITING == READER | WRITE_LOCKED {
             self.wake_writer();
         }
-        sched::read_lock_released(CurrentG::get(), key);
+        sched::read_lock_released(CurrentG::get(), key, Slots::ALL);
     }
 
     #[inline(never)]
@@ -144,7 +145,7 @@ impl State {
     pub fn try_upgrade(&self) -> bool {
         let taken = self.replace_readers(1);
         if taken {
-            sched::read_lock_released(CurrentG::get(), self.key());
+            sched::read_lock_released(CurrentG::get(), self.key(), Slots::ALL);
         }
         taken
     }
@@ -170,7 +171,9 @@ impl State {
         while self.has_readers() {
             let mut options = WaitOptions::new(waiting.guard(), WaitReason::RwLockWrite, deadline);
             if options.priority != lent {
-                waiting = self.lend_to_readers(waiting, lent, options.priority);
+                // Only a rise may be cut short, since the time-out then takes it all back.
+                let until = deadline.filter(|_| options.priority > lent);
+                waiting = self.lend_to_readers(waiting, lent, options.priority, until);
                 lent = options.priority;
                 continue;
             }
@@ -179,7 +182,7 @@ impl State {
                 Ok(_) => self.waiting.lock_for(WRITER),
                 Err((Left::Interrupted, waiting)) => waiting,
                 Err((Left::TimedOut, waiting)) => {
-                    drop(self.lend_to_readers(waiting, lent, Priority::Normal));
+                    drop(self.lend_to_readers(waiting, lent, Priority::Normal, None));
                     self.write_unlock_slow();
                     return false;
                 }
@@ -188,12 +191,14 @@ impl State {
         true
     }
 
-    /// Changes what the readers are lent from `old` to `new`, with the lock released meanwhile.
+    /// Changes what the readers are lent from `old` to `new`, with the lock released meanwhile. It stops
+    /// at `deadline`.
     fn lend_to_readers<'a>(
         &'a self,
         waiting: Locked<'a, Boost, 2>,
         old: Priority,
         new: Priority,
+        deadline: Option<u64>,
     ) -> Locked<'a, Boost, 2> {
         if old == new {
             return waiting;
@@ -204,7 +209,8 @@ impl State {
         // SAFETY: it is running, and the boost ends below.
         let _ = unsafe { own.lend(waiting.guard(), GPtr::current(waiting.guard()), old) };
         drop(waiting);
-        sched::lend_to_readers(self.key(), new, || self.has_readers());
+        let is_in_time = || deadline.is_none_or(|deadline| clock::now() < deadline);
+        sched::lend_to_readers(self.key(), new, || self.has_readers() && is_in_time());
         let waiting = self.waiting.lock_for(WRITER);
         own.lower_to(waiting.guard(), Priority::Normal);
         waiting

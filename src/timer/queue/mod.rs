@@ -32,12 +32,13 @@ impl KeyAdapter<'_> for ByDeadline {
 pub struct TimerQueue {
     list: LinkedList<ByDeadline>,
     tree: RBTree<ByDeadline>,
-    /// The first timer in the tree, and its deadline or else `NEVER`.
     tree_first: Option<NonNull<RawTimer>>,
-    tree_earliest: u64,
+    /// The earliest timer of all, and its deadline. One that is never due may be passed over.
+    first: Option<NonNull<RawTimer>>,
+    earliest: u64,
 }
 
-// SAFETY: `tree_first` points into the tree, which is `Send`.
+// SAFETY: the pointers point into the list and the tree, which are `Send`.
 unsafe impl Send for TimerQueue {}
 
 impl TimerQueue {
@@ -46,70 +47,69 @@ impl TimerQueue {
             list: LinkedList::new(ByDeadline::NEW),
             tree: RBTree::new(ByDeadline::NEW),
             tree_first: None,
-            tree_earliest: NEVER,
+            first: None,
+            earliest: NEVER,
         }
     }
 
     #[inline(always)]
-    fn list_earliest(&self) -> u64 {
-        self.list
-            .front()
-            .get()
-            .map_or(NEVER, |timer| timer.deadline.get())
-    }
-
-    #[inline(always)]
     pub fn earliest(&self) -> u64 {
-        self.list_earliest().min(self.tree_earliest)
+        self.earliest
     }
 
     /// The earliest timer, if it is due.
     #[inline(always)]
     pub fn first_due(&self, now: u64) -> Option<NonNull<RawTimer>> {
-        if self.list_earliest() <= now.min(self.tree_earliest) {
-            return self.list.front().get_ptr();
-        }
-        self.tree_first.filter(|_| self.tree_earliest <= now)
+        self.first.filter(|_| self.earliest <= now)
     }
 
-    /// It calls `on_first` if the timer may be the earliest.
+    /// Returns whether it is the earliest now.
     ///
     /// # Safety
     /// `timer` is on no queue, and stays alive and in place until it has been removed.
     #[inline(always)]
-    pub unsafe fn insert(
-        &mut self,
-        timer: NonNull<RawTimer>,
-        deadline: u64,
-        on_first: impl FnOnce(),
-    ) {
+    pub unsafe fn insert(&mut self, timer: NonNull<RawTimer>, deadline: u64) -> bool {
         // SAFETY: the caller's promise.
         let entry = unsafe { UnsafeRef::from_raw(timer.as_ptr()) };
         entry.deadline.set(deadline);
+        entry.in_tree.set(false);
+        if deadline < self.earliest {
+            (self.first, self.earliest) = (Some(timer), deadline);
+            self.list.push_front(entry);
+            return true;
+        }
         let mut cursor = self.list.back_mut();
         for _ in 0..MAX_WALK {
-            match cursor.get() {
-                Some(other) if other.deadline.get() > deadline => cursor.move_prev(),
-                other => {
-                    if other.is_none() {
-                        on_first();
-                    }
-                    entry.in_tree.set(false);
-                    return cursor.insert_after(entry);
-                }
+            if cursor
+                .get()
+                .is_none_or(|other| other.deadline.get() <= deadline)
+            {
+                cursor.insert_after(entry);
+                return false;
             }
+            cursor.move_prev();
         }
-        if self.tree_first.is_none() || deadline < self.tree_earliest {
-            (self.tree_first, self.tree_earliest) = (Some(timer), deadline);
-        }
-        on_first();
         self.insert_in_tree(entry);
+        false
     }
 
     #[inline(never)]
     fn insert_in_tree(&mut self, entry: UnsafeRef<RawTimer>) {
         entry.in_tree.set(true);
-        self.tree.insert(entry);
+        let deadline = entry.deadline.get();
+        let inserted = self.tree.insert(entry).as_cursor().get_ptr();
+        if self
+            .tree_first()
+            .is_none_or(|first| deadline < first.deadline.get())
+        {
+            self.tree_first = inserted;
+        }
+    }
+
+    #[inline(always)]
+    fn tree_first(&self) -> Option<&RawTimer> {
+        // SAFETY: it is in the tree.
+        self.tree_first.map(|first| unsafe { first.as_ref() })
     }
 
     /// # Safety
@@ -123,6 +123,9 @@ impl TimerQueue {
                 true => self.remove_from_tree(timer),
             }
         }
+        if Some(timer) == self.first {
+            self.find_first();
+        }
     }
 
     /// # Safety
@@ -134,7 +137,18 @@ impl TimerQueue {
         cursor.remove();
         if self.tree_first == Some(timer) {
             self.tree_first = cursor.get_ptr();
-            self.tree_earliest = cursor.get().map_or(NEVER, |next| next.deadline.get());
+        }
+    }
+
+    #[inline(always)]
+    fn find_first(&mut self) {
+        let front = self.list.front();
+        self.earliest = front.get().map_or(NEVER, |timer| timer.deadline.get());
+        self.first = front.get_ptr();
+        if let Some(deadline) = self.tree_first().map(|timer| timer.deadline.get())
+            && deadline < self.earliest
+        {
+            (self.first, self.earliest) = (self.tree_first, deadline);
         }
     }
 }

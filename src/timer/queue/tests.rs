@@ -48,7 +48,7 @@ proptest! {
             }
             if let Step::Reset { timer, deadline } = step {
                 // SAFETY: the timers outlive the only queue, and this one is not on it.
-                unsafe { queue.insert(pointer(timer), deadline, || ()) };
+                unsafe { queue.insert(pointer(timer), deadline) };
                 deadlines[timer] = Some(deadline);
             }
             prop_assert!((0..TIMERS).all(|id| timers[id].link.is_linked() == deadlines[id].is_some()));

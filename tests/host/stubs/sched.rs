@@ -11,11 +11,13 @@ use loom::thread;
 
 pub use self::task::attrs::Priority;
 pub use self::task::g::G;
-pub use self::task::held::ReadKey;
+pub use self::task::held::{ReadKey, Slots};
 pub use self::task::local::LocalKey;
 pub use self::task::reason::WaitReason;
 pub use self::task::state::{CurrentG, GPtr, Waiting};
-pub use self::task::{allow_interrupt, park, park_awake, prepare_park, ready};
+pub use self::task::{
+    allow_interrupt, park, park as park_for_peer, park_awake, prepare_park, ready,
+};
 use crate::cpu::{Guard, GuardToken};
 
 #[expect(dead_code, reason = "the rest of the scheduler is not here")]
@@ -105,6 +107,10 @@ mod task {
                 true
             }
 
+            pub fn is_plain(&self) -> bool {
+                self.attrs.is_default() && !self.holds_lock()
+            }
+
             pub fn holds_lock(&self) -> bool {
                 !self.held.is_empty()
             }
@@ -186,8 +192,8 @@ pub unsafe fn mutex_released(me: CurrentG) {
     me.with(|g| g.held.remove_mutex());
 }
 
-pub fn read_lock_released(me: CurrentG, key: ReadKey) {
-    me.with(|g| g.held.remove_reader(key));
+pub fn read_lock_released(me: CurrentG, key: ReadKey, among: Slots) {
+    me.with(|g| g.held.remove_reader(key, among));
 }
 
 /// There is no registry to search.
