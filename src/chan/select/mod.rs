@@ -396,15 +396,11 @@ unsafe fn select_once<const SORTED: bool>(
 
     // Pass 2: queue a waiter on every channel, and park.
     let options = match SORTED {
-        true => Some(WaitOptions::new(
-            &guard,
-            WaitReason::Select,
-            timeout.deadline(),
-        )),
-        false => (G::current(&guard).is_plain())
-            .then(|| WaitOptions::plain(WaitReason::Select, timeout.deadline())),
+        true => WaitOptions::new(&guard, WaitReason::Select, timeout.deadline()),
+        false if !G::current(&guard).is_plain() => return Pass::Retry,
+        false => WaitOptions::plain(WaitReason::Select, timeout.deadline()),
     };
-    let Some((options, waiters)) = options.zip(waiters(&guard)) else {
+    let Some(waiters) = waiters(&guard) else {
         return Pass::Retry;
     };
     // SAFETY: it parks under the same guard. There is space for a waiter for each case, and all but the

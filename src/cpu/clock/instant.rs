@@ -55,9 +55,10 @@ impl Instant {
     #[inline]
     pub fn now() -> Self {
         // Unlike a deadline, the present is in range.
-        let since_boot = duration(now().wrapping_sub(BOOT.load(Relaxed)));
+        let ticks = now().wrapping_sub(BOOT.load(Relaxed));
+        let (seconds, nanos) = super::split_at(counter::frequency(), ticks);
         Self {
-            nanos_since_boot: since_boot.as_nanos() as i64,
+            nanos_since_boot: (seconds * super::NANOS_PER_SECOND + nanos).cast_signed(),
         }
     }
 

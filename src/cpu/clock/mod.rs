@@ -22,11 +22,19 @@ fn ticks_at(frequency: u64, duration: Duration) -> u64 {
         .saturating_add(fraction)
 }
 
-/// Rounds down.
+/// Whole seconds, and the nanoseconds beyond them, rounded down.
+#[inline(always)]
+fn split_at(frequency: u64, ticks: u64) -> (u64, u64) {
+    (
+        ticks / frequency,
+        ticks % frequency * NANOS_PER_SECOND / frequency,
+    )
+}
+
 #[inline(always)]
 fn duration_at(frequency: u64, ticks: u64) -> Duration {
-    let nanos = ticks % frequency * NANOS_PER_SECOND / frequency;
-    Duration::new(ticks / frequency, nanos as u32)
+    let (seconds, nanos) = split_at(frequency, ticks);
+    Duration::new(seconds, nanos as u32)
 }
 
 #[cfg(all(test, not(loom)))]

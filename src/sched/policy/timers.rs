@@ -77,6 +77,7 @@ impl DueTimers {
 }
 
 /// Leaves the timers of `core` at `priority` to the scheduler, and gets a core to come for them.
+#[cold]
 #[inline(never)]
 pub fn mark_timers_due(token: GuardToken, core: usize, priority: Priority) {
     let guard = &token.guard();
@@ -111,6 +112,7 @@ pub fn unmark_timers(core: usize, priority: Priority) -> bool {
 /// to run here. One that runs on a lent priority must not hold back its lender's time-out.
 #[inline(always)]
 pub fn is_timer_next(guard: &Guard, priority: Priority) -> bool {
+    #[cold]
     #[inline(never)]
     fn is_next_among_equals(token: GuardToken, priority: Priority) -> bool {
         let guard = &token.guard();

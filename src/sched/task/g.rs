@@ -32,21 +32,21 @@ use crate::vm::Stack;
 #[repr(C)]
 pub struct G {
     head: TaskHead,
-    /// Owner: it has no stack yet, or must hand off the P that resumes it.
-    needs_setup: AtomicBool,
+    /// The core whose registry shard lists it. It is set once, as it is listed.
+    pub(super) spawned_on: AtomicU8,
     pub attrs: SchedAttrs,
     pub(super) status: Status,
     /// Owner: it is inside `blocking`.
     blocking: AtomicBool,
     /// The tag of the shared queue that it is on, or 0.
     pub(in crate::sched) queued_in: AtomicU8,
-    /// The core whose registry shard lists it.
-    pub(super) spawned_on: u8,
+    /// Owner: it has no stack yet, or must hand off the P that resumes it.
+    needs_setup: AtomicBool,
     pub wake_claim: WakeClaim,
     pub boosts: Boosts,
     /// The descriptor is not freed while it holds a lock.
     pub held: HeldLocks,
-    /// 0 for a placeholder. It, `spawned_on` and `vtable` break up runs of zeros that the compiler
+    /// 0 for a placeholder. It, `needs_setup` and `vtable` break up runs of zeros that the compiler
     /// would call `memset` for.
     pub id: u64,
     /// Owner: null until it first runs.
@@ -94,7 +94,6 @@ impl G {
     #[inline(always)]
     pub(super) const fn new(
         id: u64,
-        spawned_on: u8,
         vtable: &'static Vtable,
         spawned_at: &'static Location<'static>,
     ) -> Self {
@@ -104,7 +103,7 @@ impl G {
             status: Status::new(),
             attrs: SchedAttrs::new(),
             blocking: AtomicBool::new(false),
-            spawned_on,
+            spawned_on: AtomicU8::new(0),
             queued_in: AtomicU8::new(0),
             wake_claim: WakeClaim::new(),
             boosts: Boosts::new(),
@@ -124,7 +123,7 @@ impl G {
 
     /// A descriptor that is no goroutine: a core's G0, or a cursor in the registry.
     pub(in crate::sched) const fn placeholder() -> Self {
-        let mut g = Self::new(0, 0, &Vtable::NONE, Location::caller());
+        let mut g = Self::new(0, &Vtable::NONE, Location::caller());
         g.needs_setup = AtomicBool::new(false);
         g.stack = AtomicPtr::new((&raw const NO_STACK).cast_mut().cast());
         g

@@ -44,9 +44,10 @@ impl<T: Default + Send + 'static> LocalKey<T> {
     /// which would get the value of the goroutine that it interrupted.
     #[inline(always)]
     pub fn get<'a>(&'static self, guard: &'a Guard) -> Option<&'a T> {
-        let first = G::current(guard).extras()?.locals.0.get();
-        let entry =
-            successors(first, |entry| entry.next.0.get()).find(|entry| entry.key == self.id())?;
+        let mut entry = G::current(guard).extras()?.locals.0.get()?;
+        while entry.key != self.id() {
+            entry = entry.next.0.get()?;
+        }
         // SAFETY: only this key makes entries with its address, and their values are `T`s.
         Some(unsafe { &(*ptr::from_ref(&**entry).cast::<Entry<T>>()).value })
     }

@@ -36,10 +36,11 @@ fn ready_if(guard: &Guard, g: Waiting, is_ordinary: impl FnOnce(&G) -> bool) {
 #[inline(never)]
 pub(in crate::sched) fn ready_slow(token: GuardToken, g: Waiting) {
     let guard = &token.guard();
-    if can_handoff(guard, &g) {
-        return ThisM::get(guard).set_handoff(g.into_runnable());
+    let m = ThisM::get(guard);
+    if can_handoff(guard, m, &g) {
+        return m.set_handoff(g.into_runnable());
     }
-    let in_handler = guard.in_interrupt() || ThisM::get(guard).has_pending(Pending::IN_HANDLER);
+    let in_handler = guard.in_interrupt() || m.has_pending(Pending::IN_HANDLER);
     ready_to(
         token,
         g,
@@ -54,8 +55,9 @@ pub(in crate::sched) fn ready_slow(token: GuardToken, g: Waiting) {
 /// [`ready`] for a goroutine whose timer has expired, or whose device has interrupted.
 #[inline(always)]
 pub fn ready_woken(guard: &Guard, g: Waiting) {
-    match can_handoff(guard, &g) {
-        true => ThisM::get(guard).set_handoff(g.into_runnable()),
+    let m = ThisM::get(guard);
+    match can_handoff(guard, m, &g) {
+        true => m.set_handoff(g.into_runnable()),
         false => ready_to(guard.token(), g, Place::Woken),
     }
 }
@@ -94,11 +96,11 @@ pub(in crate::sched) unsafe fn interrupt(guard: &Guard, g: GPtr, old: Priority) 
 /// Whether a handler that wakes `g` can give it this core without a queue: `g` is urgent, the
 /// interrupted goroutine is an ordinary one, and the core has a P that nothing else is asking for.
 #[inline(always)]
-fn can_handoff(guard: &Guard, g: &G) -> bool {
-    let (m, interrupted) = (ThisM::get(guard), G::current(guard));
+fn can_handoff(guard: &Guard, m: &ThisM, g: &G) -> bool {
+    let interrupted = G::current(guard);
     let harmless = Pending::IN_HANDLER | Pending::WOKEN | Pending::URGENT | Pending::DRAW_GLOBAL;
     g.attrs.is_only_urgent()
-        && guard.in_interrupt()
+        && m.in_interrupt()
         && !m.has_pending(!harmless)
         && interrupted.attrs.is_default()
         && !m.has_handoff()

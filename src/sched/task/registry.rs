@@ -56,9 +56,11 @@ pub(super) fn next_id(m: &ThisM) -> u64 {
 #[inline(always)]
 pub(super) unsafe fn add(guard: &Guard, m: &ThisM, g: GPtr) {
     let RegistryShard { list, count } = &m.registry;
-    let mut list = list.lock(guard);
     // SAFETY: the caller's promise.
-    list.push_back(unsafe { UnsafeRef::from_raw(g.0.as_ptr()) });
+    let g = unsafe { UnsafeRef::from_raw(g.0.as_ptr()) };
+    g.spawned_on.store(m.index() as u8, Relaxed);
+    let mut list = list.lock(guard);
+    list.push_back(g);
     count.store(count.load(Relaxed).wrapping_add(1), Relaxed);
 }
 
@@ -68,7 +70,7 @@ pub(super) unsafe fn add(guard: &Guard, m: &ThisM, g: GPtr) {
 pub(super) unsafe fn remove(guard: &Guard, g: GPtr) {
     // SAFETY: the caller's promise; it is on the list of the core that spawned it.
     unsafe {
-        let core = usize::from(g.as_ref().spawned_on) % MAX_CORES;
+        let core = usize::from(g.as_ref().spawned_on.load(Relaxed)) % MAX_CORES;
         let RegistryShard { list, count } = &M::of(core).registry;
         let mut list = list.lock(guard);
         list.cursor_mut_from_ptr(g.0.as_ptr()).remove();
@@ -87,7 +89,10 @@ pub(in crate::sched) unsafe fn with_live<R>(
 ) -> Option<R> {
     // SAFETY: the caller's promise.
     let g = unsafe { g.as_ref() };
-    let _list = M::of(g.spawned_on.into()).registry.list.lock(guard);
+    let _list = M::of(g.spawned_on.load(Relaxed).into())
+        .registry
+        .list
+        .lock(guard);
     (!g.is_placeholder() && g.registry_link.is_linked()).then(action)
 }
 

@@ -152,10 +152,9 @@ unsafe fn init_descriptor(
     vtable: &'static Vtable,
     at: &'static Location<'static>,
 ) -> Waiting {
-    let (id, core) = (registry::next_id(m), m.index() as u8);
     // SAFETY: the caller's promise.
     unsafe {
-        g.0.write(G::new(id, core, vtable, at));
+        g.0.write(G::new(registry::next_id(m), vtable, at));
         Waiting::from_raw(g)
     }
 }
