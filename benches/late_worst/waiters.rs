@@ -145,18 +145,21 @@ fn large_select(size: usize) {
     });
 }
 
-/// The most cases that are locked together, each of which starts a timer among many.
+/// The most cases that are locked together, of which any number start a timer among many.
 fn select_timers() {
     let (far, stop) = (
         Instant::now() + Duration::from_secs(3600),
         chan::bounded::<()>(0),
     );
-    let scatter = |id: usize| far + Duration::from_micros((id * 7_919 % 10_000) as u64);
-    normal(10_000).run(
+    let scatter = |id: usize| far + Duration::from_micros((id * 7_919 % 100_000) as u64);
+    normal(100_000).run(
         |id| assert!(stop.1.recv_deadline(scatter(id)).is_err()),
         || {
             for round in 0..100 {
-                let timers = [0, 1, 2, 3, 4, 5, 6, 7].map(|id| chan::at(scatter(8 * round + id)));
+                let timers = [0, 1, 2, 3, 4, 5, 6, 7].map(|id| match id <= round % 8 {
+                    true => chan::at(scatter(8 * round + id)),
+                    false => chan::never(),
+                });
                 let mut select = Select::new();
                 timers.iter().for_each(|timer| _ = select.recv(timer));
                 assert!(select.select_timeout(Duration::from_micros(20)).is_err());

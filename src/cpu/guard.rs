@@ -80,6 +80,14 @@ impl Guard {
         }
     }
 
+    /// Releases the guard and enters it again, so that what it has held back can happen. The caller may
+    /// then be on another core.
+    #[inline(always)]
+    pub fn reenter(&mut self) {
+        drop(Self { ..*self });
+        core::mem::forget(core::mem::replace(self, Self::enter()));
+    }
+
     /// Releases the guard without letting a deferred interrupt in.
     ///
     /// # Safety

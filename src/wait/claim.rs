@@ -159,7 +159,7 @@ impl Wait {
         self.start_timer(guard);
         // SAFETY: the caller's promise.
         unsafe { sched::park_for_peer(guard) };
-        self.is_awake(guard)
+        self.is_interrupted(guard)
     }
 
     /// Like [`park`](Self::park), after [`begin_awake`](Self::begin_awake).
@@ -170,6 +170,15 @@ impl Wait {
         self.start_timer(guard);
         // SAFETY: the caller's promise, and `finish` waits for the waker.
         unsafe { sched::park_awake(guard, self.options.reason, self.options.priority) };
+        self.is_interrupted(guard)
+    }
+
+    #[inline(always)]
+    fn is_interrupted(&self, guard: &mut Guard) -> bool {
+        if self.is_awake(guard) {
+            // It may park again under this guard, and so may each goroutine along a chain of locks.
+            guard.reenter();
+        }
         self.is_awake(guard)
     }
 

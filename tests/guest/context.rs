@@ -178,3 +178,14 @@ fn a_cancelled_deadline_hides_no_deadlock() {
     cancel.cancel();
     let _ = Context::background().done().recv();
 }
+
+#[gobare::test(cores = 1, icount)]
+fn a_child_of_a_cancelled_context_ends_as_that_did_whatever_its_deadline() {
+    let (parent, cancel) = Context::background().with_timeout(ms(1));
+    cancel.cancel_with("link down");
+    sleep(ms(2));
+    for (child, _cancel) in [parent.with_cancel(), parent.with_timeout(ms(0))] {
+        assert_eq!(child.err(), Some(Canceled));
+        assert_eq!(child.cause().unwrap().to_string(), "link down");
+    }
+}

@@ -1,5 +1,6 @@
 //! Priority inheritance.
 
+use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -446,4 +447,41 @@ fn no_boost_is_left_over_however_waits_time_outs_and_unlocks_race() {
         };
         go_at(priorities[id], work).join();
     });
+}
+
+#[gobare::test(cores = 1, icount)]
+fn a_failed_second_read_leaves_a_reader_its_boost() {
+    let lock = Arc::new(RwLock::new(()));
+    let (held, shared) = (lock.read(), lock.clone());
+    let writer = go_at(Priority::High, move || drop(shared.write()));
+    assert_eq!(own_priority(), Priority::High);
+    assert!(lock.try_read().is_none() && lock.try_read_for(us(50)).is_none());
+    assert_eq!(own_priority(), Priority::High);
+    drop(held);
+    writer.join();
+}
+
+#[gobare::test(cores = 1, icount)]
+fn a_boost_along_a_chain_of_locks_does_not_hold_up_a_higher_goroutine() {
+    const LINKS: usize = 500;
+    let locks = Arc::new(Vec::from_iter((0..=LINKS).map(|_| Mutex::new(()))));
+    let held = locks[0].lock();
+    let links = Vec::from_iter((0..LINKS).map(|id| {
+        let locks = locks.clone();
+        go_parked(move || {
+            let _own = locks[id + 1].lock();
+            drop(locks[id].lock());
+        })
+    }));
+    let naps = || (0..100).map(|_| timed(|| sleep(us(20))) - us(20)).max();
+    let (probe, last) = (go_at(Priority::Highest, naps), locks.clone());
+    let lender = go_at(Priority::High, move || drop(last[LINKS].lock()));
+    let worst = probe.join().unwrap();
+    assert_eq!(own_priority(), Priority::High);
+    drop(held);
+    links
+        .into_iter()
+        .chain([lender])
+        .for_each(|link| link.join());
+    assert!(worst < BOUND, "{worst:?}");
 }

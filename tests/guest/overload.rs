@@ -6,11 +6,13 @@ use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use gobare::chan::{self, Select};
 use gobare::context::Context;
+use gobare::irq::Trigger;
 use gobare::runtime::{self, reserve_core};
 use gobare::sync::{Notify, WaitGroup};
 use gobare::time::{BackgroundTimer, Duration, Instant, Ticker, sleep, sleep_until};
 use gobare::{Builder, JoinHandle, Priority, go, select, yield_now};
 
+use crate::interrupts::spare;
 use crate::support::{
     BOUND, Flag, HOUR, SLICE, busy_for, busy_time, compute, go_at, go_parked, hog_until, ms, timed,
     us,
@@ -285,4 +287,72 @@ fn a_message_passes_any_number_of_stale_waiters() {
         }
         assert!(received <= 1 && last.join() == Some(7));
     }
+}
+
+#[gobare::test(cores = 1, icount)]
+fn timers_that_wake_nobody_do_not_shut_out_an_urgent_timer_or_a_device() {
+    static NOBODY: Notify = Notify::new();
+    let timers = Vec::from_iter((0..2_000).map(|_| BackgroundTimer::new(&NOBODY)));
+    let due = Instant::now() + ms(20);
+    timers.iter().for_each(|timer| _ = timer.reset(due));
+    let worst = go_at(Priority::Highest, move || {
+        let line = spare(Trigger::Edge);
+        sleep_until(due);
+        let nap = || timed(|| sleep(us(10))) - us(10);
+        let interrupt = || timed(|| (line.raise(), line.wait()).1);
+        (0..20).map(|_| nap().max(interrupt())).max().unwrap()
+    });
+    let worst = worst.join();
+    assert!(worst < BOUND, "{worst:?}");
+}
+
+#[gobare::test(cores = 1, icount, timeout = 240)]
+fn every_waiter_hears_of_a_deadline_after_one_pass_over_overloaded_timers() {
+    let _crowd = TickerCrowd::start(us(100), Priority::Normal);
+    let due = Instant::now() + ms(100);
+    let (context, _cancel) = Context::background().with_deadline(due);
+    let waiters = Vec::from_iter((0..100).map(|_| {
+        let context = context.clone();
+        go(move || (context.done().recv().unwrap_err(), due.elapsed()).1)
+    }));
+    let last = waiters.into_iter().map(JoinHandle::join).max().unwrap();
+    assert!(last < 2 * SLICE, "{last:?}");
+}
+
+#[gobare::test(cores = 2)]
+fn a_reserved_core_comes_back_for_timers_behind_one_that_wakes_nobody() {
+    static NOBODY: Notify = Notify::new();
+    static WOKEN: Flag = Flag::new();
+    reserve_core(1);
+    let (due, on_core) = (Instant::now() + ms(100), |core| Builder::new().core(core));
+    let start_timer = move || {
+        let timer = BackgroundTimer::new(&NOBODY);
+        timer.reset(due);
+        timer
+    };
+    let _timer = on_core(1)
+        .priority(Priority::High)
+        .go(start_timer)
+        .unwrap()
+        .join();
+    on_core(1)
+        .go(move || (sleep_until(due), WOKEN.raise()))
+        .unwrap();
+    // No other core can fire them.
+    critical_section::with(|_| WOKEN.spin());
+}
+
+#[gobare::test(cores = 1, icount)]
+fn a_tick_goes_to_the_goroutine_that_was_waiting_for_it() {
+    let timer = chan::after(ms(1));
+    let awaited = timer.clone();
+    let waiter = go_parked(move || awaited.recv().is_ok());
+    let newcomer = go_at(Priority::High, move || {
+        busy_for(ms(2));
+        (
+            timer.try_recv().is_ok(),
+            select! { recv(timer) -> _ => true, default => false },
+        )
+    });
+    assert_eq!((newcomer.join(), waiter.join()), ((false, false), true));
 }

@@ -12,7 +12,7 @@
 //! A release build inlines the fast path into `select!`, where the cases are known and stay in
 //! registers. For that to hold, the fast path only iterates over the cases, and never indexes them.
 //!
-//! A select with many cases would hold the guard too long that way, and goes [in steps](stepwise).
+//! A select with many cases or timers would hold the guard too long that way, and goes [in steps](stepwise).
 
 pub(super) mod stepwise;
 
@@ -34,6 +34,8 @@ use crate::wait::{Outcome, Wait, WaitOptions, Waiter};
 
 /// The most cases whose channels are all locked at once, outside handlers and critical sections.
 const MAX_LOCKED: usize = 8;
+/// The most timers that a select starts in one step.
+const MAX_TIMED: usize = 4;
 
 /// One operation of a select, with its message type erased: Go's `scase`. It is not `Clone`,
 /// because `select!` makes it public, and a send that is attempted after it has completed would
@@ -132,14 +134,18 @@ impl<'a> Case<'a> {
         state.receivers_changed(guard);
     }
 
+    /// Returns whether the channel has a timer, which makes it slow.
+    ///
     /// # Safety
     /// `waiter` was given to [`enqueue`](Self::enqueue) for this case, or is [`Waiter::unqueued`].
     #[inline(always)]
-    unsafe fn dequeue(&self, guard: &Guard, waiter: NonNull<Waiter>) {
+    unsafe fn dequeue(&self, guard: &Guard, waiter: NonNull<Waiter>) -> bool {
         let mut state = self.lock().lock(guard);
         // SAFETY: the caller's promise.
         unsafe { state.queue(self.side).remove(waiter) };
+        let is_timed = state.is_timed();
         state.receivers_changed(guard);
+        is_timed
     }
 }
 
@@ -187,6 +193,15 @@ impl<'a, 'b, const SORTED: bool> Locked<'a, 'b, SORTED> {
         unsafe { &mut *case.lock().data() }
     }
 
+    #[inline(always)]
+    fn count_timed(&mut self) -> usize {
+        // SAFETY: each is one of the locked cases.
+        self.0
+            .iter()
+            .filter(|case| unsafe { self.state(case) }.is_timed())
+            .count()
+    }
+
     /// Picks uniformly among the cases that appear ready, by reservoir sampling.
     #[inline(always)]
     fn choose(&mut self, guard: &Guard) -> Option<(usize, Case<'b>)> {
@@ -227,7 +242,7 @@ pub fn select<const N: usize>(cases: [Case; N], timeout: Option<Duration>) -> Op
         // SAFETY: the cases are passed by value, so none has completed before.
         match unsafe { select_once::<false>(&cases, timeout, waiters) } {
             Pass::Finished(position) => return position.map(|position| position as u32),
-            Pass::Retry => {}
+            Pass::Retry | Pass::InSteps => {}
         }
     }
     // Only this copy has its address taken, so `cases` can stay in registers.
@@ -303,7 +318,7 @@ pub(super) unsafe fn complete_one(
         }
         match select_once::<false>(cases, timeout, |_| Some(waiters)) {
             Pass::Finished(position) => position,
-            Pass::Retry => select_slow(cases, timeout, waiters),
+            Pass::Retry | Pass::InSteps => select_slow(cases, timeout, waiters),
         }
     }
 }
@@ -328,6 +343,8 @@ unsafe fn select_slow(
         match unsafe { select_once::<true>(cases, timeout, |_| Some(waiters)) } {
             Pass::Finished(position) => return position,
             Pass::Retry => {}
+            // SAFETY: as above, and that pass is not a handler's.
+            Pass::InSteps => return unsafe { stepwise::select(cases, timeout, waiters) },
         }
     }
 }
@@ -338,6 +355,8 @@ enum Pass {
     Finished(Option<usize>),
     /// It needs the slow path, or the wait was aborted. No case has completed.
     Retry,
+    /// It would have to start too many timers. No case has completed.
+    InSteps,
 }
 
 impl From<Outcome> for Pass {
@@ -395,6 +414,9 @@ unsafe fn select_once<const SORTED: bool>(
     }
 
     // Pass 2: queue a waiter on every channel, and park.
+    if cases.len() > MAX_TIMED && locked.count_timed() > MAX_TIMED && !guard.is_nested() {
+        return Pass::InSteps;
+    }
     let options = match SORTED {
         true => WaitOptions::new(&guard, WaitReason::Select, timeout.deadline()),
         false if !G::current(&guard).is_plain() => return Pass::Retry,
@@ -423,8 +445,10 @@ unsafe fn select_once<const SORTED: bool>(
         let outcome = wait.finish(&mut guard);
         // Pass 3: dequeue the waiters of the other cases.
         for (position, case) in cases.iter().enumerate() {
-            if outcome != Outcome::Woken(position as u32 + 1) {
-                case.dequeue(&guard, waiters.add(position));
+            if outcome != Outcome::Woken(position as u32 + 1)
+                && case.dequeue(&guard, waiters.add(position))
+            {
+                guard.reenter();
             }
         }
         outcome.into()
