@@ -77,7 +77,8 @@ fn mutex(size: usize, priority: Priority) {
     assert_eq!(count.into_inner(), size);
 }
 
-/// Each goroutine holds one mutex and waits for the one before, and a High one boosts them all.
+/// Each goroutine holds one mutex and waits for the one before, and High ones boost them all: one
+/// that gives up, and one that does not.
 fn mutex_chain(size: usize) {
     let locks = Vec::from_iter((0..=size).map(|_| Mutex::new(())));
     let (held, all_hold) = (locks[0].lock(), Barrier::new(size + 1));
@@ -88,6 +89,9 @@ fn mutex_chain(size: usize) {
     };
     normal(size).run(link, || {
         all_hold.wait();
+        let patience = Duration::from_micros(10 * size as u64);
+        Crowd::new(1, Priority::High)
+            .run_alone(|_| assert!(locks[size].try_lock_for(patience).is_none()));
         Crowd::new(1, Priority::High).run(|_| drop(locks[size].lock()), || drop(held));
     });
 }

@@ -130,12 +130,16 @@ impl State {
         self.flags |= TIMED;
     }
 
-    /// Call this after a receiver has joined its queue, or has left it other than by a send.
+    /// Call this after a receiver has joined its queue, or has left it other than by a send. Returns
+    /// whether the channel is timed.
     #[inline(always)]
-    pub fn receivers_changed(&mut self, guard: &Guard) {
-        if self.is_timed() {
-            self.update_timer(guard.token());
+    pub fn receivers_changed(&mut self, guard: &Guard) -> bool {
+        if !self.is_timed() {
+            return false;
         }
+        core::hint::cold_path();
+        self.update_timer(guard.token());
+        true
     }
 
     /// Call this before parking a deferred send or putting a message back.

@@ -2,6 +2,7 @@
 //! after a change of its priority. One compare-and-swap on the goroutine's [`WakeClaim`] decides which
 //! of them does, as with Go's `g.selectDone`. Such a wait is *claimable*.
 
+use super::boost::Boost;
 use super::deadline;
 use super::storage::timer_of;
 use crate::cpu::Guard;
@@ -176,8 +177,7 @@ impl Wait {
     #[inline(always)]
     fn is_interrupted(&self, guard: &mut Guard) -> bool {
         if self.is_awake(guard) {
-            // It may park again under this guard, and so may each goroutine along a chain of locks.
-            guard.reenter();
+            pause_at(guard, self.options.priority);
         }
         self.is_awake(guard)
     }
@@ -221,6 +221,19 @@ impl Wait {
             _ => Outcome::Aborted,
         }
     }
+}
+
+/// Lets interrupts in, for a goroutine that may park again under this guard, as may each one along a chain
+/// of locks. It keeps the priority that it `waited_at` meanwhile, since it may have lent that.
+#[inline(always)]
+fn pause_at(guard: &mut Guard, waited_at: Priority) {
+    let mut own = Boost::NONE;
+    if G::current(guard).attrs.wait_priority() < waited_at {
+        // SAFETY: it is running, and the boost ends below.
+        let _ = unsafe { own.lend(guard, GPtr::current(guard), waited_at) };
+    }
+    guard.reenter();
+    own.lower_to(guard, Priority::Normal);
 }
 
 /// Tries to become the one waker of `g`, under a `number` from 1 up.

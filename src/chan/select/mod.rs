@@ -143,9 +143,7 @@ impl<'a> Case<'a> {
         let mut state = self.lock().lock(guard);
         // SAFETY: the caller's promise.
         unsafe { state.queue(self.side).remove(waiter) };
-        let is_timed = state.is_timed();
-        state.receivers_changed(guard);
-        is_timed
+        state.receivers_changed(guard)
     }
 }
 
