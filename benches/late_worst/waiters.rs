@@ -159,15 +159,18 @@ fn select_timers() {
     normal(100_000).run(
         |id| assert!(stop.1.recv_deadline(scatter(id)).is_err()),
         || {
-            for round in 0..100 {
-                let timers = [0, 1, 2, 3, 4, 5, 6, 7].map(|id| match id <= round % 8 {
-                    true => chan::at(scatter(8 * round + id)),
-                    false => chan::never(),
-                });
-                let mut select = Select::new();
-                timers.iter().for_each(|timer| _ = select.recv(timer));
-                assert!(select.select_timeout(Duration::from_micros(20)).is_err());
-            }
+            // Two of them, so that one leaves its queues just after the other has joined its own.
+            normal(2).run_alone(|_| {
+                for round in 0..100 {
+                    let timers = [0, 1, 2, 3, 4, 5, 6, 7].map(|id| match id <= round % 8 {
+                        true => chan::at(scatter(8 * round + id)),
+                        false => chan::never(),
+                    });
+                    let mut select = Select::new();
+                    timers.iter().for_each(|timer| _ = select.recv(timer));
+                    assert!(select.select_timeout(Duration::from_micros(20)).is_err());
+                }
+            });
             stop.0.close();
         },
     );

@@ -130,16 +130,12 @@ impl State {
         self.flags |= TIMED;
     }
 
-    /// Call this after a receiver has joined its queue, or has left it other than by a send. Returns
-    /// whether the channel is timed.
+    /// Call this after a receiver has joined its queue, or has left it other than by a send.
     #[inline(always)]
-    pub fn receivers_changed(&mut self, guard: &Guard) -> bool {
-        if !self.is_timed() {
-            return false;
+    pub fn receivers_changed(&mut self, guard: &Guard) {
+        if self.is_timed() {
+            self.update_timer(guard.token());
         }
-        core::hint::cold_path();
-        self.update_timer(guard.token());
-        true
     }
 
     /// Call this before parking a deferred send or putting a message back.

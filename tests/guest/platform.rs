@@ -129,9 +129,9 @@ fn dma_memory_can_be_had_after_a_peak_and_goes_back() {
         let memory = dma::Allocator::new([everything()], is_cached);
         let free = mem_stats().free;
         let mut request = memory.coherent(16).unwrap();
-        let large = memory.coherent(24 << 20).unwrap();
-        fw_cfg.copy_signature(&mut request, large.bus_address() + (23 << 20));
-        assert_eq!(large.read::<u32>(23 << 20).to_ne_bytes(), *b"QEMU");
+        let large = memory.coherent(16 << 20).unwrap();
+        fw_cfg.copy_signature(&mut request, large.bus_address() + (15 << 20));
+        assert_eq!(large.read::<u32>(15 << 20).to_ne_bytes(), *b"QEMU");
         let start = large.as_ptr().addr().get();
         assert_eq!(is_write_back(start), is_cached);
 

@@ -134,16 +134,14 @@ impl<'a> Case<'a> {
         state.receivers_changed(guard);
     }
 
-    /// Returns whether the channel has a timer, which makes it slow.
-    ///
     /// # Safety
     /// `waiter` was given to [`enqueue`](Self::enqueue) for this case, or is [`Waiter::unqueued`].
     #[inline(always)]
-    unsafe fn dequeue(&self, guard: &Guard, waiter: NonNull<Waiter>) -> bool {
+    unsafe fn dequeue(&self, guard: &Guard, waiter: NonNull<Waiter>) {
         let mut state = self.lock().lock(guard);
         // SAFETY: the caller's promise.
         unsafe { state.queue(self.side).remove(waiter) };
-        state.receivers_changed(guard)
+        state.receivers_changed(guard);
     }
 }
 
@@ -443,10 +441,8 @@ unsafe fn select_once<const SORTED: bool>(
         let outcome = wait.finish(&mut guard);
         // Pass 3: dequeue the waiters of the other cases.
         for (position, case) in cases.iter().enumerate() {
-            if outcome != Outcome::Woken(position as u32 + 1)
-                && case.dequeue(&guard, waiters.add(position))
-            {
-                guard.reenter();
+            if outcome != Outcome::Woken(position as u32 + 1) {
+                case.dequeue(&guard, waiters.add(position));
             }
         }
         outcome.into()
