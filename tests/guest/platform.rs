@@ -2,9 +2,12 @@
 
 use alloc::{string::ToString, vec::Vec};
 use core::arch::asm;
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use gobare::irq::Interrupt;
 use gobare::platform::{self, DmaRange, Error, MapError, Registers, dma};
 use gobare::runtime::mem_stats;
+use gobare::time::sleep;
 
 use crate::support::*;
 
@@ -129,9 +132,10 @@ fn dma_memory_can_be_had_after_a_peak_and_goes_back() {
         let memory = dma::Allocator::new([everything()], is_cached);
         let free = mem_stats().free;
         let mut request = memory.coherent(16).unwrap();
-        let large = memory.coherent(16 << 20).unwrap();
-        fw_cfg.copy_signature(&mut request, large.bus_address() + (15 << 20));
-        assert_eq!(large.read::<u32>(15 << 20).to_ne_bytes(), *b"QEMU");
+        // The device tree and a few frames that are in use split the rest into several runs.
+        let large = memory.coherent(8 << 20).unwrap();
+        fw_cfg.copy_signature(&mut request, large.bus_address() + (7 << 20));
+        assert_eq!(large.read::<u32>(7 << 20).to_ne_bytes(), *b"QEMU");
         let start = large.as_ptr().addr().get();
         assert_eq!(is_write_back(start), is_cached);
 
@@ -244,4 +248,18 @@ fn what_cannot_be_mapped_is_refused_with_the_reason() {
 #[gobare::test(cores = 1)]
 fn a_device_that_is_opened_again_takes_no_new_mapping() {
     assert_eq!(FwCfg::open().0.as_ptr(), FwCfg::open().0.as_ptr());
+}
+
+#[gobare::test(cores = 1)]
+fn a_handler_that_shares_the_consoles_line_may_print() {
+    static RUNS: AtomicUsize = AtomicUsize::new(0);
+    let Ok(uart) = platform::find_device("arm,pl011") else {
+        gobare::testing::skip("needs a PL011");
+    };
+    let handler = Interrupt::claim(uart, 0).unwrap().attach(|| {
+        gobare::println!("run {}", RUNS.fetch_add(1, Relaxed));
+    });
+    handler.raise();
+    sleep(ms(20));
+    assert!((1..10).contains(&RUNS.load(Relaxed)));
 }

@@ -10,7 +10,7 @@ use gobare::{
     yield_now,
 };
 
-use crate::support::{Flag, at_depth, go_parked, in_parallel, ms, stack_pointer};
+use crate::support::{Flag, at_depth, go_parked, in_parallel, ms, stack_pointer, timed};
 
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
@@ -277,4 +277,27 @@ fn bursts_of_deep_goroutines_leave_nothing_behind() {
     let free: Vec<_> = (0..20).map(|_| burst()).collect();
     assert!(free[19] + 2 * MIB >= free[1], "{free:?}");
     assert!(Vec::<u8>::new().try_reserve_exact(large).is_ok());
+}
+
+#[gobare::test(cores = 2, memory = "64M")]
+fn refusals_do_not_each_wait_for_a_reserved_cores_dead_stack() {
+    static RETURNED: Flag = Flag::new();
+    static STOP: Flag = Flag::new();
+    runtime::reserve_core(1);
+    let poll = || (at_depth(MIB, || ()), RETURNED.raise(), STOP.spin());
+    let poller = Builder::new().core(1).go(poll).unwrap();
+    RETURNED.spin();
+    let refuse = || {
+        assert!(
+            Vec::<u8>::new()
+                .try_reserve_exact(mem_stats().free)
+                .is_err()
+        )
+    };
+    refuse();
+    // Waiting would take 100 ms each time, so the best of several cannot be as quick by luck.
+    let quickest = (0..20).map(|_| timed(refuse)).min().unwrap();
+    STOP.raise();
+    poller.join();
+    assert!(quickest < ms(100), "{quickest:?}");
 }
