@@ -88,8 +88,8 @@ impl Drop for Source {
 }
 
 const OPS: TimerOps = TimerOps {
-    // SAFETY: only an `Inner` has these ops. It is queued, so a waiter keeps its channel alive.
     try_lock: |timer, token| {
+        // SAFETY: only an `Inner` has these ops. It is queued, so a waiter keeps its channel alive.
         unsafe { timer.cast::<Inner>().as_ref().state.as_ref() }.try_lock_raw(&token.guard())
     },
     expire,

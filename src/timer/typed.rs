@@ -41,11 +41,10 @@ struct Control<S> {
 
 impl<C: Callback<S>, S: Send + 'static> Timer<C, S> {
     const OPS: TimerOps = TimerOps {
-        // SAFETY: only a `Self` has these ops, and it begins with its raw timer.
         try_lock: |timer, token| {
-            unsafe { timer.cast::<Self>().as_ref() }
-                .control
-                .try_lock_raw(&token.guard())
+            // SAFETY: only a `Self` has these ops, and it begins with its raw timer.
+            let this = unsafe { timer.cast::<Self>().as_ref() };
+            this.control.try_lock_raw(&token.guard())
         },
         // SAFETY: as above, and `try_lock` took the lock. Whoever drops the timer waits for that.
         expire: |timer, guard, now| unsafe {

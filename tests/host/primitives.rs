@@ -33,8 +33,14 @@ pub mod upcall {
 
 pub mod events {}
 
+pub mod vm {
+    pub enum AllocPriority {
+        Program,
+    }
+}
+
 pub mod heap {
-    pub fn try_box<T>(value: T) -> Result<Box<T>, std::alloc::LayoutError> {
+    pub fn try_box<T>(value: T, _: crate::vm::AllocPriority) -> Result<Box<T>, T> {
         Ok(Box::new(value))
     }
 }

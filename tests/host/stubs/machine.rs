@@ -157,7 +157,7 @@ pub mod heap {
     use std::ptr::NonNull;
 
     use crate::cpu::Guard;
-    use crate::vm::{AllocPriority, OutOfMemory};
+    use crate::vm::AllocPriority;
 
     thread_local! {
         /// Takes the place of freeing, so that a use after that is a failure and not a crash.
@@ -181,7 +181,7 @@ pub mod heap {
         ON_FREE.take().expect("it is freed once")();
     }
 
-    pub fn try_box<T>(value: T) -> Result<Box<T>, OutOfMemory> {
+    pub fn try_box<T>(value: T, _: AllocPriority) -> Result<Box<T>, T> {
         Ok(Box::new(value))
     }
 
@@ -193,10 +193,6 @@ pub mod heap {
         drain_own_cache as drain_caches, drain_own_cache as handle_drain_request,
         drain_own_cache as is_drain_requested,
     };
-
-    pub fn try_box<T>(value: T) -> Option<Box<T>> {
-        Some(Box::new(value))
-    }
 
     pub unsafe fn with_cache_offered(_: &Guard, sleep: impl FnOnce()) {
         sleep();
@@ -216,6 +212,7 @@ pub mod vm {
     pub struct OutOfMemory;
 
     pub enum AllocPriority {
+        Program,
         Runtime,
     }
 

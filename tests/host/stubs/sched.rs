@@ -180,6 +180,8 @@ mod task {
     }
 }
 
+pub use self::task::ready as ready_woken;
+
 pub fn ready_lender(token: GuardToken, g: Waiting) {
     ready(&token.guard(), g);
 }

@@ -44,9 +44,8 @@ mod base {
     /// What the timer interrupt and the scheduler do between them.
     pub fn fire_due(guard: &Guard) {
         let fire_one = |timers: &SpinLock<Levels>| {
-            let (levels, now) = (timers.lock(guard), now());
-            let mut order = Level::MOST_URGENT_FIRST.into_iter();
-            let level = order.find(|&level| levels.earliest(level) <= now)?;
+            let (mut levels, now) = (timers.lock(guard), now());
+            let (level, _) = levels.occupied().find(|&(_, earliest)| earliest <= now)?;
             match fire_first(guard, levels, level, now, |_| ()) {
                 Some(g) => sched::ready(guard, g),
                 // The timer's owner may have been busy.

@@ -109,7 +109,7 @@ fn fill_partition(partition: &mut [u8], files: &[BootFile]) -> io::Result<()> {
 fn fix_dot_entries(partition: &mut [u8]) {
     const DELETED: u8 = 0xe5;
     const ROOT_CLUSTER: [u8; 2] = 2u16.to_le_bytes();
-    for sector in partition.chunks_exact_mut(SECTOR) {
+    for sector in partition.as_chunks_mut::<SECTOR>().0 {
         if let [first, second, third, fourth, ..] = sector.as_chunks_mut::<32>().0
             && second.starts_with(b".          ")
             && fourth.starts_with(b"..         ")
