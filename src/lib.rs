@@ -81,3 +81,7 @@ struct Manual;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/firmware.md")]
 struct FirmwareGuide;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/real-time.md")]
+struct RealTimeGuide;

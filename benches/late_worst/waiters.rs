@@ -1,6 +1,6 @@
 //! Crowds on channels, locks, contexts and run queues.
 
-use alloc::vec::Vec;
+use alloc::{boxed::Box, vec::Vec};
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use gobare::chan::{self, Select};
@@ -12,9 +12,12 @@ use gobare::{Priority, select, yield_now};
 
 use crate::Load::{self, Fixed, Sized};
 use crate::crowd::Crowd;
+use crate::probe;
 
 pub const LOADS: &[Load] = &[
     Sized("close", close),
+    Sized("backlog", backlog),
+    Fixed("large_messages", large_messages),
     Sized("stale_waiters", stale_waiters),
     Sized("cancel_wide", cancel_wide),
     Sized("cancel_deep", cancel_deep),
@@ -35,6 +38,29 @@ fn normal(size: usize) -> Crowd {
 fn close(size: usize) {
     let (sender, receiver) = chan::bounded::<()>(0);
     normal(size).run(|_| assert!(receiver.recv().is_err()), || drop(sender));
+}
+
+/// An unbounded channel fills, is half emptied, and is dropped with the rest.
+fn backlog(size: usize) {
+    let (sender, receiver) = chan::unbounded();
+    (0..size).for_each(|id| sender.send(Box::new(id)).unwrap());
+    assert!(receiver.iter().take(size / 2).is_sorted());
+    probe::focus();
+    drop(receiver);
+}
+
+/// Messages of 4 KiB pass through a full buffer, from senders that are parked.
+fn large_messages() {
+    let (sender, receiver) = chan::bounded(4);
+    let send = |id| sender.send([id; 512]).unwrap();
+    normal(100).run(send, || {
+        assert!(
+            receiver
+                .iter()
+                .take(100)
+                .all(|message| message[0] == message[511])
+        );
+    });
 }
 
 /// The first close leaves a stale waiter of every goroutine on the other channels.

@@ -175,11 +175,9 @@ impl State {
     pub(super) fn update_timer(&mut self, token: GuardToken) {
         let (guard, timer) = (&token.guard(), self.inner().cast());
         let is_ready = self.is_closed() || self.len > 0;
-        // Each waiter in turn must not go behind all the timers that have fallen due since.
-        let deadline = if is_ready {
-            Some(0)
-        } else {
-            self.schedule().deadline
+        let deadline = match is_ready {
+            true => Some(clock::now()),
+            false => self.schedule().deadline,
         };
         let wanted = self.queue(Side::Receive).highest().zip(deadline);
         let queued = &mut self.schedule().queued;
@@ -195,6 +193,8 @@ impl State {
                 timer::cancel_raw(guard, timer);
             }
             if let Some((priority, deadline)) = wanted {
+                // Each waiter in turn must not go behind all the timers that have fallen due since.
+                let deadline = if is_ready { 0 } else { deadline };
                 timer::start_raw(guard, timer, Level::of(priority), deadline);
             }
         }

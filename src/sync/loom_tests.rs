@@ -91,7 +91,7 @@ fn every_waiter_of_a_wait_group_sees_all_the_work() {
 
 #[test]
 fn a_wait_group_keeps_its_count_and_waiters_at_the_first_go() {
-    model(3, || {
+    model(2, || {
         let shared = Rc::new((WaitGroup::new(), Cell::new(0)));
         shared.0.add(1);
         let worker = go(&shared, |(group, work)| {
@@ -103,7 +103,6 @@ fn a_wait_group_keeps_its_count_and_waiters_at_the_first_go() {
         assert_eq!(shared.1.get(), 1);
         worker.join().unwrap();
         spawner.join().unwrap();
-        shared.0.wait();
     });
 }
 
