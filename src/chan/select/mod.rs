@@ -14,215 +14,30 @@
 //!
 //! A select with many cases or timers would hold the guard too long that way, and goes [in steps](stepwise).
 
+mod case;
+mod locked;
 pub(super) mod stepwise;
 
-use core::marker::PhantomData;
 use core::mem::MaybeUninit;
 use core::ptr::NonNull;
 use core::time::Duration;
 
-use super::channel::Channel;
+pub use case::Case;
+use locked::Locked;
+
 use super::reservation::wait_for_deferred_send;
 use super::scratch;
 pub use super::sender::outcome as send_outcome;
-use super::state::{Attempt, Side, State, Timeout};
+use super::state::{Attempt, Timeout};
 use super::timer::expedite;
-use super::{Receiver, Sender};
-use crate::cpu::{Guard, SpinLock, clock};
-use crate::sched::{G, GPtr, Priority, WaitReason, random_below};
+use crate::cpu::{Guard, clock};
+use crate::sched::{G, Priority, WaitReason};
 use crate::wait::{Outcome, Wait, WaitOptions, Waiter};
 
 /// The most cases whose channels are all locked at once, outside handlers and critical sections.
 const MAX_LOCKED: usize = 8;
 /// The most timers that a select starts in one step.
 const MAX_TIMED: usize = 4;
-
-/// One operation of a select, with its message type erased: Go's `scase`. It is not `Clone`,
-/// because `select!` makes it public, and a send that is attempted after it has completed would
-/// read an empty slot.
-pub struct Case<'a> {
-    /// The first field of a channel.
-    pub(super) state: NonNull<SpinLock<State>>,
-    pub(super) slot: *mut (),
-    pub(super) attempt: unsafe fn(NonNull<SpinLock<State>>, &mut State, *mut ()) -> Attempt,
-    pub(super) side: Side,
-    /// The caller's number for the case, which survives sorting.
-    pub(super) index: u32,
-    borrows: PhantomData<&'a mut ()>,
-}
-
-impl<'a> Case<'a> {
-    /// A receive into `slot`, which is emptied first.
-    #[inline(always)]
-    pub fn recv<T>(index: u32, receiver: &'a Receiver<T>, slot: &'a mut Option<T>) -> Self {
-        *slot = None;
-        // SAFETY: the slot is empty, and borrowed for as long as the case lives.
-        unsafe { Self::new::<T, false>(index, &receiver.channel, slot) }
-    }
-
-    /// A send from `slot`, which must be full.
-    #[inline(always)]
-    pub fn send<T>(index: u32, sender: &'a Sender<T>, slot: &'a mut Option<T>) -> Self {
-        assert!(slot.is_some());
-        // SAFETY: the slot is full, and borrowed for as long as the case lives.
-        unsafe { Self::new::<T, true>(index, &sender.channel, slot) }
-    }
-
-    /// # Safety
-    /// Whenever the case is attempted, its `slot` is valid and is what its `attempt` expects: by
-    /// default, full for a send and empty for a receive.
-    #[inline(always)]
-    pub(super) unsafe fn new<T, const SENDS: bool>(
-        index: u32,
-        channel: &'a Channel<T>,
-        slot: *mut Option<T>,
-    ) -> Self {
-        const fn side(sends: bool) -> Side {
-            if sends { Side::Send } else { Side::Receive }
-        }
-        Self {
-            state: NonNull::from_ref(channel).cast(),
-            slot: slot.cast(),
-            // SAFETY: these are the types that were erased, and the caller holds the lock.
-            attempt: |channel, state, slot| unsafe {
-                let channel = channel.cast::<Channel<T>>().as_ref();
-                channel.attempt(state, side(SENDS), &mut *slot.cast())
-            },
-            side: side(SENDS),
-            index,
-            borrows: PhantomData,
-        }
-    }
-
-    /// # Safety
-    /// Once either copy has completed, neither is attempted until its slot has been reset.
-    #[inline(always)]
-    pub(super) unsafe fn duplicate(&self) -> Self {
-        Self { ..*self }
-    }
-
-    #[inline(always)]
-    fn lock(&self) -> &'a SpinLock<State> {
-        // SAFETY: the case borrows the channel.
-        unsafe { self.state.as_ref() }
-    }
-
-    /// Queues `waiter` for the case at `position`.
-    ///
-    /// # Safety
-    /// `state` is that of the case's channel, locked. The running goroutine has begun a claimable wait
-    /// at `priority`, in which the waiter wins or is [dequeued](Self::dequeue).
-    #[inline(always)]
-    unsafe fn enqueue(
-        &self,
-        guard: &Guard,
-        state: &mut State,
-        waiter: NonNull<Waiter>,
-        position: usize,
-        priority: Priority,
-    ) {
-        // SAFETY: the caller's promise.
-        unsafe {
-            waiter.write(Waiter::new(
-                GPtr::current(guard),
-                self.slot,
-                position as u32 + 1,
-                priority,
-            ));
-            state.queue(self.side).insert(waiter, priority, false);
-        }
-        state.receivers_changed(guard);
-    }
-
-    /// # Safety
-    /// `waiter` was given to [`enqueue`](Self::enqueue) for this case, or is [`Waiter::unqueued`].
-    #[inline(always)]
-    unsafe fn dequeue(&self, guard: &Guard, waiter: NonNull<Waiter>) {
-        let mut state = self.lock().lock(guard);
-        // SAFETY: the caller's promise.
-        unsafe { state.queue(self.side).remove(waiter) };
-        state.receivers_changed(guard);
-    }
-}
-
-/// Holds the locks of all the cases' channels: Go's `sellock` and `selunlock`.
-struct Locked<'a, 'b, const SORTED: bool>(&'a [Case<'b>]);
-
-impl<'a, 'b, const SORTED: bool> Locked<'a, 'b, SORTED> {
-    /// Unless `SORTED`, it returns `None` rather than wait for a lock: the order could deadlock,
-    /// and a channel may appear twice.
-    #[inline(always)]
-    fn new(guard: &Guard, cases: &'a [Case<'b>]) -> Option<Self> {
-        if SORTED {
-            Self::each_lock(cases, |lock| lock.lock_raw(guard));
-        } else if let Some(busy) = cases
-            .iter()
-            .position(|case| !case.lock().try_lock_raw(guard))
-        {
-            // A loop of fixed length can be unrolled.
-            for (position, case) in cases.iter().enumerate() {
-                if position < busy {
-                    // SAFETY: it was taken just now.
-                    unsafe { case.lock().unlock_raw() };
-                }
-            }
-            return None;
-        }
-        Some(Self(cases))
-    }
-
-    #[inline(always)]
-    fn each_lock(cases: &[Case], mut each: impl FnMut(&SpinLock<State>)) {
-        let mut last = None;
-        for case in cases {
-            if !SORTED || last.replace(case.state) != Some(case.state) {
-                each(case.lock());
-            }
-        }
-    }
-
-    /// # Safety
-    /// `case` is on one of the locked channels.
-    #[inline(always)]
-    unsafe fn state(&mut self, case: &Case) -> &mut State {
-        // SAFETY: its lock is held, and the borrow of `self` keeps this the only reference.
-        unsafe { &mut *case.lock().data() }
-    }
-
-    #[inline(always)]
-    fn count_timed(&mut self) -> usize {
-        // SAFETY: each is one of the locked cases.
-        self.0
-            .iter()
-            .filter(|case| unsafe { self.state(case) }.is_timed())
-            .count()
-    }
-
-    /// Picks uniformly among the cases that appear ready, by reservoir sampling.
-    #[inline(always)]
-    fn choose(&mut self, guard: &Guard) -> Option<(usize, Case<'b>)> {
-        let (mut chosen, mut ready) = (None, 0);
-        for (position, case) in self.0.iter().enumerate() {
-            // SAFETY: it is one of the locked cases.
-            if unsafe { self.state(case) }.may_be_ready(case.side) {
-                ready += 1;
-                if ready == 1 || random_below(guard, ready) == 0 {
-                    // SAFETY: the select ends when this copy completes.
-                    chosen = Some((position, unsafe { case.duplicate() }));
-                }
-            }
-        }
-        chosen
-    }
-}
-
-impl<const SORTED: bool> Drop for Locked<'_, '_, SORTED> {
-    #[inline(always)]
-    fn drop(&mut self) {
-        // SAFETY: `new` took exactly these.
-        Self::each_lock(self.0, |lock| unsafe { lock.unlock_raw() });
-    }
-}
 
 /// Go's `selectgo`, as `select!` calls it. Completes one of `cases` and returns its index, or
 /// `None` if `timeout` passes first. The cases' indices must count up from 0.

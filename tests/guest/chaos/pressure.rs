@@ -2,6 +2,7 @@
 
 use alloc::vec::Vec;
 use core::hint::black_box;
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use gobare::chan::{self, Receiver, RecvError};
 use gobare::{Builder, context::Context, runtime, scope, select, sync::Mutex, time::Ticker};
@@ -10,6 +11,8 @@ use super::priorities;
 use crate::support::{self, HOUR, Rng, ms, us};
 
 const SLEEPERS: usize = 300;
+/// These go too deep to be packed at times. The runtime's reserve must be able to hold all their stacks.
+const DEEP_SLEEPERS: usize = 24;
 
 /// Makes a request that must fail, which drains every core's cache and takes no memory from others.
 pub fn ask_for_too_much() {
@@ -18,21 +21,35 @@ pub fn ask_for_too_much() {
     assert!(Vec::<u8>::new().try_reserve_exact(size).is_err());
 }
 
-/// Takes memory until the heap refuses, while goroutines keep waking on stacks being packed. They go
+/// Takes memory until the heap refuses, while goroutines keep waking on stacks being packed. Some go
 /// on selecting, timing out and locking once nothing is left. Returns how many bytes it got.
 ///
 /// This runs between rounds, because a worker that needed memory now would end the program.
 pub fn exhaust_memory(seed: u64) -> usize {
     let mut rng = Rng::new(seed);
     let (wake, woken) = chan::bounded(0);
-    let (wakes, (root, cancel)) = (Mutex::new(0), Context::background().with_cancel());
+    let (wakes, lock) = (AtomicUsize::new(0), Mutex::new(()));
+    let (root, cancel) = Context::background().with_cancel();
     let mut blocks: Vec<Vec<u8>> = Vec::with_capacity(4_096);
     let (mut sent, mut taken) = (0, 0);
 
     scope(|scope| {
         for _ in 0..SLEEPERS {
+            let (mark, woken, wakes) = (rng.word(), &woken, &wakes);
+            let sleeper = move || {
+                let local = [mark; 32];
+                black_box(&local);
+                for () in woken {
+                    assert_eq!(black_box(&local), &[mark; 32]);
+                    wakes.fetch_add(1, Relaxed);
+                }
+            };
+            let builder = Builder::new().priority(priorities::any(&mut rng));
+            builder.go_scoped(scope, sleeper).unwrap();
+        }
+        for _ in 0..DEEP_SLEEPERS {
             let (mut rng, priority) = (Rng::new(rng.word()), priorities::any(&mut rng));
-            let (woken, wakes, context) = (&woken, &wakes, root.with_timeout(HOUR));
+            let (woken, wakes, lock, context) = (&woken, &wakes, &lock, root.with_timeout(HOUR));
             let ticker = Ticker::new(ms(20));
             let sleeper = move || {
                 let mark = rng.word();
@@ -40,9 +57,9 @@ pub fn exhaust_memory(seed: u64) -> usize {
                 black_box(&local);
                 while receive(woken, &context.0, &ticker, &mut rng).is_ok() {
                     assert_eq!(black_box(&local), &[mark; 32]);
-                    let mut wakes = wakes.lock();
+                    let _held = lock.lock();
                     _ = context.0.done().recv_timeout(rng.duration_below(us(20)));
-                    *wakes += 1;
+                    wakes.fetch_add(1, Relaxed);
                 }
                 assert!(context.0.done().recv().is_err());
             };
