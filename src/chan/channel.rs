@@ -302,6 +302,12 @@ impl<T> Channel<T> {
                 self.attempt(&mut state, side, slot)
             } else if state.is_fast_path(side) {
                 self.attempt_fast(&mut state, side, slot)
+            } else if matches!(timeout, Timeout::Immediate)
+                && state.is_timed()
+                && !state.poll_clock()
+            {
+                // As when a loop polls its context.
+                Attempt::WouldBlock
             } else {
                 // Explicit drops: at the end of the scope they would add a test to the fast path.
                 hint::cold_path();

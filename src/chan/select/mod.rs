@@ -34,6 +34,8 @@ use crate::cpu::{Guard, clock};
 use crate::sched::{G, Priority, WaitReason};
 use crate::wait::{Outcome, Wait, WaitOptions, Waiter};
 
+/// Whether `select!` has the fast path inline.
+const INLINES: bool = !cfg!(debug_assertions);
 /// The most cases whose channels are all locked at once, outside handlers and critical sections.
 const MAX_LOCKED: usize = 8;
 /// The most timers that a select starts in one step.
@@ -48,7 +50,7 @@ pub fn select<const N: usize>(cases: [Case; N], timeout: Option<Duration>) -> Op
         Some(Duration::ZERO) => Timeout::Immediate,
         Some(timeout) => Timeout::Until(clock::after(timeout)),
     };
-    if !cfg!(debug_assertions) && N <= MAX_LOCKED {
+    if INLINES && N <= MAX_LOCKED {
         let waiters = |guard: &Guard| scratch::waiters(guard, N);
         // SAFETY: the cases are passed by value, so none has completed before.
         match unsafe { select_once::<false>(&cases, timeout, waiters) } {
@@ -85,7 +87,7 @@ unsafe fn select_with_memory(
             .then(|| scratch::reserve_waiters(cases.len()))
             .flatten()
         {
-            Some(waiters) => complete_one(cases, timeout, waiters),
+            Some(waiters) => complete_one::<{ !INLINES }>(cases, timeout, waiters),
             None => on_stack(cases, timeout),
         }
     }
@@ -101,7 +103,7 @@ unsafe fn with_waiters_on_stack<const N: usize>(
 ) -> Option<usize> {
     let mut waiters = MaybeUninit::<[Waiter; N]>::uninit();
     // SAFETY: the caller's promise.
-    unsafe { complete_one(cases, timeout, NonNull::from_mut(&mut waiters).cast()) }
+    unsafe { complete_one::<{ !INLINES }>(cases, timeout, NonNull::from_mut(&mut waiters).cast()) }
 }
 
 /// Drops the message of a case that was not selected.
@@ -117,7 +119,7 @@ pub fn discard_unless<T>(chosen: bool, slot: &mut Option<T>) {
 /// # Safety
 /// No case has completed since its slot was last reset. `waiters` is space for one for each case.
 #[inline(never)]
-pub(super) unsafe fn complete_one(
+pub(super) unsafe fn complete_one<const TRY_FAST: bool>(
     cases: &mut [Case],
     timeout: Timeout,
     waiters: NonNull<Waiter>,
@@ -126,6 +128,9 @@ pub(super) unsafe fn complete_one(
     unsafe {
         if cases.len() > MAX_LOCKED && !Guard::enter().is_nested() {
             return stepwise::select(cases, timeout, waiters);
+        }
+        if !TRY_FAST {
+            return select_slow(cases, timeout, waiters);
         }
         match select_once::<false>(cases, timeout, |_| Some(waiters)) {
             Pass::Finished(position) => position,

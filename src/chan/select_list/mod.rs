@@ -222,8 +222,8 @@ impl<'a> Select<'a> {
         }
         let waiters = NonNull::from_mut(waiters.spare_capacity_mut()).cast();
         // SAFETY: every slot has just been reset, and there is space for a waiter for each case.
-        let Some(case) =
-            unsafe { complete_one(cases, timeout, waiters) }.map(|position| &cases[position])
+        let Some(case) = unsafe { complete_one::<true>(cases, timeout, waiters) }
+            .map(|position| &cases[position])
         else {
             block.recycle();
             return None;

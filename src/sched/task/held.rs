@@ -41,6 +41,12 @@ impl ReadKey {
     fn as_slot(self) -> u64 {
         u64::from(self.0.get()) << 2
     }
+
+    /// The [`HeldLocks`] of a goroutine that holds nothing else, and is lent nothing.
+    #[inline(always)]
+    fn as_only_lock(self) -> u64 {
+        ONE_LOCK | self.as_slot()
+    }
 }
 
 /// A set of slots: the lowest bit of each.
@@ -87,6 +93,17 @@ impl HeldLocks {
     /// Notes that the goroutine holds a read lock, or is about to. Returns the slot, if one was free.
     #[inline(always)]
     pub fn add_reader(&self, key: ReadKey) -> Slots {
+        match self
+            .0
+            .compare_exchange(0, key.as_only_lock(), Relaxed, Relaxed)
+        {
+            Ok(_) => Slots(1),
+            Err(_) => self.add_reader_to_others(key),
+        }
+    }
+
+    #[inline(never)]
+    fn add_reader_to_others(&self, key: ReadKey) -> Slots {
         let free = |word| find_slots(word, 0).next();
         let add = |word: u64| {
             word.wrapping_add(ONE_LOCK) | free(word).map_or(0, |shift| key.as_slot() << shift)
@@ -100,6 +117,14 @@ impl HeldLocks {
     /// any slot.
     #[inline(always)]
     pub(in crate::sched) fn remove_reader(&self, key: ReadKey, among: Slots) -> bool {
+        let only = self
+            .0
+            .compare_exchange(key.as_only_lock(), 0, Relaxed, Relaxed);
+        only.is_err() && self.remove_reader_from_others(key, among)
+    }
+
+    #[inline(never)]
+    fn remove_reader_from_others(&self, key: ReadKey, among: Slots) -> bool {
         let slot = |word| {
             find_slots(word, key.as_slot())
                 .find(|shift| among.0 >> shift & 1 != 0)
