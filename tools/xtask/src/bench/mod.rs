@@ -56,7 +56,7 @@ pub fn execute(args: Args) -> Result<()> {
     rows.retain(|row| args.rows.is_empty() || args.rows.contains(row));
     rows.retain(|row| match row.kind {
         Kind::Time | Kind::SerialTime => true,
-        Kind::Memory => !args.wall,
+        Kind::Worst | Kind::Memory => !args.wall,
         Kind::SpeedUp => !repeatable_only,
     });
     let dropped = args.rows.iter().find(|row| !rows.contains(row));

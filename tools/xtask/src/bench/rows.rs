@@ -11,6 +11,8 @@ pub enum Kind {
     Time,
     /// The same, for work that a second core cannot help and should not hinder.
     SerialTime,
+    /// The most instructions that were seen. In wall time it would measure the host's pauses.
+    Worst,
     /// Bytes.
     Memory,
     /// Wall time on one core over that on two.
@@ -52,7 +54,7 @@ pub const ROWS: &[Row] = &[
     row("late_high", Kind::Time, 1_000.0, 400.0, &[]),
     Row {
         program: "--bench late_worst --features net",
-        ..row("late_worst", Kind::Time, 5_000.0, 2_000.0, &[])
+        ..row("late_worst", Kind::Worst, 5_000.0, 2_000.0, &[])
     },
     row("irq_wake", Kind::Time, 400.0, 240.0, &[]),
     row("parallel", Kind::SpeedUp, 1.8, 1.95, &[Go]),
