@@ -17,8 +17,9 @@ use crate::sched::task::state::{GPtr, Runnable};
 /// A P polls the global queue once in this many switches, however busy its own is.
 const POLL_INTERVAL: u32 = 61;
 
-/// The most goroutines that one step takes from the global queue.
-const DRAW_STEP: usize = 48;
+/// The most goroutines that one step takes from the global queue. The same pick may also fire a timer
+/// and make a stack, and all of that must fit the bound on lateness.
+const DRAW_STEP: usize = 16;
 
 /// The most goroutines on a P's woken list, which one step must be able to move.
 const MAX_WOKEN: usize = 16;
