@@ -98,14 +98,6 @@ impl M {
     pub fn index(&self) -> usize {
         self.head.index % MAX_CORES
     }
-
-    /// [`Guard::in_interrupt`], for a caller that has its own core at hand.
-    #[inline(always)]
-    pub fn in_interrupt(&self) -> bool {
-        self.head
-            .in_interrupt
-            .load(core::sync::atomic::Ordering::Relaxed)
-    }
 }
 
 impl ThisM {

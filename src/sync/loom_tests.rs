@@ -103,6 +103,7 @@ fn a_wait_group_keeps_its_count_and_waiters_at_the_first_go() {
         assert_eq!(shared.1.get(), 1);
         worker.join().unwrap();
         spawner.join().unwrap();
+        shared.0.wait();
     });
 }
 

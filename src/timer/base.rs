@@ -12,7 +12,7 @@
 use core::ptr::NonNull;
 use core::sync::atomic::{AtomicU64, Ordering::*, fence};
 
-use super::levels::{Levels, Occupied, fire_first};
+use super::levels::{Levels, fire_first};
 use super::raw::{Level, RawTimer};
 use crate::arch::counter;
 use crate::arch::vectors::Frame;
@@ -156,61 +156,25 @@ pub fn interrupt(token: GuardToken, interrupted: Option<&Frame>) {
 #[inline(always)]
 fn expire(guard: &Guard, core: usize, base: &Base, now: u64, is_idle: bool) {
     let mut levels = base.levels.lock(guard);
-    let mut scan = Scan {
-        core,
-        now,
-        is_idle,
-        chosen: None,
-        next: NEVER,
-    };
-    let mut occupied = levels.occupied();
-    if let Some(first) = occupied.next() {
-        scan.visit(guard, first);
+    let (mut chosen, mut next) = (None, NEVER);
+    for (level, earliest) in levels.occupied() {
+        match level.priority() {
+            Some(priority) if DueTimers::get().contains(core, priority) => {}
+            _ if earliest > now => next = next.min(earliest),
+            Some(priority)
+                if chosen.is_some() || !(is_idle || sched::is_timer_next(guard, priority)) =>
+            {
+                sched::mark_timers_due(guard.token(), core, priority);
+            }
+            _ => chosen = Some(level),
+        }
     }
-    let (chosen, next) = match occupied.is_finished() {
-        true => (scan.chosen, scan.next),
-        false => scan.visit_all(guard.token(), occupied),
-    };
     let Some(level) = chosen else {
         return base.next.store(next, Relaxed);
     };
     let set_next = |levels: &Levels| base.next.store(next.min(levels.earliest(level)), Relaxed);
     if let Some(g) = fire_first(guard, levels, level, now, set_next) {
         sched::ready_woken(guard, g);
-    }
-}
-
-/// An interrupt's look at the levels of one core, most urgent first.
-#[derive(Clone, Copy)]
-struct Scan {
-    core: usize,
-    now: u64,
-    is_idle: bool,
-    /// The level to fire a timer of.
-    chosen: Option<Level>,
-    /// The earliest deadline among the other levels that stay watched.
-    next: u64,
-}
-
-impl Scan {
-    #[inline(always)]
-    fn visit(&mut self, guard: &Guard, (level, earliest): (Level, u64)) {
-        let is_next = |priority| self.is_idle || sched::is_timer_next(guard, priority);
-        match level.priority() {
-            Some(priority) if DueTimers::get().contains(self.core, priority) => {}
-            _ if earliest > self.now => self.next = self.next.min(earliest),
-            Some(priority) if self.chosen.is_some() || !is_next(priority) => {
-                sched::mark_timers_due(guard.token(), self.core, priority);
-            }
-            _ => self.chosen = Some(level),
-        }
-    }
-
-    /// Out of line, so that the first level is visited with few registers in use.
-    #[inline(never)]
-    fn visit_all(mut self, token: GuardToken, levels: Occupied) -> (Option<Level>, u64) {
-        levels.for_each(|level| self.visit(&token.guard(), level));
-        (self.chosen, self.next)
     }
 }
 

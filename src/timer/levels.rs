@@ -1,5 +1,6 @@
 //! The timers of one core, by level, and what their expiry does.
 
+use core::iter;
 use core::ptr::NonNull;
 
 use super::queue::TimerQueue;
@@ -30,12 +31,20 @@ impl Levels {
         self.foreground != 0
     }
 
+    /// Each level that has a timer, most urgent first, with its earliest deadline.
     #[inline(always)]
-    pub fn occupied(&mut self) -> Occupied<'_> {
-        Occupied {
-            left: self.occupied,
-            levels: self,
-        }
+    pub fn occupied(&mut self) -> impl Iterator<Item = (Level, u64)> {
+        let mut left = self.occupied;
+        iter::from_fn(move || {
+            loop {
+                let level = Level::most_urgent_in(left)?;
+                left ^= level.bit();
+                match self.earliest(level) {
+                    NEVER => self.occupied ^= level.bit(),
+                    earliest => return Some((level, earliest)),
+                }
+            }
+        })
     }
 
     #[inline(always)]
@@ -85,35 +94,6 @@ impl Levels {
         unsafe {
             self.foreground -= usize::from(timer.as_ref().foreground);
             self.queues[level.index()].remove(timer);
-        }
-    }
-}
-
-/// Each level that has a timer, most urgent first, with its earliest deadline.
-pub struct Occupied<'a> {
-    levels: &'a mut Levels,
-    left: u32,
-}
-
-impl Occupied<'_> {
-    #[inline(always)]
-    pub fn is_finished(&self) -> bool {
-        self.left == 0
-    }
-}
-
-impl Iterator for Occupied<'_> {
-    type Item = (Level, u64);
-
-    #[inline(always)]
-    fn next(&mut self) -> Option<Self::Item> {
-        loop {
-            let level = Level::most_urgent_in(self.left)?;
-            self.left ^= level.bit();
-            match self.levels.earliest(level) {
-                NEVER => self.levels.occupied ^= level.bit(),
-                earliest => return Some((level, earliest)),
-            }
         }
     }
 }

@@ -36,6 +36,19 @@ impl Boost {
             || unsafe { self.change(guard.token(), owner, priority) }
     }
 
+    /// Keeps the running goroutine at `priority` at least, so that those to whom it has lent that cannot
+    /// keep it from taking the loan back.
+    ///
+    /// # Safety
+    /// That goroutine [lowers](Self::lower_to) the result to Normal.
+    #[inline(always)]
+    pub unsafe fn keep_current(guard: &Guard, priority: Priority) -> Self {
+        let mut own = Self::NONE;
+        // SAFETY: the caller's promise. It is running, so it needs no move to another queue.
+        let _ = unsafe { own.lend(guard, GPtr::current(guard), priority) };
+        own
+    }
+
     /// Lends no more than `priority`.
     #[inline(always)]
     pub fn lower_to(&mut self, guard: &Guard, priority: Priority) {

@@ -227,11 +227,11 @@ impl Wait {
 /// of locks. It keeps the priority that it `waited_at` meanwhile, since it may have lent that.
 #[inline(always)]
 fn pause_at(guard: &mut Guard, waited_at: Priority) {
-    let mut own = Boost::NONE;
-    if G::current(guard).attrs.wait_priority() < waited_at {
-        // SAFETY: it is running, and the boost ends below.
-        let _ = unsafe { own.lend(guard, GPtr::current(guard), waited_at) };
-    }
+    let mut own = match G::current(guard).attrs.wait_priority() < waited_at {
+        // SAFETY: it is lowered below.
+        true => unsafe { Boost::keep_current(guard, waited_at) },
+        false => Boost::NONE,
+    };
     guard.reenter();
     own.lower_to(guard, Priority::Normal);
 }

@@ -137,11 +137,6 @@ impl Controller {
     /// interrupts again unless it has been cleared or disabled.
     #[inline(always)]
     pub fn finish(&self, pending: Pending) {
-        // One test for the first driver, where the compiler would make two.
-        if let Driver::GicV3(driver) = &self.0 {
-            return driver.finish(pending.token);
-        }
-        core::hint::cold_path();
         dispatch!(self, driver => driver.finish(pending.token));
     }
 

@@ -100,7 +100,7 @@ fn can_handoff(guard: &Guard, m: &ThisM, g: &G) -> bool {
     let interrupted = G::current(guard);
     let harmless = Pending::IN_HANDLER | Pending::WOKEN | Pending::URGENT | Pending::DRAW_GLOBAL;
     g.attrs.is_only_urgent()
-        && m.in_interrupt()
+        && guard.in_interrupt()
         && !m.has_pending(!harmless)
         && interrupted.attrs.is_default()
         && !m.has_handoff()

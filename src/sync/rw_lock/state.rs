@@ -10,7 +10,7 @@ use core::num::NonZero;
 
 use crate::cpu::atomic::{AtomicU16, AtomicUsize, Ordering::*};
 use crate::cpu::{Guard, clock};
-use crate::sched::{self, CurrentG, GPtr, Priority, ReadKey, Slots, WaitReason};
+use crate::sched::{self, CurrentG, Priority, ReadKey, Slots, WaitReason};
 use crate::sync::RawMutex;
 use crate::wait::{Boost, Claimed, Left, Locked, WaitLock, WaitOptions};
 
@@ -203,11 +203,8 @@ impl State {
         if old == new {
             return waiting;
         }
-        // The writer keeps the old priority meanwhile, or the readers that still have it could keep it
-        // from taking that back.
-        let mut own = Boost::NONE;
-        // SAFETY: it is running, and the boost ends below.
-        let _ = unsafe { own.lend(waiting.guard(), GPtr::current(waiting.guard()), old) };
+        // SAFETY: it is lowered below.
+        let mut own = unsafe { Boost::keep_current(waiting.guard(), old) };
         drop(waiting);
         let is_in_time = || deadline.is_none_or(|deadline| clock::now() < deadline);
         sched::lend_to_readers(self.key(), new, || self.has_readers() && is_in_time());

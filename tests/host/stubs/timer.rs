@@ -1,6 +1,5 @@
 //! The kernel's `timer`, with one base for all threads and a clock that the test moves.
 
-#[allow(dead_code, reason = "the interrupt's scan is not mounted")]
 #[path = "../../../src/timer/levels.rs"]
 mod levels;
 #[path = "../../../src/timer/queue/mod.rs"]
